@@ -128,13 +128,7 @@ impl Backend for Checking {
     }
 
     fn load_kernel(&self, source: &KernelSource, _entry: &str) -> Result<KernelFn> {
-        match source {
-            KernelSource::Closure(kernel) => Ok(kernel.clone()),
-            other => Err(Error::Unsupported(format!(
-                "kernels in {}",
-                other.language()
-            ))),
-        }
+        source.closure()
     }
 
     fn submit(

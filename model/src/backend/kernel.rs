@@ -1,5 +1,6 @@
 //! Users' own kernels.
 
+use super::{Error, Result};
 use crate::{Access, Span};
 use bytemuck::Pod;
 use std::sync::Arc;
@@ -21,6 +22,19 @@ pub enum KernelSource {
 }
 
 impl KernelSource {
+    /// The error of a device that takes no kernels in this language.
+    pub fn unsupported(&self) -> Error {
+        Error::Unsupported(format!("kernels in {}", self.language()))
+    }
+
+    /// The closure, for a device that runs nothing else.
+    pub fn closure(&self) -> Result<KernelFn> {
+        match self {
+            Self::Closure(kernel) => Ok(kernel.clone()),
+            other => Err(other.unsupported()),
+        }
+    }
+
     /// The language's name.
     pub fn language(&self) -> &'static str {
         match self {

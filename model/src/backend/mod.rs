@@ -89,10 +89,7 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Compiles the kernel `entry` of `source`.
     fn load_kernel(&self, source: &KernelSource, _entry: &str) -> Result<Self::Kernel> {
-        Err(Error::Unsupported(format!(
-            "kernels in {}",
-            source.language()
-        )))
+        Err(source.unsupported())
     }
 
     /// Submits a command. It starts after its wait list and after whatever the queue orders

@@ -19,7 +19,7 @@ pub(crate) use latch::Latch;
 pub(crate) use spin::{Spin, Spinners};
 
 use inflight_model::Api;
-use inflight_model::backend::{Error, KernelSource};
+use inflight_model::backend::Error;
 use std::ffi::CString;
 
 /// How many groups of `group_size` threads stride over `bytes` bytes in the built-in kernel.
@@ -31,11 +31,6 @@ pub(crate) fn mix_groups(bytes: usize, group_size: usize) -> usize {
 /// A kernel's name or source as a C string.
 pub(crate) fn c_text(text: &str) -> Result<CString, Error> {
     CString::new(text).map_err(|_| Error::Misuse("a kernel's text or name has a NUL byte".into()))
-}
-
-/// The error for a kernel in a language that the device does not take.
-pub(crate) fn unsupported_language(source: &KernelSource) -> Error {
-    Error::Unsupported(format!("kernels in {}", source.language()))
 }
 
 /// The error for an index past the end of an API's devices.

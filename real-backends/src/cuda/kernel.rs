@@ -3,7 +3,7 @@
 use super::codes::call;
 use super::context::{Context, Released};
 use super::handles::Queue;
-use crate::common::{Raw, c_text, owned_through_context, unsupported_language};
+use crate::common::{Raw, c_text, owned_through_context};
 use cudarc::driver::sys::{CUfunction, CUjit_option, CUmodule};
 use inflight_model::backend::{Error, Grid, KernelSource, Result};
 use std::ffi::{CStr, c_void};
@@ -21,7 +21,7 @@ pub struct Kernel {
 impl Kernel {
     pub(super) fn load(context: &Arc<Context>, source: &KernelSource, entry: &str) -> Result<Self> {
         let KernelSource::Ptx(text) = source else {
-            return Err(unsupported_language(source));
+            return Err(source.unsupported());
         };
         // The driver tells text from a binary image by its first bytes, and trusts an image's sizes.
         let lead = if text.starts_with(|first: char| first.is_ascii_control()) {

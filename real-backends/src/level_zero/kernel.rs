@@ -5,7 +5,7 @@ use super::context::{Context, Native};
 use super::lane::Appender;
 use super::outside::Outside;
 use super::submit::Edges;
-use crate::common::{Owned, Owner, c_text, unsupported_language};
+use crate::common::{Owned, Owner, c_text};
 use inflight_level_zero_sys as ze;
 use inflight_model::backend::{Error, Grid, KernelSource, Result};
 use parking_lot::Mutex;
@@ -23,7 +23,7 @@ pub struct Kernel(pub(super) Outside<Arc<Entry>>);
 impl Kernel {
     pub(super) fn load(context: &Arc<Context>, source: &KernelSource, entry: &str) -> Result<Self> {
         let KernelSource::SpirV(bytes) = source else {
-            return Err(unsupported_language(source));
+            return Err(source.unsupported());
         };
         let entry = Entry::new(&build(context, bytes)?, &c_text(entry)?)?;
         Ok(Self(Outside::new(entry)))

@@ -2,7 +2,7 @@
 
 use super::codes::{Called, check, error};
 use super::context::{Context, Released};
-use crate::common::{Raw, c_text, owned_through_context, unsupported_language};
+use crate::common::{Raw, c_text, owned_through_context};
 use cl3::device::{CL_DEVICE_SVM_ATOMICS, CL_DEVICE_SVM_FINE_GRAIN_BUFFER};
 use cl3::kernel::CL_KERNEL_WORK_GROUP_SIZE;
 use cl3::program::{self, CL_PROGRAM_BUILD_LOG};
@@ -67,7 +67,7 @@ impl<'a> Program<'a> {
                 program::create_program_with_il(context.raw.0, module)
                     .called("clCreateProgramWithIL")
             }
-            _ => Err(unsupported_language(source)),
+            _ => Err(source.unsupported()),
         }?;
         let (built, device) = (Self { context, raw }, context.device.id());
         let Err(code) = program::build_program(raw, &[device], options, None, ptr::null_mut())
