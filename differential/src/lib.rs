@@ -5,9 +5,7 @@
 
 pub mod campaign;
 mod case;
-pub mod files;
 pub mod generate;
-mod known;
 mod outcome;
 pub mod reproducer;
 mod run;
@@ -17,7 +15,6 @@ mod suite;
 pub mod worker;
 
 pub use case::Case;
-pub use known::Known;
 pub use outcome::{Found, Outcome};
 pub use run::{Patience, Run, Runner, watched};
 pub use subject::{Attempt, InProcess, Simulator, Subject, Unavailable, examine};

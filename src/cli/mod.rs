@@ -3,6 +3,7 @@
 mod check;
 mod devices;
 mod diff;
+mod files;
 mod fuzz;
 mod judge;
 mod output;
@@ -14,7 +15,8 @@ mod worker;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
-use inflight::{differential::files::with_text, model::report::printable};
+use files::with_text;
+use inflight::model::report::printable;
 use std::{fmt::Display, path::Path, process::ExitCode};
 
 /// Checks GPU queues and events against one model, on simulated and real drivers.

@@ -1,16 +1,18 @@
 //! The findings of one command: what it prints, saves and exits with.
 
 mod files;
+mod known;
 
 use super::{Exit, load, output};
 use anyhow::Context;
 use inflight::{
-    differential::{Found, Known},
+    differential::Found,
     model::{
         Rule, Verdict, limits,
         report::{Layer, Report, printable},
     },
 };
+use known::Known;
 use serde::Serialize;
 use std::{cell::Cell, fmt::Display, path::PathBuf};
 

@@ -85,6 +85,30 @@ fn a_full_disk_leaves_no_half_of_a_file_and_loses_no_finding() {
     }
 }
 
+/// A kill can come at any moment, so at no moment may there be any other name in the folder.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_has_no_name_until_it_is_whole() {
+    use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+    let folder = with_findings();
+    fs::create_dir(folder.path().join("out")).unwrap();
+    let watch = inotify::init(CreateFlags::NONBLOCK).unwrap();
+    inotify::add_watch(&watch, folder.path().join("out"), WatchFlags::CREATE).unwrap();
+    for _ in 0..2 {
+        ran(&mut inflight(folder.path(), "judge h.jsonl --out out"));
+    }
+    let mut buffer = [std::mem::MaybeUninit::uninit(); 4096];
+    let (mut events, mut created) = (inotify::Reader::new(&watch, &mut buffer), Vec::new());
+    while let Ok(event) = events.next() {
+        assert_eq!(event.events(), ReadFlags::CREATE);
+        created.push(event.file_name().unwrap().to_str().unwrap().to_owned());
+    }
+    assert!(
+        created.len() == 1 && created == saved(folder.path()),
+        "{created:?}"
+    );
+}
+
 #[test]
 fn a_closed_pipe_changes_neither_the_files_nor_the_status() {
     for (command, _) in COMMANDS {

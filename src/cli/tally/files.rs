@@ -1,10 +1,10 @@
 //! What a command saves under `--out`.
 
 use super::Tally;
-use crate::cli::{devices::Device, output};
+use crate::cli::{devices::Device, files::write_whole, output};
 use inflight::{
     DeviceId,
-    differential::{Found, files::write_whole, reproducer::Reproducer},
+    differential::{Found, reproducer::Reproducer},
     model::{
         page::Page,
         report::Layer,

@@ -1,14 +1,17 @@
 //! Reading users' text files, and writing results that are never half there.
 
-use inflight_model::{limits::LINE_BYTES, numbered_lines};
+use inflight::model::{limits::LINE_BYTES, numbered_lines};
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, Read, Write},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
 /// A file is read this much at a time, which is more than the longest line takes in any encoding.
 const PIECE: u64 = 4 * LINE_BYTES as u64;
+/// The permissions of a new file, before the umask.
+const MODE: u32 = 0o666;
 
 /// Gives `read` the text of a file of at most `limit` bytes, in UTF-8 or as its byte-order mark says.
 pub fn with_text<T>(path: &Path, limit: u64, read: impl FnOnce(&str) -> T) -> io::Result<T> {
@@ -35,12 +38,31 @@ pub fn with_text<T>(path: &Path, limit: u64, read: impl FnOnce(&str) -> T) -> io
 
 /// Writes a whole file or nothing, creating its folder if need be.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
     let folder = path.parent().unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
+    fs::create_dir_all(folder)?;
+    if fs::read(path).is_ok_and(|there| there == bytes) {
+        return Ok(());
+    }
+    #[cfg(target_os = "linux")]
+    if write_unnamed(folder, path, bytes).is_ok() {
+        return Ok(());
+    }
+    // Only a rename replaces a file, and NFS has no unnamed files. A kill can leave this one behind.
     let mut file = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
+        .permissions(PermissionsExt::from_mode(MODE))
         .tempfile_in(folder)?;
-    file.write_all(bytes)?;
+    file.as_file_mut().write_all(bytes)?;
     Ok(file.persist(path).map(drop)?)
+}
+
+/// The file gets its name once it is whole, so not even SIGKILL leaves a part of it.
+#[cfg(target_os = "linux")]
+fn write_unnamed(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    use rustix::fs::{AtFlags, CWD, OFlags, linkat, open};
+    use std::os::fd::AsRawFd;
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let mut file = File::from(open(folder, flags, MODE.into())?);
+    file.write_all(bytes)?;
+    let unnamed = format!("/proc/self/fd/{}", file.as_raw_fd());
+    Ok(linkat(CWD, unnamed, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
 }
