@@ -1,18 +1,13 @@
 //! The command around the program: its verdicts, its processes, its input and its output.
 
-use crate::{CORRECT, FAULTY, INFLIGHT, Ran, build, run, run_with};
-use rustix::process::{Pid, Signal, kill_process};
-use std::{
-    fs,
-    io::{BufRead, BufReader, Write},
-    process::{Command, Stdio},
-};
+use crate::{CORRECT, FAULTY, Ran, build, run, run_with};
+use std::{fs, io::Write, process::Command};
 
 /// Defines `passes` and `races`, which are programs that use the driver.
 const PRELUDE: &str =
     r#"passes() { "$0" a_module_has_variables; }; races() { "$FAULTY" blocking_streams_race; }"#;
 
-fn shell<'a>(command: &'a mut Command, script: &str) -> &'a mut Command {
+pub fn shell<'a>(command: &'a mut Command, script: &str) -> &'a mut Command {
     let script = format!("{PRELUDE}\n{script}");
     command
         .env("FAULTY", &*FAULTY)
@@ -20,7 +15,7 @@ fn shell<'a>(command: &'a mut Command, script: &str) -> &'a mut Command {
         .arg(&*CORRECT)
 }
 
-fn run_script(script: &str) -> Ran {
+pub fn run_script(script: &str) -> Ran {
     run_with(|command| shell(command, script))
 }
 
@@ -78,58 +73,6 @@ fn findings_of_children_and_orphans_are_kept() {
     let ran = run_script("races & races & wait");
     assert_eq!(ran.expect(1, "race").json["findings"][0]["count"], 2);
     run_script("passes; races &").expect(1, "violation: race");
-}
-
-#[test]
-fn an_interrupted_run_still_reports() {
-    let mut inflight = Command::new(INFLIGHT)
-        .args([
-            "run".as_ref(),
-            FAULTY.as_os_str(),
-            "a_race_is_followed_by_a_pause".as_ref(),
-        ])
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let line = BufReader::new(inflight.stdout.take().unwrap())
-        .lines()
-        .next();
-    assert_eq!(line.unwrap().unwrap(), "paused");
-    kill_process(Pid::from_child(&inflight), Signal::TERM).unwrap();
-    let output = inflight.wait_with_output().unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("violation: race"));
-}
-
-/// Signals `inflight` once `script` has printed a line. A process that is left holds the pipe open,
-/// and says so when it wakes.
-fn output_after(signal: Signal, script: &str) -> String {
-    let mut command = Command::new(INFLIGHT);
-    command.arg("run").stdin(Stdio::null());
-    let folder = tempfile::tempdir().unwrap();
-    let mut inflight = shell(command.env("TMPDIR", folder.path()), script)
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut lines = BufReader::new(inflight.stdout.take().unwrap()).lines();
-    lines.next().unwrap().unwrap();
-    kill_process(Pid::from_child(&inflight), signal).unwrap();
-    inflight.wait().unwrap();
-    lines.map(Result::unwrap).collect()
-}
-
-#[test]
-fn an_interrupted_run_leaves_no_process() {
-    let script = "(trap '' TERM; echo ready; sleep 60; echo left); true";
-    assert_eq!(output_after(Signal::TERM, script), "");
-}
-
-#[test]
-fn a_killed_run_takes_the_program_with_it() {
-    let script = "echo ready; for i in $(seq 60); do sleep 1; done; echo left";
-    assert_eq!(output_after(Signal::KILL, script), "");
 }
 
 #[test]

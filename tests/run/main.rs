@@ -3,6 +3,8 @@
 
 mod bugs;
 mod command;
+mod faults;
+mod limits;
 mod semantics;
 
 use serde_json::Value;
@@ -67,6 +69,15 @@ impl Ran {
     }
 }
 
+/// The JSON objects that were saved in `out`.
+fn results(out: &Path) -> Vec<Value> {
+    let files = fs::read_dir(out).unwrap().map(|file| file.unwrap().path());
+    files
+        .filter(|path| path.extension() == Some("json".as_ref()))
+        .map(|path| serde_json::from_slice(&fs::read(path).unwrap()).unwrap())
+        .collect()
+}
+
 fn run_with(configure: impl FnOnce(&mut Command) -> &mut Command) -> Ran {
     let out = tempfile::tempdir().unwrap();
     let mut command = Command::new(INFLIGHT);
@@ -74,16 +85,11 @@ fn run_with(configure: impl FnOnce(&mut Command) -> &mut Command) -> Ran {
     let output = configure(command.args(["run", "--out"]).arg(out.path()))
         .output()
         .unwrap();
-    let mut saved = fs::read_dir(out.path())
-        .unwrap()
-        .map(|file| file.unwrap().path());
-    let saved = saved.find(|path| path.extension() == Some("json".as_ref()));
-    let saved = saved.map(|path| fs::read(path).unwrap());
     Ran {
         status: output.status.code(),
         stdout: String::from_utf8(output.stdout).unwrap(),
         stderr: String::from_utf8(output.stderr).unwrap(),
-        json: saved.map_or(Value::Null, |bytes| serde_json::from_slice(&bytes).unwrap()),
+        json: results(out.path()).pop().unwrap_or_default(),
     }
 }
 

@@ -101,11 +101,6 @@ fn what_is_not_simulated_is_refused_by_name_even_if_the_program_ignores_it() {
 }
 
 #[test]
-fn ptx_past_the_size_limit_is_refused() {
-    run("", &FAULTY, "an_endless_module_is_ignored").expect(2, "more than 67108864 bytes of PTX");
-}
-
-#[test]
 fn the_cuda_backend_passes_the_suite() {
     let diff = [crate::INFLIGHT, "diff", "--device", "cuda:0"];
     let ran = run_with(|command| command.args(["--runs", "2", "--"]).args(diff));

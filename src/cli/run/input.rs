@@ -6,7 +6,7 @@ use std::{
     os::{fd::AsFd, unix::fs::FileExt},
     process::{Child, Stdio},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicU64, Ordering::SeqCst},
     },
     thread,
@@ -24,6 +24,8 @@ pub struct Recording {
     source: Mutex<File>,
     copy: File,
     len: AtomicU64,
+    /// Why some bytes are missing from the copy.
+    failure: OnceLock<io::Error>,
 }
 
 impl Input {
@@ -36,6 +38,7 @@ impl Input {
                 source: Mutex::new(source),
                 copy: tempfile::tempfile()?,
                 len: 0.into(),
+                failure: OnceLock::new(),
             })),
         })
     }
@@ -49,6 +52,14 @@ impl Input {
                 .map(|_| Stdio::inherit())?,
             Self::Pipe(_) => Stdio::piped(),
         })
+    }
+
+    /// Why the last run may not have had all its input.
+    pub fn failure(&self) -> Option<&io::Error> {
+        match self {
+            Self::Pipe(recording) => recording.failure.get(),
+            Self::Terminal | Self::File(..) => None,
+        }
     }
 
     pub fn feed(&self, child: &mut Child) {
@@ -73,7 +84,9 @@ impl Recording {
                     continue;
                 }
                 let count = source.read(&mut buffer)?;
-                self.copy.write_all_at(&buffer[..count], at)?;
+                if let Err(error) = self.copy.write_all_at(&buffer[..count], at) {
+                    return Err(self.failure.get_or_init(|| error).kind().into());
+                }
                 self.len.fetch_add(count as u64, SeqCst);
                 count
             };

@@ -2,18 +2,18 @@
 
 mod drivers;
 mod input;
+mod keeper;
+mod pipes;
 mod plan;
+mod processes;
 mod program;
 mod reporter;
 mod sites;
 
 use super::{Exit, output, tally::Reporting};
-use inflight_driver_core::{
-    Schedule,
-    channel::{self, Record},
-};
+use inflight_driver_core::{Schedule, channel};
 use program::{Program, Run};
-use reporter::{Outcome, Reporter, meaning};
+use reporter::{Heard, Outcome, Reporter, meaning};
 use std::{ffi::OsString, num::NonZeroUsize};
 
 #[derive(clap::Args)]
@@ -43,49 +43,25 @@ struct Search<'a> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let mut search = Search {
-        reporter: Reporter::new(args)?,
-        program: Program::new(&args.program, args.patience)?,
-        schedules: 0,
-    };
-    search.try_schedules(args)?;
-    let Reporter {
-        mut tally,
-        apis,
-        has_faulted,
-        ..
-    } = search.reporter;
-    tally.totals.cases = search.schedules;
-    if has_faulted {
-        tally.say("A kernel faulted, so the later work of its process was not run or checked.");
-    }
-    if !apis.is_empty() {
-        let apis: Vec<_> = apis.iter().map(ToString::to_string).collect();
-        let plural = if search.schedules == 1 { "" } else { "s" };
-        let sample = if tally.has_passed() {
-            ". That is a sample of the schedules, not a proof."
-        } else {
-            ""
+    keeper::split(|front| {
+        let mut search = Search {
+            reporter: Reporter::new(args)?,
+            program: Program::new(&args.program, args.patience, front)?,
+            schedules: 0,
         };
-        tally.say(format_args!(
-            "{} schedule{plural} on simulated {}: {}{sample}",
-            search.schedules,
-            apis.join(" and "),
-            tally.verdicts()
-        ));
-    }
-    tally.finish()
+        if let Err(error) = search.try_schedules(args) {
+            search.reporter.tally.fail(format_args!("{error:#}"));
+        }
+        // The drivers' folder may hold the room that the results need.
+        drop(search.program);
+        search.reporter.finish(search.schedules)
+    })
 }
 
 impl Search<'_> {
     fn try_schedules(&mut self, args: &Args) -> anyhow::Result<()> {
-        let (mut run, mut outcome) = self.attempt(args.replay.unwrap_or_default())?;
-        let queues = run.records.iter().filter_map(|record| match record {
-            Record::Queue(number) => Some(number + 1),
-            _ => None,
-        });
-        let queues = queues.max().unwrap_or(0);
-        if queues == 0 && outcome == Outcome::Clean {
+        let (mut run, mut heard) = self.attempt(args.replay.unwrap_or_default())?;
+        if heard.queues == 0 && heard.outcome == Outcome::Clean {
             self.schedules = usize::from(!self.reporter.apis.is_empty());
             let what = match self.schedules {
                 0 => "never used a simulated CUDA or Level Zero device",
@@ -94,18 +70,17 @@ impl Search<'_> {
             let failure = run
                 .failure()
                 .map(|status| format!(" It failed ({status})."));
-            self.reporter.tally.fail(format_args!(
+            anyhow::bail!(
                 "the program {what}, so nothing was checked.{}",
                 failure.unwrap_or_default()
-            ));
-            return Ok(());
+            );
         }
         let runs = args.replay.map(|_| 1).or(args.runs.map(NonZeroUsize::get));
-        let mut later = plan::later_schedules(queues, runs);
+        let mut later = plan::later_schedules(heard.queues, runs);
         let (mut passed, mut failed) = (None, None);
         loop {
             self.schedules += 1;
-            match (outcome, run.failure()) {
+            match (heard.outcome, run.failure()) {
                 (Outcome::Final, _) => return Ok(()),
                 (Outcome::Clean, Some(_)) => _ = failed.get_or_insert(run),
                 (Outcome::Excused, Some(_)) => {}
@@ -115,43 +90,49 @@ impl Search<'_> {
                 return self.confirm(passed, failed);
             }
             let Some(schedule) = later.next() else { break };
-            (run, outcome) = self.attempt(schedule)?;
+            (run, heard) = self.attempt(schedule)?;
         }
         let context = match self.schedules {
             1 => "",
             _ => ". It passed under no schedule, so the cause may have nothing to do with order",
         };
-        failed.map_or(Ok(()), |mut failed| {
-            self.reporter.failure(&mut failed, context)
-        })
+        if let Some(failed) = &mut failed {
+            self.reporter.failure(failed, context);
+        }
+        Ok(())
     }
 
-    fn attempt(&mut self, schedule: Schedule) -> anyhow::Result<(Run, Outcome)> {
-        let mut run = self.program.run(schedule)?;
-        let outcome = self.reporter.take_in(&mut run)?;
-        if outcome == Outcome::Clean
-            && run.failure().is_some()
-            && run.records.contains(&Record::SharedPage)
-        {
-            self.reporter.tally.say(
-                "The program failed while part of a pinned page was watched, which a system call \
-                 cannot use. Running it again with only whole pages watched.",
-            );
+    /// Runs the program under `schedule`, and again if this command may have made it fail.
+    fn attempt(&mut self, schedule: Schedule) -> anyhow::Result<(Run, Heard)> {
+        let mut heard = Heard::default();
+        let take = |record| self.reporter.take(record, schedule, &mut heard);
+        let mut run = self.program.run(schedule, take)?;
+        self.reporter.conclude(&mut run, &mut heard);
+        let excuse = if heard.outcome != Outcome::Clean || run.failure().is_none() {
+            return Ok((run, heard));
+        } else if run.output.is_none() && pipes::is_own_output_broken() {
+            "while its output was closed or full. Running it again with that discarded."
+        } else if heard.has_shared_a_page {
             self.program.guards_whole_pages = true;
-            return self.attempt(schedule);
-        }
-        Ok((run, outcome))
+            "while part of a pinned page was watched, which a system call cannot use. Running it \
+             again with only whole pages watched."
+        } else {
+            return Ok((run, heard));
+        };
+        let tally = &self.reporter.tally;
+        tally.say(format_args!("The program failed {excuse}"));
+        self.attempt(schedule)
     }
 
     /// Blames a schedule only if both it and a passing one give the same result again.
     fn confirm(&mut self, passed: Schedule, failed: &mut Run) -> anyhow::Result<()> {
         for (schedule, should_fail) in [(failed.schedule, true), (passed, false)] {
-            let (again, outcome) = self.attempt(schedule)?;
-            if outcome == Outcome::Final {
+            let (again, heard) = self.attempt(schedule)?;
+            if heard.outcome == Outcome::Final {
                 return Ok(());
             }
             if again.failure().is_some() != should_fail {
-                failed.show_output()?;
+                failed.show_output();
                 self.reporter.inconclusive(format_args!(
                     "the program both passed and failed under {schedule}, so it depends on more \
                      than the schedule, such as its threads or an earlier run's files"
@@ -159,7 +140,8 @@ impl Search<'_> {
                 return Ok(());
             }
         }
-        self.reporter
-            .failure(failed, &format!(", and passes when {}", meaning(passed)))
+        let context = format!(", and passes when {}", meaning(passed));
+        self.reporter.failure(failed, &context);
+        Ok(())
     }
 }

@@ -1,46 +1,46 @@
 //! One run of the program, with all its processes.
 
-use super::{drivers::Drivers, input::Input};
-use anyhow::Context;
+use super::{
+    drivers::Drivers,
+    input::Input,
+    keeper::{Front, Interruption},
+    output::aside,
+    pipes::{self, Channel, Inlet, KEPT_OUTPUT},
+    processes,
+};
+use anyhow::{Context, bail};
 use inflight_driver_core::{
     Schedule,
     channel::{self, Record},
 };
-use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpid, kill_process, set_child_subreaper,
-    wait, waitid,
-};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use rustix::process::{Pid, WaitOptions, kill_process, wait};
+use signal_hook::consts::SIGCHLD;
 use std::{
-    collections::HashSet,
+    collections::{HashSet, VecDeque},
     ffi::OsString,
-    fs::{self, File},
-    io::{self, Seek},
+    io,
     os::unix::process::ExitStatusExt,
     process::{Command, ExitStatus},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
-    thread,
     time::{Duration, Instant},
 };
 
 /// How long a process that outlives the program has to reach a driver, and how long an interrupted
 /// program has to end.
 const GRACE: Duration = Duration::from_secs(2);
-const LONGEST_NAP: Duration = Duration::from_millis(10);
+/// How often the front is asked for signals.
+const NAP: Duration = Duration::from_millis(20);
 
 pub struct Program<'a> {
     words: &'a [OsString],
     patience: u64,
+    front: Front,
     drivers: Drivers,
     input: Input,
-    /// The signal that asked this command to stop, or 0.
-    interruption: Arc<AtomicUsize>,
+    /// Gets a byte when a child ends.
+    endings: Inlet,
     /// See [`channel::WHOLE_PAGES_VARIABLE`].
     pub guards_whole_pages: bool,
-    pub runs: usize,
+    runs: usize,
 }
 
 /// How a run ended.
@@ -55,9 +55,8 @@ pub enum Ending {
 pub struct Run {
     pub schedule: Schedule,
     pub ending: Ending,
-    pub records: Vec<Record>,
-    /// What it printed, unless that went to the terminal.
-    output: Option<File>,
+    /// The end of what it printed, unless that went to this command's own output.
+    pub output: Option<VecDeque<u8>>,
 }
 
 impl Run {
@@ -69,46 +68,114 @@ impl Run {
     }
 
     /// Copies to standard error what a later run printed.
-    pub fn show_output(&mut self) -> io::Result<()> {
-        let Some(mut output) = self.output.take() else {
-            return Ok(());
-        };
-        if output.metadata()?.len() > 0 {
-            super::output::aside(format_args!("Under {} the program printed:", self.schedule));
-            output.rewind()?;
-            io::copy(&mut output, &mut io::stderr())?;
+    pub fn show_output(&mut self) {
+        if let Some(mut output) = self.output.take().filter(|output| !output.is_empty()) {
+            let last = if output.len() == KEPT_OUTPUT {
+                " last"
+            } else {
+                ""
+            };
+            aside(format_args!(
+                "Under {} the program{last} printed:",
+                self.schedule
+            ));
+            _ = io::copy(&mut output, &mut io::stderr());
         }
-        Ok(())
     }
 }
 
 impl<'a> Program<'a> {
-    pub fn new(words: &'a [OsString], patience: u64) -> anyhow::Result<Self> {
-        let interruption = Arc::default();
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            signal_hook::flag::register_usize(signal, Arc::clone(&interruption), signal as usize)?;
-        }
-        // Processes whose parents end become children of this one.
-        set_child_subreaper(Some(getpid()))?;
+    pub fn new(words: &'a [OsString], patience: u64, front: Front) -> anyhow::Result<Self> {
+        let (endings, writer) = Inlet::new()?;
+        signal_hook::low_level::pipe::register(SIGCHLD, writer)?;
         Ok(Self {
             words,
             patience,
+            front,
             drivers: Drivers::write()?,
             input: Input::new().context("cannot read standard input")?,
-            interruption,
+            endings,
             guards_whole_pages: false,
             runs: 0,
         })
     }
 
-    /// Runs the program to its end. Only the first run prints to the terminal.
-    pub fn run(&mut self, schedule: Schedule) -> anyhow::Result<Run> {
+    /// Runs the program to its end, and passes on each record as it comes. Only the first run prints
+    /// to this command's own output.
+    pub fn run(&mut self, schedule: Schedule, mut take: impl FnMut(Record)) -> anyhow::Result<Run> {
+        let mut run = Run {
+            schedule,
+            ending: Ending::Interrupted,
+            output: None,
+        };
+        if self.interruption().is_some() {
+            return Ok(run);
+        }
         let path = self.drivers.folder().join(format!("channel-{}", self.runs));
-        let records = File::create_new(&path)?;
+        let mut channel = Channel::new(path).context("cannot make a pipe in TMPDIR")?;
+        let mut held = Some(channel.hold_open()?);
+        let (child, mut output) = self.start(schedule, &channel)?;
+        let (mut exited, mut interrupted, mut told) = (None, None, HashSet::new());
+        run.ending = loop {
+            self.endings.read(0);
+            let has_children = reap(child, &mut exited);
+            // Closing is then left to the drivers.
+            drop(held.take_if(|_| exited.is_some()));
+            output.as_mut().map(|output| output.read(KEPT_OUTPUT));
+            let may_be_more = channel.read(&mut take);
+            match (self.interruption(), exited) {
+                (Some(Interruption::Killed), _) => break Ending::Interrupted,
+                (Some(interruption), _) => {
+                    let since = interrupted.get_or_insert_with(Instant::now);
+                    if !has_children || since.elapsed() > GRACE {
+                        break Ending::Interrupted;
+                    }
+                    if let Interruption::Signalled(signal) = interruption {
+                        let untold = processes::children().filter(|&pid| told.insert(pid));
+                        untold.for_each(|pid| _ = kill_process(pid, signal));
+                    }
+                }
+                (None, Some((status, since))) => {
+                    if channel.inlet.is_closed && (!has_children || since.elapsed() > GRACE) {
+                        break Ending::Exited(status);
+                    }
+                    if since.elapsed().saturating_sub(GRACE).as_secs() >= self.patience {
+                        break Ending::Outlived;
+                    }
+                }
+                (None, None) => {}
+            }
+            if !may_be_more {
+                let inlets = [&self.endings, &channel.inlet].into_iter();
+                pipes::await_any(inlets.chain(&output), NAP);
+            }
+        };
+        if !matches!(run.ending, Ending::Exited(_)) {
+            processes::end_descendants();
+            while channel.read(&mut take) {}
+        } else if !channel.inlet.bytes.is_empty() {
+            bail!("a process of the program was killed while its driver was reporting");
+        }
+        if let Some(error) = self.input.failure() {
+            bail!("cannot keep standard input in TMPDIR for later runs: {error}");
+        }
+        run.output = output.map(|output| output.bytes);
+        Ok(run)
+    }
+
+    fn interruption(&self) -> Option<Interruption> {
+        self.front.interruption(self.drivers.folder())
+    }
+
+    fn start(
+        &mut self,
+        schedule: Schedule,
+        channel: &Channel,
+    ) -> anyhow::Result<(Pid, Option<Inlet>)> {
         let mut command = Command::new(&self.words[0]);
         command
             .args(&self.words[1..])
-            .env(channel::CHANNEL_VARIABLE, &path)
+            .env(channel::CHANNEL_VARIABLE, &channel.path)
             .env(channel::SCHEDULE_VARIABLE, schedule.to_string())
             .env(channel::PATIENCE_VARIABLE, self.patience.to_string())
             .envs(
@@ -117,88 +184,31 @@ impl<'a> Program<'a> {
             )
             .stdin(self.input.rewind()?);
         self.drivers.offer_to(&mut command);
-        channel::end_with_this_thread(&mut command);
-        let output = (self.runs > 0).then(tempfile::tempfile).transpose()?;
-        if let Some(output) = &output {
-            command
-                .stdout(output.try_clone()?)
-                .stderr(output.try_clone()?);
+        self.front.group.admit(&mut command);
+        let mut output = None;
+        if self.runs > 0 {
+            let (inlet, writer) = Inlet::new()?;
+            command.stdout(writer.try_clone()?).stderr(writer);
+            output = Some(inlet);
         }
         self.runs += 1;
         let mut child =
             (command.spawn()).with_context(|| format!("cannot run {}", self.words[0].display()))?;
         self.input.feed(&mut child);
-        let ending = self.wait(Pid::from_child(&child), &records);
-        if !matches!(ending, Ending::Exited(_)) {
-            end_descendants();
-        }
-        let read = |line| {
-            serde_json::from_str(line)
-                .unwrap_or_else(|error| Record::Broken(format!("its channel: {error}")))
-        };
-        let text = fs::read_to_string(&path).context("cannot read the drivers' findings")?;
-        Ok(Run {
-            schedule,
-            ending,
-            records: text.lines().map(read).collect(),
-            output,
-        })
+        Ok((Pid::from_child(&child), output))
     }
+}
 
-    fn wait(&self, child: Pid, records: &File) -> Ending {
-        let mut nap = Duration::from_micros(100);
-        let (mut exited, mut interrupted, mut told) = (None, None, HashSet::new());
-        loop {
-            let has_children = match wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) => {
-                    if pid == child {
-                        exited = Some((ExitStatus::from_raw(status.as_raw()), Instant::now()));
-                    }
-                    continue;
-                }
-                Ok(None) => true,
-                Err(_) => false,
-            };
-            if let Some(signal) = Signal::from_named_raw(self.interruption.load(SeqCst) as i32) {
-                if !has_children || interrupted.get_or_insert_with(Instant::now).elapsed() > GRACE {
-                    return Ending::Interrupted;
-                }
-                for pid in children().filter(|&pid| told.insert(pid)) {
-                    let _ = kill_process(pid, signal);
-                }
-            } else if let Some((status, since)) = exited {
-                // Each process that has reached a driver holds a shared lock on the channel.
-                if (!has_children || since.elapsed() > GRACE) && records.try_lock().is_ok() {
-                    return Ending::Exited(status);
-                }
-                if since.elapsed().saturating_sub(GRACE).as_secs() >= self.patience {
-                    return Ending::Outlived;
-                }
+/// Waits for the children that have ended, notes how and when `first` did, and says whether any are left.
+fn reap(first: Pid, exited: &mut Option<(ExitStatus, Instant)>) -> bool {
+    loop {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) if pid == first => {
+                *exited = Some((ExitStatus::from_raw(status.as_raw()), Instant::now()));
             }
-            thread::sleep(nap);
-            nap = (nap + nap / 4).min(LONGEST_NAP);
+            Ok(Some(_)) => {}
+            Ok(None) => return true,
+            Err(_) => return false,
         }
     }
-}
-
-/// The program, and those of its processes whose parents have ended. Until one is waited for, no
-/// other process can get its id.
-fn children() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-        .filter(|&pid| {
-            let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-            waitid(WaitId::Pid(pid), look).is_ok()
-        })
-}
-
-/// Kills what is left of the program, a generation at a time.
-fn end_descendants() {
-    while children()
-        .filter(|&pid| kill_process(pid, Signal::KILL).is_ok())
-        .count()
-        > 0
-        && wait(WaitOptions::empty()).is_ok()
-    {}
 }

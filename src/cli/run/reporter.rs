@@ -18,17 +18,35 @@ use inflight_driver_core::{
     Schedule,
     channel::{self, Finding, Record},
 };
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+const CAPS: &str = "See `ulimit -v`, `ulimit -u` and vm.max_map_count.";
 
 /// What a run leaves to do.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     /// Nothing that the drivers saw explains how the program ended.
+    #[default]
     Clean,
     /// It had a violation that `--known` lists.
     Excused,
     /// Further runs would add nothing.
     Final,
+}
+
+/// What the drivers have said in one run.
+#[derive(Default)]
+pub struct Heard {
+    pub outcome: Outcome,
+    /// The most queues that a process gave commands to.
+    pub queues: u32,
+    pub has_shared_a_page: bool,
+    /// The size of an allocation that the host refused. No finding is trusted after that.
+    denied: Option<usize>,
+    went_wrong_when_denied: bool,
 }
 
 pub struct Reporter<'a> {
@@ -37,8 +55,9 @@ pub struct Reporter<'a> {
     sites: Sites,
     /// The first schedule under which each finding appeared, by its rule and sites.
     first_seen: BTreeMap<(Rule, Vec<String>), Schedule>,
+    refusals: BTreeSet<String>,
     pub apis: Vec<Api>,
-    pub has_faulted: bool,
+    has_faulted: bool,
 }
 
 impl<'a> Reporter<'a> {
@@ -50,45 +69,28 @@ impl<'a> Reporter<'a> {
             tally,
             sites: Sites::default(),
             first_seen: BTreeMap::new(),
+            refusals: BTreeSet::new(),
             apis: Vec::new(),
             has_faulted: false,
         })
     }
 
-    pub fn take_in(&mut self, run: &mut Run) -> anyhow::Result<Outcome> {
-        let is_news = |record: &Record| match record {
-            Record::Finding(finding) => finding.report.verdict == Verdict::Violation,
-            Record::Stalled(_) | Record::Unsupported { .. } | Record::Broken(_) => true,
-            Record::Reached(_) | Record::Queue(_) | Record::SharedPage | Record::Lost => false,
-        };
-        let mut outcome = Outcome::Clean;
-        if run.records.iter().any(is_news) && run.failure().is_some() {
-            run.show_output()?;
-        }
-        let mut refusals = Vec::new();
-        for record in &run.records {
-            outcome = outcome.max(self.record(record, run.schedule, &mut refusals)?);
-        }
-        match run.ending {
-            Ending::Exited(_) => return Ok(outcome),
-            Ending::Interrupted => self.inconclusive(format!("interrupted under {}", run.schedule)),
-            Ending::Outlived => self.inconclusive(
-                "a process of the program still uses a driver, long after the program ended",
-            ),
-        }
-        Ok(Outcome::Final)
-    }
-
-    fn record(
-        &mut self,
-        record: &Record,
-        schedule: Schedule,
-        refusals: &mut Vec<String>,
-    ) -> anyhow::Result<Outcome> {
+    /// Reports one record of a run under `schedule`, and adds it to `heard`.
+    pub fn take(&mut self, record: Record, schedule: Schedule, heard: &mut Heard) {
+        let mut outcome = Outcome::Final;
         match record {
+            Record::Reached(api) if self.apis.contains(&api) => return,
+            Record::Reached(api) => return self.apis.push(api),
+            Record::Queue(number) => return heard.queues = heard.queues.max(number + 1),
+            Record::SharedPage => return heard.has_shared_a_page = true,
+            Record::Lost => return self.has_faulted = true,
+            Record::Denied(bytes) => return heard.denied = Some(bytes),
+            Record::Finding(_) | Record::Stalled(_) if heard.denied.is_some() => {
+                return heard.went_wrong_when_denied = true;
+            }
             Record::Finding(finding) => {
-                let report = self.locate(finding);
-                return self.add(finding.api, report, schedule);
+                let (api, report) = (finding.api, self.locate(finding));
+                outcome = self.add(api, report, schedule);
             }
             Record::Stalled(finding) => {
                 let report = self.locate(finding);
@@ -99,39 +101,79 @@ impl<'a> Reporter<'a> {
                     self.replay(schedule),
                 ));
             }
-            Record::Unsupported { what, .. } if refusals.contains(what) => {}
             Record::Unsupported { what, stack } => {
-                refusals.push(what.clone());
-                let site = self.sites.describe(stack);
-                self.tally
-                    .fail(format_args!("not simulated: {what}, needed at {site}"));
+                if self.refusals.insert(what.clone()) {
+                    let site = self.sites.describe(&stack);
+                    self.tally
+                        .fail(format_args!("not simulated: {what}, needed at {site}"));
+                }
             }
-            Record::Broken(place) => {
-                self.tally.fail(format_args!(
-                    "the simulated driver failed in {place}, which is a bug in Inflight"
-                ));
-            }
-            Record::Reached(api) if !self.apis.contains(api) => {
-                self.apis.push(*api);
-                return Ok(Outcome::Clean);
-            }
-            Record::Reached(_) | Record::Queue(_) | Record::SharedPage | Record::Lost => {
-                self.has_faulted |= *record == Record::Lost;
-                return Ok(Outcome::Clean);
-            }
+            Record::Exhausted => self.tally.fail(format_args!(
+                "the simulated driver ran out of host memory or threads, and ended the program. {CAPS}"
+            )),
+            Record::Broken(place) => self.tally.fail(format_args!(
+                "the simulated driver failed in {place}, which is a bug in Inflight"
+            )),
         }
-        Ok(Outcome::Final)
+        heard.outcome = heard.outcome.max(outcome);
     }
 
-    fn locate(&mut self, finding: &Finding) -> Report {
-        let mut report = finding.report.clone();
+    /// Reports how a run ended, unless that is a failure which only other runs can explain.
+    pub fn conclude(&mut self, run: &mut Run, heard: &mut Heard) {
+        let has_failed = run.failure().is_some();
+        let denied = (heard.denied).filter(|_| has_failed || heard.went_wrong_when_denied);
+        if has_failed && (heard.outcome != Outcome::Clean || denied.is_some()) {
+            run.show_output();
+        }
+        match (run.ending, denied) {
+            (Ending::Exited(_), None) => return,
+            (Ending::Exited(_), Some(bytes)) => self.tally.fail(format_args!(
+                "the host had no room for an allocation of {bytes} bytes, and the program went \
+                 wrong after the driver's out-of-memory answer. {CAPS}"
+            )),
+            (Ending::Interrupted, _) => {
+                self.inconclusive(format_args!("interrupted under {}", run.schedule));
+            }
+            (Ending::Outlived, _) => self.inconclusive(
+                "a process of the program still uses a driver, long after the program ended",
+            ),
+        }
+        heard.outcome = Outcome::Final;
+    }
+
+    /// Prints the verdict on so many schedules, and saves the results.
+    pub fn finish(mut self, schedules: usize) -> anyhow::Result<Exit> {
+        let tally = &mut self.tally;
+        tally.totals.cases = schedules;
+        if self.has_faulted {
+            tally.say("A kernel faulted, so the later work of its process was not run or checked.");
+        }
+        if !self.apis.is_empty() {
+            let apis: Vec<_> = self.apis.iter().map(ToString::to_string).collect();
+            let plural = if schedules == 1 { "" } else { "s" };
+            let sample = if tally.has_passed() {
+                ". That is a sample of the schedules, not a proof."
+            } else {
+                ""
+            };
+            tally.say(format_args!(
+                "{schedules} schedule{plural} on simulated {}: {}{sample}",
+                apis.join(" and "),
+                tally.verdicts()
+            ));
+        }
+        self.tally.finish()
+    }
+
+    fn locate(&mut self, finding: Finding) -> Report {
+        let mut report = finding.report;
         for (row, stack) in report.timeline.rows.iter_mut().zip(&finding.stacks) {
             row.site = self.sites.describe(stack);
         }
         report
     }
 
-    fn add(&mut self, api: Api, mut report: Report, schedule: Schedule) -> anyhow::Result<Outcome> {
+    fn add(&mut self, api: Api, mut report: Report, schedule: Schedule) -> Outcome {
         let marked = report.timeline.rows.iter().filter(|row| row.marked);
         let sites: Vec<_> = marked.map(|row| row.site.clone()).collect();
         let schedule = *self
@@ -156,20 +198,20 @@ impl<'a> Reporter<'a> {
             .to_string_lossy();
         self.tally
             .add_with(&found, &device, &program, 1, details.into_iter().collect());
-        Ok(match found.report.verdict {
+        match found.report.verdict {
             Verdict::NonPortable => Outcome::Clean,
             Verdict::Violation if self.tally.is_known(&found, &device, &program) => {
                 Outcome::Excused
             }
             Verdict::Violation => Outcome::Final,
-        })
+        }
     }
 
     /// Reports that the program failed in `run`, with `context` to end the sentence.
-    pub fn failure(&mut self, run: &mut Run, context: &str) -> anyhow::Result<()> {
-        run.show_output()?;
+    pub fn failure(&mut self, run: &mut Run, context: &str) {
+        run.show_output();
         let (Some(status), Some(&api)) = (run.failure(), self.apis.first()) else {
-            return Ok(());
+            return;
         };
         let report = Report {
             rule: Rule::Expectation,
@@ -181,7 +223,7 @@ impl<'a> Reporter<'a> {
             timeline: Timeline::default(),
             next: Vec::new(),
         };
-        self.add(api, report, run.schedule).map(drop)
+        self.add(api, report, run.schedule);
     }
 
     pub fn inconclusive(&mut self, why: impl std::fmt::Display) {

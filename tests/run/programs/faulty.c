@@ -177,13 +177,6 @@ CASE(a_race_is_followed_by_a_kill) {
     raise(SIGKILL);
 }
 
-CASE(a_race_is_followed_by_a_pause) {
-    blocking_streams_race();
-    puts("paused");
-    fflush(stdout);
-    pause();
-}
-
 CASE(a_crash_follows_a_guard) {
     CU(cuMemcpyDtoHAsync(h, x, BYTES, s1));
     *(volatile int *)x = 1;

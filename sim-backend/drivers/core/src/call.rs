@@ -51,15 +51,12 @@ impl Call {
 
     /// Reports a call that the API forbids. `what` follows the entry point's name in a sentence.
     pub fn misuse(&self, what: impl Display) {
-        channel::send_once(findings::misuse(self.api, &self.site(), what));
+        findings::misuse(self.api, self.site(), what.to_string());
     }
 
     /// Reports something that is not simulated, so that the run cannot pass.
     pub fn unsupported(&self, what: impl Display) {
-        channel::send_once(Record::Unsupported {
-            what: what.to_string(),
-            stack: self.site().stack(),
-        });
+        findings::unsupported(self.site(), what.to_string());
     }
 
     /// The device's virtual time, as far as the host has seen it advance.

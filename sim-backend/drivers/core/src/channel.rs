@@ -1,22 +1,19 @@
 //! What a driver tells `inflight run`.
 //!
-//! Each record is one line of JSON, appended to a file by one write as soon as it is known. So
-//! threads and processes share the file, and a crash loses nothing.
+//! Each record is one line of JSON, written to a named pipe as soon as it is known. So threads and
+//! processes share the pipe, and neither a crash nor a full disk loses anything.
 
 use crate::Stack;
 use inflight_model::{Api, report::Report};
 use serde::{Deserialize, Serialize};
 use std::{
-    collections::BTreeSet,
     fs::File,
     io::{self, Write},
-    os::unix::process::CommandExt,
-    path::PathBuf,
-    process::Command,
-    sync::{Mutex, OnceLock, PoisonError},
+    path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
-/// Names the file that takes the records. Without it, findings go to standard error.
+/// Names the pipe that takes the records. Without it, findings go to standard error.
 pub const CHANNEL_VARIABLE: &str = "INFLIGHT_CHANNEL";
 /// Holds the [`Schedule`](crate::Schedule)'s token.
 pub const SCHEDULE_VARIABLE: &str = "INFLIGHT_SCHEDULE";
@@ -54,6 +51,11 @@ pub enum Record {
     SharedPage,
     /// A kernel faulted, so that no later work of its process ran.
     Lost,
+    /// The host refused so many bytes, which the device had room for. The program was told that it
+    /// is out of memory, so what it does next may be no fault of its own.
+    Denied(usize),
+    /// The host had no memory, mapping or thread left for the driver, which ended the process.
+    Exhausted,
     /// The driver itself failed, in this function.
     Broken(String),
 }
@@ -69,60 +71,48 @@ pub struct Finding {
     pub stacks: Vec<Stack>,
 }
 
-/// Has the kernel kill `program` when the thread that spawns it ends, however that happens. With
-/// nobody to read its records, it would only run on as an orphan.
-pub fn end_with_this_thread(program: &mut Command) {
-    // SAFETY: `prctl` is a bare system call, which is safe between `fork` and `exec`.
-    unsafe {
-        program.pre_exec(
-            || match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
-                0 => Ok(()),
-                _ => Err(io::Error::last_os_error()),
-            },
-        )
-    };
-}
-
-fn path() -> Option<&'static PathBuf> {
+fn path() -> Option<&'static Path> {
     static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
     PATH.get_or_init(|| std::env::var_os(CHANNEL_VARIABLE).map(PathBuf::from))
-        .as_ref()
+        .as_deref()
 }
 
-/// Says that this process uses the device. Its shared lock on the file tells when it has ended.
+/// Opening it for reading too never blocks, and a write never raises `SIGPIPE`.
+fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).open(path)
+}
+
+/// Says that this process uses the device, and holds the pipe open until it ends.
 pub(crate) fn join(api: Api) {
-    if let Some(Ok(file)) = path().map(File::open)
-        && file.lock_shared().is_ok()
-    {
-        std::mem::forget(file);
-    }
+    std::mem::forget(path().map(open));
     send(&Record::Reached(api));
 }
 
 pub(crate) fn send(record: &Record) {
+    let mut line = serde_json::to_vec(record).unwrap_or_default();
+    line.push(b'\n');
+    deliver(record, &line);
+}
+
+fn deliver(record: &Record, line: &[u8]) {
     let Some(path) = path() else {
         return print(record);
     };
-    // Opened each time, since the program may close descriptors that it does not know.
-    let append = || -> io::Result<()> {
-        let mut line = serde_json::to_vec(record)?;
-        line.push(b'\n');
-        File::options().append(true).open(path)?.write_all(&line)
+    let write = || {
+        // Opened each time, since the program may close descriptors that it does not know.
+        let mut pipe = open(path)?;
+        // A long line takes several writes, which must not mix with another's.
+        while pipe
+            .lock()
+            .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
+        {}
+        pipe.write_all(line).and(pipe.unlock())
     };
-    if let Err(error) = append() {
+    if let Err(error) = write() {
         // Going on would turn a lost finding into a pass.
         print(record);
         let _ = writeln!(io::stderr(), "inflight: {}: {error}", path.display());
         std::process::abort();
-    }
-}
-
-/// Sends a record unless this process has sent an equal one.
-pub(crate) fn send_once(record: Record) {
-    static SENT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let mut sent = SENT.lock().unwrap_or_else(PoisonError::into_inner);
-    if sent.insert(format!("{record:?}")) {
-        send(&record);
     }
 }
 
@@ -135,13 +125,25 @@ fn print(record: &Record) {
             writeln!(io::stderr(), "inflight: not simulated: {what}")
         }
         Record::Broken(name) => writeln!(io::stderr(), "inflight: internal error in {name}"),
-        Record::Reached(_) | Record::Queue(_) | Record::SharedPage | Record::Lost => Ok(()),
+        Record::Exhausted => writeln!(io::stderr(), "inflight: out of host memory"),
+        _ => Ok(()),
     };
 }
 
 /// Sends the reason why the program cannot go on, and ends it without running any more of it.
 pub(crate) fn end_process(reason: &Record) -> ! {
     send(reason);
+    exit()
+}
+
+/// Ends the process with [`Record::Exhausted`], and allocates nothing for that.
+#[cold]
+pub(crate) fn end_exhausted() -> ! {
+    deliver(&Record::Exhausted, b"\"exhausted\"\n");
+    exit()
+}
+
+fn exit() -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(1) }
 }

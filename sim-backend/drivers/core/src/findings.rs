@@ -11,7 +11,11 @@ use inflight_model::{
     report::{Report, Row, Timeline},
 };
 use rustc_hash::FxHashSet;
-use std::{fmt::Display, ops::Range};
+use std::{
+    fmt::Display,
+    ops::Range,
+    sync::{LazyLock, Mutex, PoisonError},
+};
 
 const HOST: &str = "host";
 /// An address this far past an allocation is taken to be an overrun of it.
@@ -62,10 +66,26 @@ impl Finding {
     }
 }
 
-pub(crate) fn misuse(api: Api, site: &Site, what: impl Display) -> Record {
-    let mut finding = finding(api, Rule::ApiMisuse, format!("{} {what}.", site.name()));
-    finding.row(HOST, site.name().into(), site, true);
-    Record::Finding(finding)
+/// Whether this is the first time that `what` is said of a call.
+fn is_first(site: &Site, what: &str) -> bool {
+    static SAID: LazyLock<Mutex<FxHashSet<(Site, String)>>> = LazyLock::new(Mutex::default);
+    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+    said.insert((site.clone(), what.into()))
+}
+
+pub(crate) fn misuse(api: Api, site: Site, what: String) {
+    if is_first(&site, &what) {
+        let mut finding = finding(api, Rule::ApiMisuse, format!("{} {what}.", site.name()));
+        finding.row(HOST, site.name().into(), &site, true);
+        channel::send(&Record::Finding(finding));
+    }
+}
+
+pub(crate) fn unsupported(site: Site, what: String) {
+    if is_first(&site, &what) {
+        let stack = site.stack();
+        channel::send(&Record::Unsupported { what, stack });
+    }
 }
 
 fn verb(deed: Deed) -> &'static str {

@@ -1,6 +1,6 @@
 //! Host functions, each on a thread of its own so that one may block without stalling another.
 
-use crate::channel::{self, Record};
+use crate::channel;
 use std::{cell::Cell, thread};
 
 /// As large as a C program's threads expect.
@@ -27,7 +27,7 @@ pub(crate) fn start(function: Box<dyn FnOnce() + Send>, returned: impl FnOnce() 
 /// Starts a thread that the device cannot do without.
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
     let builder = thread::Builder::new().name(name.into());
-    if let Err(error) = builder.stack_size(STACK_BYTES).spawn(body) {
-        channel::end_process(&Record::Broken(format!("starting a thread: {error}")));
+    if builder.stack_size(STACK_BYTES).spawn(body).is_err() {
+        channel::end_exhausted();
     }
 }

@@ -12,8 +12,10 @@ mod call;
 pub mod channel;
 mod device;
 mod findings;
+mod heap;
 mod host_function;
 mod memory;
+pub mod process;
 mod run;
 mod schedule;
 mod site;
@@ -24,6 +26,7 @@ mod work;
 
 pub use call::{Call, enter};
 pub use device::{Answer, Awaited};
+pub use heap::Heap;
 pub use memory::{Address, Allocation, BadAddress, Freeing, Placement, TOTAL_BYTES, Touch};
 pub use run::{Region, Run};
 pub use schedule::{Schedule, TokenError};

@@ -26,3 +26,6 @@ mod refused;
 mod state;
 mod stream;
 mod stream_work;
+
+#[global_allocator]
+static HEAP: inflight_driver_core::Heap = inflight_driver_core::Heap;

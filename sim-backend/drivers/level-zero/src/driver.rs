@@ -1,6 +1,5 @@
 //! Initialisation, the driver, and contexts.
 
-use crate::API_VARIABLE;
 use crate::entry::{
     Out, Outcome, Refusal, check_description, entry, given, last_error, one_of, put, require,
 };
@@ -14,6 +13,9 @@ pub(crate) struct Driver;
 
 const DRIVER: Handle<Driver> = Handle::fixed(1);
 const NEWEST: ze_api_version_t = ZE_API_VERSION_1_17;
+
+/// Holds the version of the API that the driver claims, such as `1.3`. The default is 1.17.
+const API_VARIABLE: &str = "INFLIGHT_LEVEL_ZERO_API";
 
 /// The version that [`API_VARIABLE`] asks for, or its text if that names none.
 static ASKED: LazyLock<Result<ze_api_version_t, String>> = LazyLock::new(|| {

@@ -27,5 +27,5 @@ mod spirv;
 mod stream;
 mod tables;
 
-/// Holds the version of the API that the driver claims, such as `1.3`. The default is 1.17.
-pub const API_VARIABLE: &str = "INFLIGHT_LEVEL_ZERO_API";
+#[global_allocator]
+static HEAP: inflight_driver_core::Heap = inflight_driver_core::Heap;

@@ -2,7 +2,7 @@
 
 use super::Device;
 use crate::{
-    Address, Allocation, BadAddress, Freeing, Placement, Site, Touch, channel, findings,
+    Address, Allocation, BadAddress, Freeing, Placement, Site, Touch, findings,
     memory::{Act, Deed, Verdict},
     ticket::Party,
     trap::Resume,
@@ -63,7 +63,7 @@ impl Device {
             .filter(|found| found.start == start)
         else {
             let what = "is given an address at which no live allocation starts";
-            channel::send_once(findings::misuse(self.api, &site, what));
+            findings::misuse(self.api, site, what.into());
             return Err(BadAddress);
         };
         self.refuse_if_freed(start, 0, &site, Deed::Free(Freeing::Immediate))?;

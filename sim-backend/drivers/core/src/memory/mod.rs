@@ -15,7 +15,11 @@ pub(crate) use act::{Act, Deed};
 pub use allocation::{Address, Allocation, BadAddress, Freeing, Placement};
 pub(crate) use guard::{Guards, Verdict};
 
-use crate::{Site, ticket::Party};
+use crate::{
+    Site,
+    channel::{self, Record},
+    ticket::Party,
+};
 use history::History;
 use space::{Backing, Space};
 use std::{
@@ -73,13 +77,17 @@ impl Memory {
         if size > TOTAL_BYTES - if on_host { 0 } else { self.device_bytes } {
             return None;
         }
-        let start = self.space.reserve(size)?;
-        let backing = if on_host {
-            Backing::in_place(start, size)
-        } else {
-            Backing::elsewhere(size)
+        let start = self.space.reserve(size);
+        let backing = match start {
+            Some(start) if on_host => Backing::in_place(start, size),
+            Some(_) => Backing::elsewhere(size),
+            None => None,
         };
-        self.insert(start, size, placement, site, backing?);
+        let Some((start, backing)) = start.zip(backing) else {
+            channel::send(&Record::Denied(size));
+            return None;
+        };
+        self.insert(start, size, placement, site, backing);
         Some(start)
     }
 

@@ -1,7 +1,8 @@
 //! The protection of pinned pages, counted so that guards can overlap.
 
 use super::{Address, Allocation, Placement};
-use std::{cell::RefCell, collections::BTreeMap, ops::Range};
+use crate::channel;
+use std::{cell::RefCell, collections::BTreeMap, io, ops::Range};
 
 const OPEN: libc::c_int = libc::PROT_READ | libc::PROT_WRITE;
 
@@ -111,7 +112,14 @@ impl Pages {
     fn protect(&self, pages: Range<usize>, protection: libc::c_int) {
         let (start, len) = (pages.start * self.page_bytes, pages.len() * self.page_bytes);
         // SAFETY: the pages hold only pinned memory, and the fault handler resolves a fault on them.
-        unsafe { libc::mprotect(start as _, len, protection) };
+        let failed = unsafe { libc::mprotect(start as _, len, protection) } != 0
+            && io::Error::last_os_error().kind() == io::ErrorKind::OutOfMemory;
+        // A page that is left open would hide a race, and one that is left shut would fault for ever.
+        // The same error is given for registered memory that the program has unmapped.
+        // SAFETY: an asynchronous `msync` only checks that the pages are mapped.
+        if failed && unsafe { libc::msync(start as _, len, libc::MS_ASYNC) } == 0 {
+            channel::end_exhausted();
+        }
     }
 
     /// Unprotects the pages of `bytes`, which one allocation holds, until [`close`](Self::close).

@@ -3,8 +3,9 @@
 use super::Address;
 use std::{ffi::c_void, ops::Range, ptr};
 
-/// Address space is reserved this much at a time. It costs no memory.
-const CHUNK_BYTES: usize = 1 << 30;
+/// Address space is reserved in chunks, which cost no memory but count against `ulimit -v`. Each is
+/// as large as all before it, and at least this.
+const CHUNK_BYTES: usize = 16 << 20;
 /// Allocations are aligned to this, and at least this far apart, so that an overrun hits nothing.
 const GAP_BYTES: usize = 64 << 10;
 
@@ -22,7 +23,10 @@ impl Space {
     pub fn reserve(&mut self, size: usize) -> Option<Address> {
         let needed = size.next_multiple_of(GAP_BYTES) + GAP_BYTES;
         if self.unused.len() < needed {
-            let len = (needed + 2 * GAP_BYTES).max(CHUNK_BYTES << self.chunks.len().min(10));
+            let reserved = self.chunks.iter().map(|chunk| chunk.end.since(chunk.start));
+            let len = (needed + 2 * GAP_BYTES)
+                .max(reserved.sum())
+                .max(CHUNK_BYTES);
             // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
             let start =
                 unsafe { libc::mmap(ptr::null_mut(), len, libc::PROT_NONE, RESERVED, -1, 0) };
@@ -39,7 +43,10 @@ impl Space {
     }
 
     pub fn contains(&self, address: Address) -> bool {
-        self.chunks.iter().any(|chunk| chunk.contains(&address))
+        self.chunks
+            .iter()
+            .rev()
+            .any(|chunk| chunk.contains(&address))
     }
 }
 
