@@ -1,4 +1,4 @@
-//! The search that takes every transition of the model.
+//! The search that visits every state of the model.
 
 use super::{
     fault::Faults,
@@ -10,6 +10,7 @@ use super::{
 use inflight_model::{
     GateId,
     machine::{GateState, Step},
+    scenario::Action,
 };
 
 pub(super) struct Full;
@@ -74,6 +75,24 @@ impl Strategy for Full {
                 }
                 program.advance(&mut point.host, cursor);
             }
+        }
+    }
+
+    /// Rank the moves: submissions first, then the device's steps by command. A move is left out
+    /// only for one of higher rank into the same state, so the highest stays.
+    #[inline]
+    fn is_detour(program: &Program, point: &Point, last: Move, next: Move) -> bool {
+        // A failure may lose the device, which disables other steps.
+        let Move::Device(Step::Start(moved) | Step::Finish(moved)) = last else {
+            return false;
+        };
+        match next {
+            Move::Host(cursor) => matches!(program.action(cursor.step()), Action::Submit(_)),
+            Move::Device(Step::Start(id) | Step::Finish(id)) => {
+                let node = program.order(&point.order).graph.node(id);
+                id < moved && !node.dependencies.contains(&moved)
+            }
+            Move::Device(Step::Fail(_)) | Move::Timer(_) => false,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Checks every schedule of a scenario, on stateright.
 //!
 //! A state of the search is the model's state, how far each host thread has come, and the order in
-//! which threads reached the queues that they share. The full search takes every transition. The
+//! which threads reached the queues that they share. The full search visits every state. The
 //! reduced one moves the device only as far as the host's waits force it, and branches only where
 //! the order of threads can matter.
 

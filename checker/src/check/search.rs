@@ -9,6 +9,7 @@ use super::{
 use stateright::{Checker, Model, Property};
 use std::{
     collections::BTreeMap,
+    hash::{Hash, Hasher},
     marker::PhantomData,
     sync::{
         Arc,
@@ -27,7 +28,7 @@ const WAITING_BYTES: u64 = 1 << 30;
 
 /// Which transitions a search takes. It records the faults that it meets.
 pub(super) trait Strategy: Send + Sync + 'static {
-    type Move: Clone + PartialEq;
+    type Move: Copy + PartialEq + Send + Sync;
 
     /// The most moves in one schedule.
     fn depth(program: &Program) -> usize;
@@ -37,6 +38,26 @@ pub(super) trait Strategy: Send + Sync + 'static {
     fn moves(program: &Program, faults: &Faults, point: &Point, moves: &mut Vec<Self::Move>);
 
     fn take(program: &Program, faults: &Faults, point: &mut Point, chosen: Self::Move);
+
+    /// Whether the state after `last` and then `next` is sure to be reached the other way round.
+    /// Of all the moves into a state, one must never count as a detour.
+    fn is_detour(_: &Program, _: &Point, _last: Self::Move, _next: Self::Move) -> bool {
+        false
+    }
+}
+
+/// A state, and the move by which the search first came to it. Only the state is hashed.
+#[derive(Clone, PartialEq)]
+struct Visit<M> {
+    point: Point,
+    last: Option<M>,
+}
+
+impl<M> Hash for Visit<M> {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.point.hash(hasher);
+    }
 }
 
 pub(super) struct Searched {
@@ -57,27 +78,34 @@ struct Search<S> {
 }
 
 impl<S: Strategy> Model for Search<S> {
-    type State = Point;
+    type State = Visit<S::Move>;
     type Action = S::Move;
 
-    fn init_states(&self) -> Vec<Point> {
-        vec![S::start(&self.program, &self.faults)]
+    fn init_states(&self) -> Vec<Self::State> {
+        let point = S::start(&self.program, &self.faults);
+        vec![Visit { point, last: None }]
     }
 
     #[inline]
-    fn actions(&self, point: &Point, moves: &mut Vec<S::Move>) {
+    fn actions(&self, Visit { point, last }: &Self::State, moves: &mut Vec<S::Move>) {
         S::moves(&self.program, &self.faults, point, moves);
         if self.visited.fetch_add(1, Relaxed) >= self.budget || moves.len() > self.widest {
             self.gave_up.store(true, Relaxed);
             moves.clear();
         }
+        if let Some(last) = *last {
+            moves.retain(|&next| !S::is_detour(&self.program, point, last, next));
+        }
     }
 
     #[inline]
-    fn next_state(&self, point: &Point, chosen: S::Move) -> Option<Point> {
-        let mut next = point.clone();
-        S::take(&self.program, &self.faults, &mut next, chosen);
-        Some(next)
+    fn next_state(&self, visit: &Self::State, chosen: S::Move) -> Option<Self::State> {
+        let mut point = visit.point.clone();
+        S::take(&self.program, &self.faults, &mut point, chosen);
+        Some(Visit {
+            point,
+            last: Some(chosen),
+        })
     }
 
     /// Stateright stops once every property has a counterexample, so faults are not properties.

@@ -123,6 +123,13 @@ impl Text {
         sorts.extend(faults.is_empty().then_some(None));
 
         let truth = oracle::truth(scenario, contract);
+        // Where threads share a queue, `check` also tells apart the orders in which they reach it.
+        let has_threads = text.contains("t2:") || text.contains("t3:");
+        assert!(
+            full.states == truth.states || (has_threads && full.states > truth.states),
+            "{} states, {truth:?}: {api}\n{text}",
+            full.states
+        );
         let is_exact = |fault: &&Fault| {
             !matches!(
                 fault,

@@ -8,7 +8,7 @@ use inflight_model::{
     scenario::{Action, Scenario},
 };
 use rustc_hash::FxHashSet;
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, hash::Hash};
 
 #[derive(Debug, Default)]
 pub struct Truth {
@@ -16,6 +16,8 @@ pub struct Truth {
     pub faults: BTreeSet<Fault>,
     /// Whether some schedule has a race or a use after free.
     pub misuses_memory: bool,
+    /// The states before the end opens any gate, whatever order threads came to their queues in.
+    pub states: u64,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -42,11 +44,16 @@ pub fn truth(scenario: &Scenario, contract: Contract) -> Truth {
         truth: Truth::default(),
     };
     let (mut seen, mut waiting) = (FxHashSet::default(), vec![Run::default()]);
+    let mut states = FxHashSet::default();
     while let Some(run) = waiting.pop() {
+        states.extend(oracle.without_order(&run));
         let next = oracle.visit(&run).into_iter();
         waiting.extend(next.filter(|next| seen.insert(next.clone())));
     }
-    oracle.truth
+    Truth {
+        states: states.len() as u64,
+        ..oracle.truth
+    }
 }
 
 impl Run {
@@ -68,6 +75,26 @@ impl Oracle<'_> {
             graph.add(command.queue, command.op.kind(), &after, command.hold);
         }
         graph
+    }
+
+    fn is_released(&self, run: &Run, gate: GateId) -> bool {
+        let mut steps = self.scenario.steps.iter().enumerate();
+        steps.any(|(at, step)| step.action.settles() == Some(gate) && run.is_done(at))
+    }
+
+    /// The state less its order of submission, unless the end has opened a gate.
+    fn without_order(&self, run: &Run) -> Option<impl Hash + Eq + use<>> {
+        let gates = (0..self.scenario.gates.len()).map(GateId::at);
+        let mut settled = gates.filter(|&gate| run.device.gate(gate) != GateState::Shut);
+        let phases = run.commands.iter();
+        let phases = phases.map(|&id| (id, run.device.phase(run.id(id))));
+        let state = (
+            run.done,
+            Vec::from_iter(run.waiting.iter().map(|&(step, _)| step)),
+            BTreeSet::from_iter(phases),
+            Vec::from_iter(settled.clone()),
+        );
+        (settled.all(|gate| self.is_released(run, gate))).then_some(state)
     }
 
     /// The steps that threads have come to.
@@ -96,9 +123,7 @@ impl Oracle<'_> {
             .filter_map(|&step| self.call(machine, run, step));
         let mut next: Vec<Run> = calls.collect();
         for gate in (0..self.scenario.gates.len()).map(GateId::at) {
-            let mut steps = self.scenario.steps.iter().enumerate();
-            let has_timer =
-                steps.any(|(at, step)| step.action.settles() == Some(gate) && run.is_done(at));
+            let has_timer = self.is_released(run, gate);
             if run.device.gate(gate) == GateState::Shut && (has_timer || ready.is_empty()) {
                 next.push(run.clone());
                 machine.settle_gate(&mut next.last_mut().unwrap().device, gate, GateState::Open);
