@@ -3,8 +3,8 @@
 //! - [`explore()`] checks your own code under every schedule, with no GPU. A pass covers the inputs
 //!   that it was given, and says nothing of races inside one kernel.
 //! - [`open`] gives a [`Device`], on which that same code runs for real.
-//! - [`model`] has the state machine, the rules, the judge and the [`Backend`](model::Backend)
-//!   trait, and [`sim`] has the simulated device.
+//! - [`backend`] has the trait for a device of your own, and [`sim`] has the simulated one.
+//! - [`scenario`] and [`history`] are the two file formats, and every finding is a [`report`].
 
 #[cfg(feature = "check")]
 pub use inflight_checker::check;
@@ -16,6 +16,51 @@ pub use inflight_runtime::*;
 pub use inflight_sim_backend as sim;
 
 mod devices;
+
+pub mod backend {
+    //! The thin trait that every device implements, and the contracts that judge it.
+
+    pub use inflight_model::{
+        Access, Api, Contract, Feature, Features, Flushing, Hold, Kind, Nanos, Order, Place,
+        QueueOptions, Route, Span, Stamps, Status,
+        backend::{
+            AnyBackend, AnyHandle, Arg, AsyncError, Backend, Description, Error, Event, Grid,
+            HostFn, KernelFn, KernelSource, Launch, Mix, Result, SPIN_DEADLINE, Submission,
+            Vouched, Work, run_host_task,
+        },
+        mix,
+    };
+}
+
+pub mod scenario {
+    //! Short programs over queues and events. A [`Scenario`] parses from, and displays as, the text
+    //! of a `.flight` file.
+
+    pub use inflight_model::{
+        BufferId, CommandId, GateId, Malformed, Position, QueueId, Target, ThreadId,
+        scenario::{Action, BufferDecl, Command, Expect, Op, QueueDecl, Scenario, Step, Unfit},
+    };
+}
+
+pub mod history {
+    //! The calls that a host made, and the [`judge`] that decides whether the model allows them. A
+    //! [`History`] parses from, and displays as, JSON Lines.
+
+    pub use inflight_model::{
+        history::{Call, Digest, Header, History, Record, Stalled, StampsAnswer, Submit, Trouble},
+        judge::{Finding, Incoherent, Judgement, Labels, Numbers, judge},
+    };
+}
+
+pub mod report {
+    //! A finding as people read it, in a terminal or as a [`Page`].
+
+    pub use inflight_model::{
+        Rule, Verdict,
+        page::Page,
+        report::{Layer, Report, Row, Timeline},
+    };
+}
 
 pub use devices::{DeviceId, UnknownDevice, open};
 

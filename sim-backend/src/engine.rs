@@ -159,7 +159,8 @@ impl<P> Engine<P> {
         self.graph.commands().for_each(|command| self.file(command));
     }
 
-    /// The commands that may take a step now, flushed or not, in a deterministic order.
+    /// The commands that may take a step now, flushed or not. One that becomes ready goes to the
+    /// end, and a step removes no other command than its own, whose place the last one takes.
     #[inline]
     pub fn ready(&self) -> &[CommandId] {
         &self.ready
