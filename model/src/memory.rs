@@ -97,7 +97,18 @@ impl<B: PartialEq> Span<B> {
 ///
 /// Two mixes with different salts do not commute, so a lost dependency changes the data.
 pub fn mix(output: &mut [u8], input: &[u8], salt: u8) {
-    let input = if input.is_empty() { &[0; 64] } else { input };
+    // The inner loop is quick only on long chunks, so a short input is first repeated.
+    let mut repeated = [0; 256];
+    let input = match input.len() {
+        0 => &repeated,
+        length @ 1..16 if output.len() > repeated.len() => {
+            let chunks = repeated.chunks_exact_mut(length);
+            let whole = chunks.len() * length;
+            chunks.for_each(|chunk| chunk.copy_from_slice(input));
+            &repeated[..whole]
+        }
+        _ => input,
+    };
     let mut offset = salt;
     for chunk in output.chunks_mut(input.len()) {
         for (byte, addend) in chunk.iter_mut().zip(input) {

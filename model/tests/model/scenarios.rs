@@ -275,3 +275,16 @@ fn a_plan_knows_what_each_read_sees() {
     // The second command has salt 2, so it makes 3 * 10 + 2 + i.
     assert_eq!(plan.expected(read), Some(digest(&[32, 33, 10])));
 }
+
+#[test]
+fn mix_follows_its_formula_for_inputs_of_any_length() {
+    for (inputs, outputs) in (0..20).flat_map(|inputs| [(inputs, 7), (inputs, 700)]) {
+        let input: Vec<u8> = (0..inputs).map(|at| 11 * at + 1).collect();
+        let mut output = vec![5; outputs];
+        inflight_model::mix(&mut output, &input, 9);
+        for (at, &byte) in output.iter().enumerate() {
+            let addend = at.checked_rem(input.len()).map_or(0, |at| input[at]);
+            assert_eq!(byte, (3 * 5 + usize::from(addend) + 9 + at) as u8);
+        }
+    }
+}
