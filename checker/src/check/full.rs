@@ -42,7 +42,7 @@ impl Strategy for Full {
                 moves.push(Move::Host(cursor));
             }
         }
-        for &gate in &program.timers {
+        for &gate in &program.gates.timers {
             if point.device.gate(gate) == GateState::Shut && program.is_released(&point.host, gate)
             {
                 moves.push(Move::Timer(gate));

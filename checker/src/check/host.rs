@@ -6,7 +6,7 @@ use super::{
     program::Program,
 };
 use inflight_model::{
-    CommandId, GateId, Status, Target,
+    CommandId, Status, Target,
     machine::{GateState, Machine, State, Step},
     scenario::{Action, Op},
 };
@@ -37,6 +37,12 @@ pub(super) struct Host {
     /// While a block runs, this stays before its first step.
     main: Cursor,
     threads: Option<Box<[Cursor]>>,
+}
+
+impl Host {
+    pub fn main_step(&self) -> usize {
+        self.main.step()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -103,19 +109,6 @@ impl Program {
 
     pub fn has_begun(&self, host: &Host, step: usize) -> bool {
         self.has_passed(host, Cursor::before(step))
-    }
-
-    /// Whether the host has opened or failed `gate`, or set its timer.
-    pub fn is_released(&self, host: &Host, gate: GateId) -> bool {
-        let step = self.gates[gate.index()].settled_by;
-        step.is_some_and(|step| self.has_begun(host, step))
-    }
-
-    /// A step that has submitted a command behind a gate that is not released.
-    pub fn held(&self, host: &Host) -> Option<usize> {
-        let shut = (0..self.gates.len()).filter(|&gate| !self.is_released(host, GateId::at(gate)));
-        shut.flat_map(|gate| self.gates[gate].first_holds.iter().copied())
-            .find(|&step| self.has_begun(host, step))
     }
 
     /// The model's step, with the fault of a kernel that is written to fault.
@@ -216,7 +209,7 @@ impl Program {
     pub fn stalls(&self, point: &Point) -> impl Iterator<Item = Fault> {
         let threads = self.active(&point.host);
         let is_kept = |at: Cursor| self.is_blocked(point, at) || self.may_synchronise(at.step());
-        let stalls = !self.gates.is_empty()
+        let stalls = !self.scenario.gates.is_empty()
             && !point.device.is_lost()
             && threads.clone().all(is_kept)
             && self.held(&point.host).is_some();

@@ -9,6 +9,7 @@ mod demand;
 mod explain;
 mod fault;
 mod full;
+mod gates;
 mod host;
 mod order;
 mod program;

@@ -1,12 +1,11 @@
 //! A scenario with the tables that hold under every schedule.
 
-use super::order::Order;
+use super::{gates::Gates, order::Order};
 use inflight_model::{
-    CommandId, Contract, Flushing, GateId, Kind, QueueId, Rule, Target, ThreadId,
+    CommandId, Contract, Flushing, Kind, QueueId, Rule, Target, ThreadId,
     scenario::{Action, Scenario, blocks},
 };
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use std::ops::Range;
 
 pub(super) struct Program {
@@ -17,9 +16,7 @@ pub(super) struct Program {
     pub blocks: Vec<Block>,
     /// The step that submits each command.
     pub submissions: Vec<usize>,
-    pub gates: Vec<Gate>,
-    /// The gates that open by themselves.
-    pub timers: Vec<GateId>,
+    pub gates: Gates,
     /// The order of the file.
     pub order: Order,
 }
@@ -48,13 +45,6 @@ pub(super) struct Block {
     pub is_watched: bool,
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Gate {
-    pub settled_by: Option<usize>,
-    /// Each thread's first step that submits a command behind it.
-    pub first_holds: SmallVec<[usize; 1]>,
-}
-
 impl Program {
     pub fn new(scenario: Scenario, contract: Contract) -> Self {
         let place = |step| Place {
@@ -62,17 +52,18 @@ impl Program {
             next: step as u32 + 1,
             shared: None,
         };
+        let steps = 0..scenario.steps.len();
+        let is_submission = |&at: &usize| matches!(scenario.steps[at].action, Action::Submit(_));
         let mut this = Self {
             contract,
-            places: (0..scenario.steps.len()).map(place).collect(),
+            places: steps.clone().map(place).collect(),
             blocks: Vec::new(),
-            submissions: Vec::new(),
-            gates: vec![Gate::default(); scenario.gates.len()],
-            timers: Vec::new(),
+            submissions: steps.filter(is_submission).collect(),
+            gates: Gates::default(),
             order: Order::default(),
             scenario,
         };
-        (0..this.places.len()).for_each(|step| this.index(step));
+        this.gates = Gates::of(&this.scenario);
         let lengths: Vec<usize> = blocks(&this.scenario.steps).map(<[_]>::len).collect();
         let mut start = 0;
         for length in lengths {
@@ -83,29 +74,6 @@ impl Program {
         }
         this.order = Order::of_file(&this);
         this
-    }
-
-    fn index(&mut self, step: usize) {
-        let (action, steps) = (self.action(step), &self.scenario.steps);
-        if let Some(gate) = action.settles() {
-            self.gates[gate.index()].settled_by = Some(step);
-        }
-        match action {
-            Action::OpenAfter(gate, _) => self.timers.push(gate),
-            Action::Submit(id) => {
-                self.submissions.push(step);
-                if let Some(hold) = self.scenario.command(id).hold {
-                    let firsts = &mut self.gates[hold.gate().index()].first_holds;
-                    if firsts
-                        .iter()
-                        .all(|&at| steps[at].thread != steps[step].thread)
-                    {
-                        firsts.push(step);
-                    }
-                }
-            }
-            _ => {}
-        }
     }
 
     fn add_block(&mut self, steps: Range<usize>) {

@@ -5,12 +5,13 @@
 use super::{
     fault::{Fault, Faults, Witness},
     host::{Cursor, Point},
-    order::Order,
+    order::{Mark, Order},
     program::Program,
     replay::{Event, Replay, loses_device},
 };
 use inflight_model::{
-    self as model, Access, CommandId, GateId, Hold, Place, Rule, Span, Status, Target, ThreadId,
+    self as model, Access, CommandId, GateId, Hold, Place, QueueId, Rule, Span, Status, Target,
+    ThreadId,
     happens_before::{Causality, Moment, Shadow},
     machine::Step,
     scenario::{Action, Expect, Op},
@@ -33,6 +34,7 @@ pub(super) fn find(program: &Program, faults: &Faults, point: &Point) {
         causality,
         block: None,
         threads: FxHashMap::default(),
+        seen: FxHashMap::default(),
         commands: vec![Progress::Unsubmitted; scenario.commands.len()],
         gates: vec![None; scenario.gates.len()],
         shadows: vec![Shadow::default(); scenario.buffers.len()],
@@ -83,6 +85,8 @@ struct Races<'a> {
     /// The block that runs, and its threads.
     block: Option<u32>,
     threads: FxHashMap<ThreadId, Moment>,
+    /// How much of each queue a thread has taken into its moment.
+    seen: FxHashMap<(ThreadId, QueueId), Mark>,
     commands: Vec<Progress>,
     gates: Vec<Option<Moment>>,
     shadows: Vec<Shadow<usize>>,
@@ -134,8 +138,16 @@ impl Races<'_> {
         } else if let Some(gate) = action.settles() {
             self.gates[gate.index()] = Some(now.clone());
         } else if let Some(target) = publishes(program, cursor) {
-            let work = self.order.work(step, target);
-            let seen = work.filter_map(|id| self.commands[id.index()].finished());
+            let finished = |id: CommandId| self.commands[id.index()].finished();
+            let work = match &target {
+                Target::Event(id) => std::slice::from_ref(id),
+                Target::Queue(queue) => {
+                    let mark = self.seen.entry((program.thread(step), *queue)).or_default();
+                    let is_finished = |id| finished(id).is_some();
+                    self.order.pass_finished(step, mark, is_finished).0
+                }
+            };
+            let seen = work.iter().rev().filter_map(|&id| finished(id));
             *now = self.causality.next(Some(now), seen);
         } else if let Some((span, access)) = accesses(program, step).next() {
             *now = self.causality.next(Some(now), []);

@@ -9,14 +9,16 @@ use super::{
     demand::Demand,
     fault::{Answer, Faults},
     host::{Cursor, Point},
+    order::Mark,
     program::Program,
     races,
     search::Strategy,
 };
 use inflight_model::{
-    CommandId, Hold, Status, Target,
+    CommandId, Hold, QueueId, Status, Target,
     machine::{GateState, Phase, State},
 };
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub(super) struct Reduced;
@@ -77,6 +79,8 @@ struct Run<'a> {
     demand: Demand,
     /// The earliest schedule, as far as probes have asked about it.
     earliest: Option<State>,
+    /// For each queue that was probed, its marks in the latest and in the earliest schedule.
+    marks: FxHashMap<QueueId, [Mark; 2]>,
 }
 
 impl<'a> Run<'a> {
@@ -87,6 +91,7 @@ impl<'a> Run<'a> {
             point,
             demand: Demand::default(),
             earliest: None,
+            marks: FxHashMap::default(),
         }
     }
 
@@ -144,13 +149,23 @@ impl<'a> Run<'a> {
     fn answers(&mut self, step: usize, target: Target) -> SmallVec<[Answer; 4]> {
         let (program, point) = (self.program, &*self.point);
         let earliest = self.earliest.get_or_insert_with(|| point.device.clone());
-        let work = program.order(&point.order).work(step, target);
         // An obstacle only marks where the earliest schedule ends.
-        _ = (self.demand).finish(program, point, earliest, work, |_, _| true);
+        let mut finish = |id| (self.demand).finish(program, point, earliest, [id], |_, _| true);
+        let id = match target {
+            Target::Event(id) => id,
+            Target::Queue(queue) => {
+                let order = program.order(&point.order);
+                let [late, early] = self.marks.entry(queue).or_default();
+                let is_finished = |id| point.device.phase(id).is_finished();
+                let (_, must_be) = order.pass_finished(step, late, is_finished);
+                let (_, may_be) = order.pass_finished(step, early, |id| finish(id).is_ok());
+                return [must_be, may_be].map(Answer::Empty).into_iter().collect();
+            }
+        };
+        _ = finish(id);
         let mut answers = program.answers(&point.order, &point.device, step, target);
         answers.extend(program.answers(&point.order, earliest, step, target));
-        if let Target::Event(id) = target
-            && program.contract.shows_running
+        if program.contract.shows_running
             && point.device.phase(id) < Phase::Running
             && has_run(program, point, earliest, id)
         {

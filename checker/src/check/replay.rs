@@ -93,7 +93,7 @@ impl<'a> Replay<'a> {
     /// Fires the timers and takes every step of the device, short of losing it.
     pub fn drain(&mut self) {
         let program = self.program;
-        for &gate in &program.timers {
+        for &gate in &program.gates.timers {
             if program.is_released(&self.point.host, gate) {
                 self.open(gate);
             }

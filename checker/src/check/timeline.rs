@@ -66,16 +66,16 @@ pub(super) fn timeline(program: &Program, replay: &Replay, parties: &[usize]) ->
     timeline
 }
 
-/// The steps that `step` directly depends on, waits for or asks about.
+/// The steps that `step` directly depends on, waits for or asks about. Of a queue, the latest.
 fn sources(program: &Program, replay: &Replay, step: usize) -> SmallVec<[usize; 4]> {
     let (order, action) = (program.order(&replay.point.order), program.action(step));
     let submission = |id: CommandId| program.submissions[id.index()];
     if let Action::Submit(id) = action {
         let node = order.graph.node(id);
-        let gate = node.hold.map(|hold| &program.gates[hold.gate().index()]);
+        let gate = node.hold.map(|hold| hold.gate().index());
         let dependencies = node.dependencies.iter().copied().map(submission);
         return dependencies
-            .chain(gate.and_then(|gate| gate.settled_by))
+            .chain(gate.and_then(|gate| program.gates.settled_by[gate]))
             .collect();
     }
     let Some(target) = program.awaits(action).or(program.probes(action)) else {
@@ -85,6 +85,6 @@ fn sources(program: &Program, replay: &Replay, step: usize) -> SmallVec<[usize; 
         if program.scenario.queues[queue.index()].options.order == inflight_model::Order::InOrder);
     let work = order
         .work(step, target)
-        .take(if is_chain { 1 } else { usize::MAX });
+        .take(if is_chain { 1 } else { SHORT });
     work.map(submission).collect()
 }

@@ -130,12 +130,8 @@ impl Text {
             "{} states, {truth:?}: {api}\n{text}",
             full.states
         );
-        let is_exact = |fault: &&Fault| {
-            !matches!(
-                fault,
-                Fault::Race { .. } | Fault::UseAfterFree { .. } | Fault::Stall { .. }
-            )
-        };
+        let is_exact =
+            |fault: &&Fault| !matches!(fault, Fault::Race { .. } | Fault::UseAfterFree { .. });
         let exact = faults.iter().filter(is_exact);
         assert!(
             exact.eq(&truth.faults),

@@ -12,7 +12,7 @@ use std::{collections::BTreeSet, hash::Hash};
 
 #[derive(Debug, Default)]
 pub struct Truth {
-    /// Deadlocks, endless polls, broken expectations and early drops.
+    /// Every fault but races and uses after free.
     pub faults: BTreeSet<Fault>,
     /// Whether some schedule has a race or a use after free.
     pub misuses_memory: bool,
@@ -49,6 +49,12 @@ pub fn truth(scenario: &Scenario, contract: Contract) -> Truth {
         states.extend(oracle.without_order(&run));
         let next = oracle.visit(&run).into_iter();
         waiting.extend(next.filter(|next| seen.insert(next.clone())));
+    }
+    // A step that can hang on any device is not also reported as a stall.
+    for fault in oracle.truth.faults.clone() {
+        if let Fault::Deadlock { step } | Fault::EndlessPoll { step } = fault {
+            oracle.truth.faults.remove(&Fault::Stall { step });
+        }
     }
     Truth {
         states: states.len() as u64,
@@ -118,10 +124,25 @@ impl Oracle<'_> {
             graph: &graph,
         };
         self.truth.misuses_memory |= !run.device.is_lost() && self.misuses_memory(run, &ready);
-        let calls = ready
-            .iter()
-            .filter_map(|&step| self.call(machine, run, step));
-        let mut next: Vec<Run> = calls.collect();
+        let (mut next, mut all_are_kept) = (Vec::new(), true);
+        for &step in &ready {
+            let (called, action) = (
+                self.call(machine, run, step),
+                self.scenario.steps[step].action,
+            );
+            all_are_kept &= match action {
+                Action::Wait(_) | Action::Poll(_) => called.is_none(),
+                _ => self.scenario.may_block(&contract, action),
+            };
+            next.extend(called);
+        }
+        let mut holds = graph.commands().filter_map(|id| graph.node(id).hold);
+        if all_are_kept
+            && !run.device.is_lost()
+            && holds.any(|hold| !self.is_released(run, hold.gate()))
+        {
+            (self.truth.faults).extend(ready.iter().map(|&step| Fault::Stall { step }));
+        }
         for gate in (0..self.scenario.gates.len()).map(GateId::at) {
             let has_timer = self.is_released(run, gate);
             if run.device.gate(gate) == GateState::Shut && (has_timer || ready.is_empty()) {
