@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Owner(pub u64);
 
-/// A queue of a [`Sim`].
+/// A queue of a [`Sim`](crate::Sim).
 #[derive(Debug)]
 pub struct SimQueue {
     pub(crate) owner: Owner,
@@ -29,7 +29,7 @@ impl Drop for SimQueue {
     }
 }
 
-/// An event of a [`Sim`].
+/// An event of a [`Sim`](crate::Sim).
 #[derive(Debug)]
 pub struct SimEvent {
     pub(crate) owner: Owner,
@@ -38,7 +38,7 @@ pub struct SimEvent {
     pub(crate) stamps: Option<Arc<Mutex<Stamps>>>,
 }
 
-/// A gate of a [`Sim`].
+/// A gate of a [`Sim`](crate::Sim).
 #[derive(Debug)]
 pub struct SimGate {
     pub(crate) owner: Owner,

@@ -27,7 +27,7 @@ pub struct Args {
     /// The API whose promises the device keeps: full, sycl, opencl, cuda or level-zero
     #[arg(long, value_name = "API", default_value_t = Api::Full)]
     contract: Api,
-    /// Visit every state, with no reduction
+    /// Visit every state, however many differ in nothing that the host can see
     #[arg(long)]
     full: bool,
     /// The threads that search

@@ -33,7 +33,7 @@ use std::{collections::BTreeMap, num::NonZeroUsize};
 pub struct Options {
     /// The API whose contract the device keeps.
     pub contract: Api,
-    /// Whether to visit every state, with no reduction.
+    /// Whether to visit every state, however many differ in nothing that the host can see.
     pub full: bool,
     /// The threads that search.
     pub threads: NonZeroUsize,
