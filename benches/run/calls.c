@@ -64,7 +64,6 @@ int main(void) {
     nothing = kernel("nothing");
     for (int i = 0; i < STREAMS; i++)
         streams[i] = new_stream(CU_STREAM_NON_BLOCKING);
-    measure("empty launch, 1,000 in a row", launch_only, 1000);
     measure("empty launch, 200,000 in a row", launch_only, 200000);
     measure("empty launch and wait", launch_and_wait, 20000);
     measure("empty launch and an event to another stream", launch_and_join, 20000);

@@ -1,7 +1,18 @@
-//! Host functions, each on a thread of its own so that one may block without stalling another.
+//! Host functions, each with a thread to itself so that one may block without stalling another.
 
 use crate::channel;
-use std::{cell::Cell, thread};
+use std::{
+    cell::Cell,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        mpsc::{self, Sender},
+    },
+    thread,
+};
+
+pub(crate) type Function = Box<dyn FnOnce() + Send>;
+/// The program's function, and what follows it.
+type Job = (Function, Function);
 
 /// As large as a C program's threads expect.
 const STACK_BYTES: usize = 8 << 20;
@@ -14,14 +25,32 @@ pub(crate) fn is_running_here() -> bool {
     IS_RUNNING.get()
 }
 
-/// Runs `function`, then `returned`.
-pub(crate) fn start(function: Box<dyn FnOnce() + Send>, returned: impl FnOnce() + Send + 'static) {
+/// Runs `function` on a thread that has nothing else to do, and then `returned`.
+pub(crate) fn start(function: Function, returned: impl FnOnce() + Send + 'static) {
+    let mut job: Job = (function, Box::new(returned));
+    if let Some(thread) = spare().pop() {
+        // A thread never drops its receiver.
+        return drop(thread.send(job));
+    }
     spawn("inflight-host", || {
-        IS_RUNNING.set(true);
-        function();
-        IS_RUNNING.set(false);
-        returned();
+        let (sender, receiver) = mpsc::channel();
+        loop {
+            let (function, returned) = job;
+            IS_RUNNING.set(true);
+            function();
+            IS_RUNNING.set(false);
+            // The next function of its queue then finds this thread awake.
+            spare().push(sender.clone());
+            returned();
+            let Ok(next) = receiver.recv() else { return };
+            job = next;
+        }
     });
+}
+
+fn spare() -> MutexGuard<'static, Vec<Sender<Job>>> {
+    static SPARE: Mutex<Vec<Sender<Job>>> = Mutex::new(Vec::new());
+    SPARE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Starts a thread that the device cannot do without.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::{
     cell::RefCell,
     ffi::{CStr, c_int, c_void},
-    sync::Arc,
+    sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
 /// Frames kept of a stack, the driver's own included.
@@ -101,9 +101,16 @@ impl Site {
     }
 
     pub(crate) fn stack(&self) -> Stack {
-        let returns = self.0.1.iter().filter(|&&address| !is_ours(address));
-        // A return address may belong to the next line; the byte before it is in the call.
-        returns.filter_map(|&address| locate(address - 1)).collect()
+        // Findings share most of their frames, and the dynamic linker searches slowly.
+        static FRAMES: LazyLock<Mutex<FxHashMap<usize, Option<Frame>>>> =
+            LazyLock::new(Mutex::default);
+        let mut frames = FRAMES.lock().unwrap_or_else(PoisonError::into_inner);
+        let frame = |&address: &usize| {
+            // A return address may belong to the next line; the byte before it is in the call.
+            let find = || locate(address - 1).filter(|_| !is_ours(address));
+            frames.entry(address).or_insert_with(find).clone()
+        };
+        self.0.1.iter().filter_map(frame).collect()
     }
 }
 

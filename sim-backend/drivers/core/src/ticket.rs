@@ -33,7 +33,7 @@ pub struct Ticket(pub(crate) Arc<Entry>);
 pub(crate) struct Entry {
     pub party: Party,
     pub submitted: Nanos,
-    pub started: AtomicBool,
+    pub is_awaited: AtomicBool,
     /// When it started and where it ended, once it is complete.
     pub span: OnceLock<(Nanos, Point)>,
 }
@@ -53,9 +53,9 @@ impl Ticket {
         self.0.span.get().map(|(_, end)| end)
     }
 
-    /// Whether its dependencies have finished, its conditions have held, and it has begun.
-    pub fn has_started(&self) -> bool {
-        self.0.started.load(Ordering::Acquire)
+    /// Whether a wait or a query has named it and found it done, so that all later work follows it.
+    pub fn is_awaited(&self) -> bool {
+        self.0.is_awaited.load(Ordering::Acquire)
     }
 
     /// Its virtual times, once it is complete. The host may not have been told so yet.

@@ -5,6 +5,7 @@ use crate::{
     entry::{Cx, In, Out, require},
     error::{Error, Result},
     state::{Handle, State, state},
+    stream::unawaited,
 };
 use inflight_driver_core::{Freeing, Ticket};
 use inflight_model::QueueId;
@@ -41,7 +42,7 @@ pub struct Context {
     pub last_legacy: Option<Ticket>,
     /// The last command of each blocking stream that has had one since `last_legacy`.
     pub since_legacy: FxHashMap<QueueId, Ticket>,
-    /// The last command of each stream, unless the context has been synchronised since.
+    /// The last command of each stream, unless the host is known to have waited for it.
     pub unfinished: FxHashMap<QueueId, Ticket>,
 }
 
@@ -126,15 +127,8 @@ fn create(cx: &Cx<'_>, out: &Out<Handle>, flags: c_uint, device: Device) -> Resu
 }
 
 fn synchronise(cx: &Cx<'_>, handle: Handle) -> Result {
-    let awaited = state().context(handle)?.unfinished.clone();
-    cx.finish(&awaited.values().cloned().collect::<Vec<_>>())?;
-    if let Ok(context) = state().context(handle) {
-        context
-            .unfinished
-            .retain(|queue, last| awaited.get(queue) != Some(last));
-        context.unfinished.shrink_to(16);
-    }
-    Ok(())
+    let work = unawaited(&mut state().context(handle)?.unfinished);
+    cx.finish(&work)
 }
 
 /// A `CUctxCreateParams`.

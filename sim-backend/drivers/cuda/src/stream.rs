@@ -8,6 +8,7 @@ use crate::{
 };
 use inflight_driver_core::{Submission, Ticket, Work};
 use inflight_model::{Order, QueueId};
+use rustc_hash::FxHashMap;
 use std::{
     ffi::{c_int, c_uint},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -143,10 +144,17 @@ impl State {
         let (sort, context) = (stream.sort, stream.context);
         let mut work = Vec::from_iter(stream.last.clone());
         if sort == Sort::Legacy {
-            work.extend(self.context(context)?.since_legacy.values().cloned());
+            work.extend(unawaited(&mut self.context(context)?.since_legacy));
         }
         Ok(work)
     }
+}
+
+/// Forgets the last commands that the host has waited for, and gives the others.
+pub fn unawaited(last: &mut FxHashMap<QueueId, Ticket>) -> Vec<Ticket> {
+    last.retain(|_, ticket| !ticket.is_awaited());
+    last.shrink_to(16.max(2 * last.len()));
+    last.values().cloned().collect()
 }
 
 fn create(cx: &Cx<'_>, out: &Out<Handle>, flags: c_uint, priority: c_int) -> Result {

@@ -4,11 +4,11 @@ use super::{Command, Device, Locked, Stage};
 use crate::{
     BadAddress, Progress, Run, Touch, Work,
     channel::{self, Record},
-    host_function,
+    host_function::{self, Function},
     ticket::Point,
 };
 use inflight_model::{CommandId, Nanos, machine::Step};
-use std::{mem, sync::atomic::Ordering, time::Instant};
+use std::{mem, time::Instant};
 
 /// A transfer takes this long, and a nanosecond for each `BYTES_PER_NANOSECOND`.
 const TRANSFER_TIME: Nanos = Nanos::micros(2);
@@ -26,7 +26,6 @@ impl Device {
         let Some(mut command) = self.engine.payload(id).and_then(Option::take) else {
             return;
         };
-        command.ticket.0.started.store(true, Ordering::Release);
         if let Some(function) = take_function(&mut command.work, false) {
             return self.hand_to_host(command, function, false);
         }
@@ -59,7 +58,7 @@ impl Device {
                     since: since.or_else(|| (yields != Progress::Running).then(Instant::now)),
                     may_give_up: yields != Progress::Blocked,
                 };
-                self.polling.push(id);
+                self.polling.push_back(id);
                 self.put_back(command);
             }
         }
@@ -75,8 +74,7 @@ impl Device {
     }
 
     fn end(&mut self, step: Step) {
-        self.engine.apply(step);
-        self.changes += 1;
+        self.change(|engine| engine.apply(step));
     }
 
     fn complete(&mut self, command: &Command, time: Nanos) {
@@ -93,12 +91,7 @@ impl Device {
 
     /// A host function can synchronise with any thread in ways that are not seen. So its start is
     /// ordered before the host, and the host before its end.
-    fn hand_to_host(
-        &mut self,
-        mut command: Box<Command>,
-        function: Box<dyn FnOnce() + Send>,
-        is_failing: bool,
-    ) {
+    fn hand_to_host(&mut self, mut command: Box<Command>, function: Function, is_failing: bool) {
         let (id, api) = (command.ticket.id(), self.api);
         if !is_failing {
             self.learn(&command.at);
@@ -128,7 +121,7 @@ impl Device {
     }
 }
 
-fn take_function(work: &mut Work, is_failing: bool) -> Option<Box<dyn FnOnce() + Send>> {
+fn take_function(work: &mut Work, is_failing: bool) -> Option<Function> {
     match mem::replace(work, Work::Marker) {
         Work::Host(function) if !is_failing => Some(function),
         Work::Callback(callback) => Some(Box::new(move || callback(is_failing))),

@@ -93,6 +93,7 @@ fn tick(mut device: Locked) {
     device.idle.thread = Some(Tid::current());
     loop {
         device.run_overdue();
+        device.poll(usize::MAX);
         device.settle();
         let limit = device.needs_idle().then_some(TICK);
         device.idle.state = limit.map_or(State::Asleep, |_| State::Ticking);

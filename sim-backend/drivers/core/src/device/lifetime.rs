@@ -33,9 +33,7 @@ impl Device {
         };
         let conflict = match freed {
             Some(free) => Some((free, bytes)),
-            None => history
-                .record(bytes, act)
-                .map(|conflict| (conflict.earlier, conflict.bytes)),
+            None => history.record(bytes, act),
         };
         if let Some((earlier, bytes)) = conflict {
             let both = [&earlier, act].map(|act| (&act.party, act.deed));

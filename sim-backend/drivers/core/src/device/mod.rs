@@ -37,10 +37,12 @@ thread_local! {
     static LAST_SUBMISSION: Cell<Option<Nanos>> = const { Cell::new(None) };
 }
 
+/// It is absent while its command is being stepped.
+type Payload = Option<Box<Command>>;
+
 pub(crate) struct Device {
     api: Api,
-    /// A command's payload is absent while it is being stepped.
-    engine: Engine<Option<Box<Command>>>,
+    engine: Engine<Payload>,
     policy: Policy,
     queues: Vec<Queue>,
     numbered_queues: u32,
@@ -55,8 +57,10 @@ pub(crate) struct Device {
     pub findings: Findings,
     /// Held commands, oldest first. Some have finished.
     held: VecDeque<CommandId>,
-    /// Commands that wait for memory to change.
-    polling: Vec<CommandId>,
+    /// Every command that is neither held nor blocked, among some that are.
+    due: VecDeque<CommandId>,
+    /// Commands that wait for memory to change, in the order of their turns to look.
+    polling: VecDeque<CommandId>,
     /// Callbacks that are being told of a fault.
     failing_callbacks: usize,
     /// Counts everything that could end a wait.
@@ -129,7 +133,8 @@ impl Device {
             to_guard: Vec::new(),
             findings: Findings::new(api),
             held: VecDeque::new(),
-            polling: Vec::new(),
+            due: VecDeque::new(),
+            polling: VecDeque::new(),
             failing_callbacks: 0,
             changes: 0,
             idle: idle::Idle::new(),

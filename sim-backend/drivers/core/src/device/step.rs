@@ -1,16 +1,19 @@
 //! Which of the model's steps the device takes, and when.
 
-use super::{Command, Device, Stage};
+use super::{Command, Device, Payload, Stage};
 use crate::{Condition, Run, Signal, Ticket, Work, memory::Memory, ticket::Point};
 use inflight_model::{
     CommandId,
     machine::{Blocker, GateState, Step},
 };
+use inflight_sim_backend::Engine;
 use std::{ops::Range, time::Duration};
 
 /// How long a host function is expected to take. Until then the device waits for it and nothing
 /// else moves, so that a run with short host functions replays exactly.
 const HOST_GRACE: Duration = Duration::from_millis(20);
+/// So many of the commands that wait on memory look at it in any call. All do before the host sleeps.
+const POLLS_PER_CALL: usize = 4;
 
 /// How an attempt to finish something ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,9 +27,30 @@ pub(super) enum Drive {
 impl Device {
     /// Runs all that is not held, and wakes whoever waits.
     pub(super) fn settle(&mut self) {
-        while self.step_any(|command| !command.is_held) || self.poll_again() {}
+        loop {
+            while let Some(id) = self.due.pop_front() {
+                while let Some(step) = self.free_step(id, |_, command| !command.is_held) {
+                    self.take(step);
+                }
+            }
+            if !self.poll(POLLS_PER_CALL) {
+                break;
+            }
+        }
         self.wake_waiters();
         self.wake_idle();
+    }
+
+    /// Changes the engine, and notes the commands that this may have let go.
+    #[inline]
+    pub(super) fn change<R>(&mut self, change: impl FnOnce(&mut Engine<Payload>) -> R) -> R {
+        let before = self.engine.ready().len();
+        let result = change(&mut self.engine);
+        // They are at the end, and at most one other has left.
+        self.due
+            .extend(&self.engine.ready()[before.saturating_sub(1)..]);
+        self.changes += 1;
+        result
     }
 
     /// Takes only the steps that `id` needs.
@@ -57,41 +81,43 @@ impl Device {
 
     /// Moves anything that can move, and says whether something did.
     pub(super) fn unstick(&mut self) -> bool {
-        self.poll_again() || self.step_any(|_| true)
+        self.poll(usize::MAX) || self.step_any(|_, _| true)
     }
 
     /// Runs what can run without the program's code or its pageable memory, which may be gone.
     pub(super) fn drain(&mut self) {
-        while let Some(step) = self.find_step(|memory, command| {
+        while self.step_any(|memory, command| {
             let is_safe = |range: &Range<_>| range.is_empty() || memory.is_known(range.start);
             !matches!(command.work, Work::Host(_) | Work::Callback(_))
                 && command.work.transfers().iter().all(is_safe)
-        }) {
-            self.take(step);
-        }
+        }) {}
     }
 
-    pub(super) fn step_any(&mut self, wanted: impl Fn(&Command) -> bool) -> bool {
-        let step = self.find_step(|_, command| wanted(command));
+    fn step_any(&mut self, wanted: impl Fn(&Memory, &Command) -> bool) -> bool {
+        let mut ready = 0..self.engine.ready().len();
+        let step = ready.find_map(|at| self.free_step(self.engine.ready()[at], &wanted));
         step.map(|step| self.take(step)).is_some()
     }
 
-    fn find_step(&mut self, wanted: impl Fn(&Memory, &Command) -> bool) -> Option<Step> {
-        (0..self.engine.ready().len()).find_map(|at| {
-            let id = self.engine.ready()[at];
-            let command = self.engine.payload(id)?.as_deref()?;
-            let stage = wanted(&self.memory, command).then_some(command.stage)?;
-            self.engine
-                .next_step(id)
-                .ok()
-                .filter(|&step| is_free(stage, step))
-        })
+    /// The step that a `wanted` command can take now.
+    #[inline]
+    fn free_step(
+        &mut self,
+        id: CommandId,
+        wanted: impl Fn(&Memory, &Command) -> bool,
+    ) -> Option<Step> {
+        let command = self.engine.payload(id)?.as_deref()?;
+        let stage = wanted(&self.memory, command).then_some(command.stage)?;
+        (self.engine.next_step(id).ok()).filter(|&step| is_free(stage, step))
     }
 
-    /// Lets each command that waits on memory look again, and says whether any got further.
-    pub(super) fn poll_again(&mut self) -> bool {
+    /// Lets up to `most` commands that wait on memory look again, and says whether any got further.
+    pub(super) fn poll(&mut self, most: usize) -> bool {
         let before = self.changes;
-        for id in std::mem::take(&mut self.polling) {
+        for _ in 0..self.polling.len().min(most) {
+            let Some(id) = self.polling.pop_front() else {
+                break;
+            };
             match self.engine.next_step(id) {
                 Ok(step) => self.take(step),
                 Err(_) => self.test_conditions(id),
@@ -148,7 +174,7 @@ impl Device {
             }
         }
         if let Some(id) = command.gate.take_if(|_| gate != GateState::Shut) {
-            self.engine.settle_gate(id, gate);
+            self.change(|engine| engine.settle_gate(id, gate));
         }
         self.put_back(command);
     }
@@ -180,7 +206,7 @@ impl Device {
                 match passes {
                     Ok(true) => at.time = at.time.max(self.horizon()),
                     Ok(false) => {
-                        self.polling.push(id);
+                        self.polling.push_back(id);
                         return GateState::Shut;
                     }
                     Err(_) => return GateState::Failed,

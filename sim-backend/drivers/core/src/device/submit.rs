@@ -7,11 +7,13 @@ use crate::{
     ticket::{Entry, Party, Point},
 };
 use inflight_model::{CommandId, Hold, Kind, Order, QueueId, machine::QueueTail};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
 /// The most commands that a schedule holds, which is about as many as a GPU's queue takes.
 const MOST_HELD: usize = 1024;
+/// A command's id has 32 bits.
+const MOST_COMMANDS: usize = 4_000_000_000;
 
 impl Device {
     pub fn add_queue(&mut self, order: Order, name: String) -> QueueId {
@@ -51,12 +53,18 @@ impl Device {
             sets,
         } = submission;
         let kind = work.kind();
-        let mut wait_list: SmallVec<[CommandId; 4]> = after.iter().map(Ticket::id).collect();
+        let mut wait_list = SmallVec::<[CommandId; 4]>::new();
+        after.iter().for_each(|ticket| wait_list.push(ticket.id()));
         if wait_list.is_empty() && !until.is_empty() {
             // To the model, conditions are a wait list: a barrier with one covers nothing else.
             wait_list.push(self.engine.submit(queue, Kind::Blank, &[], None, None));
         }
         let id = self.engine.machine().graph.next_command();
+        if id.index() >= MOST_COMMANDS {
+            let what = format!("more than {MOST_COMMANDS} commands in one process");
+            let stack = site.stack();
+            channel::end_process(&Record::Unsupported { what, stack });
+        }
         let party = Party {
             queue: Some(queue),
             position: id,
@@ -72,14 +80,18 @@ impl Device {
         let ticket = Ticket(Arc::new(Entry {
             party,
             submitted: self.tick_submission(),
-            started: false.into(),
+            is_awaited: false.into(),
             span: Default::default(),
         }));
 
         let tail = &mut self.queues[queue.index()].tail;
         let implied = tail.implied(kind, !wait_list.is_empty());
         let follows_first = !implied.is_empty();
-        let after = implied.iter().cloned().chain(after).collect();
+        let after = match implied {
+            // The usual case, which `collect` takes several times as long over.
+            [last] if after.is_empty() => smallvec![last.clone()],
+            _ => implied.iter().cloned().chain(after).collect(),
+        };
         tail.push(ticket.clone(), kind, !wait_list.is_empty());
         if tail.all_work().len() >= MOST_HELD && tail.all_work().len().is_power_of_two() {
             self.forget_known(queue);
@@ -113,13 +125,16 @@ impl Device {
         self.engine.flush(queue);
         self.changes += 1;
 
-        if is_held {
-            self.held.push_back(id);
+        match is_held {
+            true => self.held.push_back(id),
+            false => self.due.push_back(id),
         }
         if self.held.len() > MOST_HELD
-            && let Some(oldest) = self.held.pop_front().and_then(|id| self.command(id))
+            && let Some(id) = self.held.pop_front()
+            && let Some(oldest) = self.command(id)
         {
             oldest.is_held = false;
+            self.due.push_back(id);
         }
         self.settle();
         if is_visible && ticket.end().is_none() {

@@ -7,7 +7,7 @@ use super::{Device, Locked, lock, step::Drive};
 use crate::{Call, Signal, Ticket, ticket::Point};
 use inflight_model::Nanos;
 use std::{
-    sync::Condvar,
+    sync::{Condvar, atomic::Ordering::Release},
     time::{Duration, Instant},
 };
 
@@ -104,6 +104,10 @@ impl Device {
         });
         self.settle();
         if is_done {
+            if let Awaited::Commands(all) = awaited {
+                all.iter()
+                    .for_each(|it| it.0.is_awaited.store(true, Release));
+            }
             return Answer::Done;
         }
         lock::show_lost();

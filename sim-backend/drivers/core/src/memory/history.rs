@@ -3,34 +3,53 @@
 use super::{Act, Deed, Touch};
 use inflight_model::{
     Access,
-    happens_before::{Conflict, Moment, Shadow},
+    happens_before::{Moment, Shadow},
 };
 use std::{ops::Range, sync::Arc};
 
 #[derive(Default)]
 pub(crate) struct History {
+    /// The stream-ordered allocation, which every access must follow.
+    allocation: Option<Arc<Act>>,
     shadow: Shadow<Arc<Act>>,
     /// These race with plain writes alone. Among the other reads, one would hide a plain read.
     atomic_reads: Shadow<Arc<Act>>,
 }
 
 impl History {
-    /// Records an act, and returns an earlier one that it races with.
+    /// Records an act, and returns an earlier one that it races with, and on which bytes.
     #[inline]
-    pub fn record(&mut self, bytes: Range<usize>, act: &Arc<Act>) -> Option<Conflict<Arc<Act>>> {
+    pub fn record(
+        &mut self,
+        bytes: Range<usize>,
+        act: &Arc<Act>,
+    ) -> Option<(Arc<Act>, Range<usize>)> {
         let (access, at) = (act.deed.access(), &act.moment);
-        if act.deed == Deed::Touch(Touch::AtomicRead) {
-            self.atomic_reads.access(bytes.clone(), access, at, act);
-            let is_plain = |writer: &Arc<Act>| writer.deed.access() == Access::Write;
-            return self.shadow.find(bytes, access, at, is_plain);
-        }
-        let conflict = self.shadow.access(bytes.clone(), access, at, act);
-        match access {
-            Access::Write => {
-                conflict.or_else(|| self.atomic_reads.find(bytes, access, at, |_| true))
+        let conflict = match act.deed {
+            Deed::Allocate => {
+                self.allocation = Some(act.clone());
+                self.shadow.find(bytes.clone(), access, at, |_| true)
             }
-            Access::Read | Access::Atomic => conflict,
-        }
+            // Nothing is recorded after a free.
+            Deed::Free(_) => self.shadow.find(bytes.clone(), access, at, |_| true),
+            Deed::Touch(Touch::AtomicRead) => {
+                self.atomic_reads.access(bytes.clone(), access, at, act);
+                let is_plain = |writer: &Arc<Act>| writer.deed.access() == Access::Write;
+                self.shadow.find(bytes.clone(), access, at, is_plain)
+            }
+            Deed::Touch(_) | Deed::Use => self.shadow.access(bytes.clone(), access, at, act),
+        };
+        let conflict = match (conflict, access) {
+            (None, Access::Write) => self.atomic_reads.find(bytes.clone(), access, at, |_| true),
+            (conflict, _) => conflict,
+        };
+        let unordered = || {
+            self.allocation
+                .as_ref()
+                .filter(|it| !it.moment.precedes(at))
+        };
+        (conflict.map(|conflict| (conflict.earlier, conflict.bytes)))
+            .or_else(|| Some((unordered()?.clone(), bytes)))
     }
 
     /// A `wanted` write of any of `bytes` that is not ordered before `at`.

@@ -21,8 +21,10 @@ use crate::{
     ticket::Party,
 };
 use history::History;
+use slab::Slab;
 use space::{Backing, Space};
 use std::{
+    cell::{Cell, OnceCell},
     collections::{BTreeMap, VecDeque},
     ops::Range,
     sync::Arc,
@@ -62,7 +64,10 @@ impl Block {
 #[derive(Default)]
 pub(crate) struct Memory {
     space: Space,
-    blocks: BTreeMap<Address, Block>,
+    blocks: Slab<Block>,
+    by_start: BTreeMap<Address, usize>,
+    /// The block that was last found or made. A command looks its own up several times.
+    recent: Cell<usize>,
     /// Accesses of commands to pageable memory, by address.
     pub pageable: History,
     kept: VecDeque<Address>,
@@ -80,6 +85,9 @@ impl Memory {
         let start = self.space.reserve(size);
         let backing = match start {
             Some(start) if on_host => Backing::in_place(start, size),
+            Some(_) if placement == Placement::StreamOrdered => {
+                Some(Backing::Late(size, OnceCell::new()))
+            }
             Some(_) => Backing::elsewhere(size),
             None => None,
         };
@@ -92,7 +100,7 @@ impl Memory {
     }
 
     pub fn initialise(&mut self, start: Address, bytes: &[u8]) {
-        if let Some(block) = self.blocks.get(&start) {
+        if let Some(block) = self.block(start) {
             let len = bytes.len().min(block.allocation.size);
             // SAFETY: the block has that many bytes.
             unsafe { block.bytes().copy_from(bytes.as_ptr(), len) };
@@ -136,19 +144,25 @@ impl Memory {
             freed: None,
             backing,
         };
-        self.blocks.insert(start, block);
+        self.recent.set(self.blocks.insert(block));
+        self.by_start.insert(start, self.recent.get());
+    }
+
+    fn remove(&mut self, start: Address) -> Option<Block> {
+        self.blocks.try_remove(self.by_start.remove(&start)?)
     }
 
     /// Notes that the program has let go of a live allocation.
     pub fn disown(&mut self, start: Address, freer: Party) {
-        let Some(block) = self.blocks.get_mut(&start) else {
+        let Some(block) = self.block_mut(start) else {
             return;
         };
         (block.allocation.is_freed, block.freer) = (true, Some(freer));
-        if block.allocation.placement.is_on_host() {
+        let allocation = block.allocation;
+        if allocation.placement.is_on_host() {
             self.host_blocks -= 1;
         } else {
-            self.device_bytes -= block.allocation.size;
+            self.device_bytes -= allocation.size;
         }
     }
 
@@ -158,7 +172,7 @@ impl Memory {
             Some(Allocation {
                 placement: Placement::Registered,
                 ..
-            }) => drop(self.blocks.remove(&start)),
+            }) => drop(self.remove(start)),
             Some(allocation) => {
                 self.kept.push_back(start);
                 self.kept_bytes += allocation.size;
@@ -175,7 +189,7 @@ impl Memory {
     pub fn evict(&mut self) {
         while self.kept_bytes > KEPT_BYTES / 2 || self.kept.len() > KEPT_BLOCKS / 2 {
             let oldest = self.kept.pop_front();
-            let Some(block) = oldest.and_then(|start| self.blocks.remove(&start)) else {
+            let Some(block) = oldest.and_then(|start| self.remove(start)) else {
                 return;
             };
             self.kept_bytes -= block.allocation.size;
@@ -183,20 +197,25 @@ impl Memory {
     }
 
     pub fn at_or_before(&self, address: Address) -> Option<&Block> {
-        self.blocks
-            .range(..=address)
-            .next_back()
-            .map(|entry| entry.1)
+        let (_, &index) = self.by_start.range(..=address).next_back()?;
+        self.recent.set(index);
+        self.blocks.get(index)
     }
 
+    /// The block that holds `address`.
+    #[inline]
     pub fn block(&self, address: Address) -> Option<&Block> {
-        self.at_or_before(address)
-            .filter(|block| address.since(block.allocation.start) < block.allocation.size.max(1))
+        let holds = |block: &&Block| {
+            block.allocation.bytes().contains(&address) || block.allocation.start == address
+        };
+        let recent = self.blocks.get(self.recent.get()).filter(holds);
+        recent.or_else(|| self.at_or_before(address).filter(holds))
     }
 
+    #[inline]
     pub fn block_mut(&mut self, address: Address) -> Option<&mut Block> {
-        let start = self.block(address)?.allocation.start;
-        self.blocks.get_mut(&start)
+        self.block(address)?;
+        self.blocks.get_mut(self.recent.get())
     }
 
     pub fn describe(&self, address: Address) -> Option<Allocation> {

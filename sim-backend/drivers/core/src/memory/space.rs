@@ -1,7 +1,8 @@
 //! Addresses that nothing else in the process has, and the bytes behind them.
 
 use super::Address;
-use std::{ffi::c_void, ops::Range, ptr};
+use crate::channel;
+use std::{cell::OnceCell, ffi::c_void, ops::Range, ptr};
 
 /// Address space is reserved in chunks, which cost no memory but count against `ulimit -v`. Each is
 /// as large as all before it, and at least this.
@@ -53,6 +54,8 @@ impl Space {
 pub(super) enum Backing {
     /// Bytes on the heap, so that the host faults on the allocation's address.
     Heap(Address),
+    /// As `Heap`, from their first use on. Until its stream reaches it, an allocation takes no memory.
+    Late(usize, OnceCell<Box<Self>>),
     /// Bytes at the allocation's own address.
     InPlace(Address, usize),
     /// The program's bytes.
@@ -75,21 +78,25 @@ impl Backing {
     }
 
     pub fn bytes(&self) -> *mut u8 {
-        let (Self::Heap(at) | Self::InPlace(at, _) | Self::Borrowed(at)) = self;
-        at.0 as *mut u8
+        match self {
+            Self::Heap(at) | Self::InPlace(at, _) | Self::Borrowed(at) => at.0 as *mut u8,
+            Self::Late(size, heap) => {
+                let take = || Self::elsewhere(*size).unwrap_or_else(|| channel::end_exhausted());
+                heap.get_or_init(|| take().into()).bytes()
+            }
+        }
     }
 }
 
 impl Drop for Backing {
     fn drop(&mut self) {
-        let bytes = self.bytes().cast();
         match *self {
             // SAFETY: the bytes came from `calloc`, and only this value frees them.
-            Self::Heap(_) => unsafe { libc::free(bytes) },
+            Self::Heap(at) => unsafe { libc::free(at.0 as *mut c_void) },
             // SAFETY: the pages are this allocation's, and go back to being reserved.
-            Self::InPlace(_, size) => unsafe {
+            Self::InPlace(at, size) => unsafe {
                 libc::mmap(
-                    bytes,
+                    at.0 as *mut c_void,
                     size,
                     libc::PROT_NONE,
                     RESERVED | libc::MAP_FIXED,
@@ -97,7 +104,7 @@ impl Drop for Backing {
                     0,
                 );
             },
-            Self::Borrowed(_) => {}
+            Self::Late(..) | Self::Borrowed(_) => {}
         }
     }
 }
