@@ -1,7 +1,7 @@
 //! A vector clock as a persistent trie. Each command of an out-of-order queue may need a lane of
 //! its own, so clocks must share what they have in common or they would cost quadratic time.
 
-use std::sync::Arc;
+use std::{iter::zip, sync::Arc};
 
 const LEAF_BITS: u32 = 6;
 const BRANCH_BITS: u32 = 4;
@@ -75,13 +75,31 @@ impl Clock {
         while self.height < other.height {
             self.grow();
         }
-        let mut other = other.clone();
-        while other.height < self.height {
-            other.grow();
-        }
-        if let Some(joined) = join(&self.root, &other.root) {
+        if let Some(joined) = join(&self.root, &other.root_beside(self)) {
             self.root = Some(joined);
         }
+    }
+
+    /// What both know.
+    pub fn meet(&self, other: &Self) -> Self {
+        Self {
+            root: meet(&self.root_beside(other), &other.root_beside(self)),
+            height: self.height.max(other.height),
+        }
+    }
+
+    /// Whether `other` knows all that this does.
+    pub fn is_within(&self, other: &Self) -> bool {
+        is_within(&self.root_beside(other), &other.root_beside(self))
+    }
+
+    /// The root, in a trie at least as high as that of `other`.
+    fn root_beside(&self, other: &Self) -> Link {
+        let mut grown = self.clone();
+        while grown.height < other.height {
+            grown.grow();
+        }
+        grown.root
     }
 
     fn grow(&mut self) {
@@ -127,4 +145,34 @@ fn join(ours: &Link, theirs: &Link) -> Link {
         }
         _ => unreachable!("nodes of one height are of one sort"),
     }
+}
+
+fn is_within(ours: &Link, theirs: &Link) -> bool {
+    let (Some(ours), Some(theirs)) = (ours, theirs) else {
+        return ours.is_none();
+    };
+    Arc::ptr_eq(ours, theirs)
+        || match (&**ours, &**theirs) {
+            (Node::Leaf(left), Node::Leaf(right)) => zip(left, right).all(|(a, b)| a <= b),
+            (Node::Branch(left), Node::Branch(right)) => {
+                zip(left, right).all(|(a, b)| is_within(a, b))
+            }
+            _ => unreachable!("nodes of one height are of one sort"),
+        }
+}
+
+fn meet(ours: &Link, theirs: &Link) -> Link {
+    // Taking their node where it will do lets later comparisons stop at equal pointers.
+    if is_within(theirs, ours) {
+        return theirs.clone();
+    }
+    Some(Arc::new(match (&**ours.as_ref()?, &**theirs.as_ref()?) {
+        (Node::Leaf(left), Node::Leaf(right)) => {
+            Node::Leaf(std::array::from_fn(|lane| left[lane].min(right[lane])))
+        }
+        (Node::Branch(left), Node::Branch(right)) => {
+            Node::Branch(std::array::from_fn(|at| meet(&left[at], &right[at])))
+        }
+        _ => unreachable!("nodes of one height are of one sort"),
+    }))
 }

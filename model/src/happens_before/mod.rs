@@ -5,6 +5,7 @@
 //! race of one run, however lucky its timing was.
 
 mod clock;
+mod ledger;
 mod moment;
 mod shadow;
 

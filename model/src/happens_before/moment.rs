@@ -23,6 +23,13 @@ impl Moment {
         later.knows(self.epoch)
     }
 
+    /// Its past and itself.
+    pub(super) fn clock(&self) -> Clock {
+        let mut clock = self.past.clone();
+        clock.raise(self.epoch.lane, self.epoch.count);
+        clock
+    }
+
     #[inline]
     pub(super) fn knows(&self, epoch: Epoch) -> bool {
         epoch.count

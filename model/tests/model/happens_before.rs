@@ -77,7 +77,6 @@ proptest! {
 proptest! {
     #![proptest_config(config(1_000))]
 
-    /// An access that would race is tried on a copy, so that the shadow grows deep and race-free.
     #[test]
     fn shadow_finds_exactly_the_races(
         edges in edges(1..60, 0.9),
@@ -91,31 +90,66 @@ proptest! {
             ], 60),
         ],
     ) {
-        let (moments, pasts) = build(&edges, reach);
-        let (mut shadow, mut recorded) = (Shadow::default(), Vec::<usize>::new());
-        let bytes = |at: usize| accesses[at].0..accesses[at].0 + accesses[at].1;
-        for (at, moment) in moments.iter().enumerate() {
-            let access = accesses[at].2;
-            let races = |earlier: usize| {
-                let overlaps = bytes(at).any(|byte| bytes(earlier).contains(&byte));
-                overlaps && access.conflicts_with(accesses[earlier].2) && !pasts[at][earlier]
-            };
-            let found = shadow.find(bytes(at), access, moment, |_| true);
-            prop_assert_eq!(found.is_some(), recorded.iter().any(|earlier| races(*earlier)));
-            let even = shadow.find(bytes(at), access, moment, |earlier| earlier % 2 == 0);
-            prop_assert!(even.is_none_or(|it| it.earlier % 2 == 0 && races(it.earlier)));
-            let mut tried = shadow.clone();
-            if let Some(conflict) = tried.access(bytes(at), access, moment, &at) {
-                prop_assert!(races(conflict.earlier) && conflict.access == accesses[conflict.earlier].2);
-                let is_shared = |byte| bytes(at).contains(&byte) && bytes(conflict.earlier).contains(&byte);
-                prop_assert!(!conflict.bytes.is_empty() && conflict.bytes.clone().all(is_shared));
-            } else {
-                prop_assert!(!recorded.iter().any(|earlier| races(*earlier)));
-                shadow = tried;
-                recorded.push(at);
-            }
+        finds_exactly_the_races(&edges, reach, &accesses)?;
+    }
+}
+
+proptest! {
+    #![proptest_config(config(30))]
+
+    /// Enough ranges and lanes for parts of the shadow to be passed over as already known.
+    #[test]
+    fn shadow_finds_exactly_the_races_among_many_ranges(
+        edges in edges(300..301, 0.95),
+        reach in 2..12usize,
+        accesses in vec(prop_oneof![
+            12 => (0..200usize, 1..3usize, select(&[Access::Read, Access::Write, Access::Atomic][..])),
+            4 => (0..20usize, 100..200usize, Just(Access::Read)),
+            1 => (0..100usize, 50..200usize, select(&[Access::Write, Access::Atomic][..])),
+        ], 300),
+    ) {
+        finds_exactly_the_races(&edges, reach, &accesses)?;
+    }
+}
+
+/// An access that would race is tried on a copy, so that the shadow grows deep and race-free.
+fn finds_exactly_the_races(
+    edges: &Edges,
+    reach: usize,
+    accesses: &[(usize, usize, Access)],
+) -> Result<(), TestCaseError> {
+    let (moments, pasts) = build(edges, reach);
+    let (mut shadow, mut recorded) = (Shadow::default(), Vec::<usize>::new());
+    let bytes = |at: usize| accesses[at].0..accesses[at].0 + accesses[at].1;
+    for (at, moment) in moments.iter().enumerate() {
+        let access = accesses[at].2;
+        let races = |earlier: usize| {
+            let overlaps =
+                bytes(at).start.max(bytes(earlier).start) < bytes(at).end.min(bytes(earlier).end);
+            overlaps && access.conflicts_with(accesses[earlier].2) && !pasts[at][earlier]
+        };
+        let found = shadow.find(bytes(at), access, moment, |_| true);
+        prop_assert_eq!(
+            found.is_some(),
+            recorded.iter().any(|earlier| races(*earlier))
+        );
+        let even = shadow.find(bytes(at), access, moment, |earlier| earlier % 2 == 0);
+        prop_assert!(even.is_none_or(|it| it.earlier % 2 == 0 && races(it.earlier)));
+        let mut tried = shadow.clone();
+        if let Some(conflict) = tried.access(bytes(at), access, moment, &at) {
+            prop_assert!(
+                races(conflict.earlier) && conflict.access == accesses[conflict.earlier].2
+            );
+            let is_shared =
+                |byte| bytes(at).contains(&byte) && bytes(conflict.earlier).contains(&byte);
+            prop_assert!(!conflict.bytes.is_empty() && conflict.bytes.clone().all(is_shared));
+        } else {
+            prop_assert!(!recorded.iter().any(|earlier| races(*earlier)));
+            shadow = tried;
+            recorded.push(at);
         }
     }
+    Ok(())
 }
 
 #[test]
