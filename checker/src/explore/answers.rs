@@ -24,7 +24,7 @@ pub(super) struct Polls {
 }
 
 /// Which query is being answered.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Query {
     Status(CommandId),
     IsEmpty(QueueId),
@@ -89,9 +89,9 @@ impl Run {
         let asked = if is_free { delays } else { repeats };
         let is_open = asked < self.settings.branching.polls;
         let at = if is_open {
-            let branch = self.search.depth();
+            let branch = self.search.mark().depth;
             let at = self.search.choose(possible.len() as u32) as usize;
-            let is_first = at == 0 && self.search.depth() > branch;
+            let is_first = at == 0 && self.search.mark().depth > branch;
             self.threads.me().answered_at = is_first.then_some(branch);
             at
         } else {
@@ -199,9 +199,10 @@ impl Run {
         let errors = std::mem::take(&mut self.queues[queue.index()].errors);
         if errors.is_empty() {
             self.repeat(Query::Errors(queue), 0, Act::NoErrors(queue), None, site);
+        } else {
+            let is_taken = |task| errors.iter().any(|(failed, _)| *failed == task);
+            self.failures.tell(self.commands.len(), is_taken);
         }
-        let is_taken = |task| errors.iter().any(|(failed, _)| *failed == task);
-        self.failures.tell(is_taken);
         errors.into_iter().map(|(_, error)| error).collect()
     }
 

@@ -1,108 +1,124 @@
 //! Unordered kernels that update the same bytes atomically do not race, but their order can show.
 
-use super::{footprint::Resource, run::Run};
-use inflight_model::{Access, BufferId, CommandId, Order, QueueId, Span};
+use super::{footprint::Resource, holds::Holds, run::Run};
+use inflight_model::{
+    Access, BufferId, CommandId, Span,
+    happens_before::{Causality, Moment, Shadow},
+};
 use inflight_sim_backend::Chooser;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, VecDeque};
 
 /// The atomic kernels that have not begun.
 #[derive(Default)]
 pub(super) struct Unordered {
-    spans: BTreeMap<CommandId, SmallVec<[Span; 1]>>,
-    by_buffer: BTreeSet<(BufferId, QueueId, CommandId)>,
-    /// For a command, the newest of them that it is or depends on.
-    newest_behind: FxHashMap<CommandId, CommandId>,
-    /// Those that do not depend on the one submitted before them.
-    unchained: BTreeSet<CommandId>,
+    spans: FxHashMap<CommandId, SmallVec<[Span; 1]>>,
+    buffers: FxHashMap<BufferId, Updates>,
+    /// Each holds its dependants here, as a host task does on the device.
+    chains: Holds,
+    /// Those that depend on none of the others, oldest first.
+    foremost: VecDeque<CommandId>,
+    /// The order that dependencies alone give to them and their dependants.
+    order: FxHashMap<CommandId, Moment>,
+    causality: Causality,
     /// Whether one has gone first for the sake of another, and so may have begun without finishing.
     pub has_overtaken: bool,
 }
 
+/// Those of one buffer.
+#[derive(Default)]
+struct Updates {
+    kernels: BTreeSet<CommandId>,
+    /// Takes each for a write, so that two which are unordered and overlap conflict.
+    shadow: Shadow<CommandId>,
+    has_conflict: bool,
+}
+
 impl Unordered {
-    /// Notes a deferred command, so that a chain of atomic kernels is known as one without a search.
-    pub fn link(&mut self, command: CommandId, dependencies: &[CommandId], is_atomic: bool) {
-        let behind = dependencies
-            .iter()
-            .filter_map(|id| self.newest_behind.get(id));
-        let behind = behind.max().copied();
-        if is_atomic && self.spans.keys().next_back().copied() != behind {
-            self.unchained.insert(command);
+    /// Notes a deferred command, with what it updates atomically.
+    pub fn add(
+        &mut self,
+        command: CommandId,
+        dependencies: &[CommandId],
+        spans: SmallVec<[Span; 1]>,
+    ) {
+        self.chains
+            .add(command, dependencies, false, !spans.is_empty());
+        if self.chains.is_free(command) {
+            return;
         }
-        let newest = if is_atomic { Some(command) } else { behind };
-        self.newest_behind
-            .extend(newest.map(|newest| (command, newest)));
-    }
-
-    /// Whether every other depends on `command`.
-    fn leads(&self, command: CommandId) -> bool {
-        self.spans.keys().next() == Some(&command)
-            && self.unchained.last().is_none_or(|last| *last <= command)
-    }
-
-    pub fn add(&mut self, command: CommandId, queue: QueueId, accesses: &[(Span, Access)]) {
-        for (span, _) in accesses.iter().filter(|(_, how)| *how == Access::Atomic) {
-            self.spans.entry(command).or_default().push(*span);
-            self.by_buffer.insert((span.buffer, queue, command));
+        let mut earlier = dependencies.iter().filter_map(|id| self.order.get(id));
+        let moment = self.causality.next(earlier.next(), earlier);
+        for span in &spans {
+            let updates = self.buffers.entry(span.buffer).or_default();
+            let (shadow, bytes) = (&mut updates.shadow, span.range());
+            let is_waiting = |other: &CommandId| updates.kernels.contains(other);
+            updates.has_conflict = updates.has_conflict
+                || (shadow.find(bytes.clone(), Access::Write, &moment, is_waiting)).is_some();
+            shadow.access(bytes, Access::Write, &moment, &command);
+            updates.kernels.insert(command);
         }
-    }
-
-    pub fn remove(&mut self, command: CommandId, queue: QueueId) {
-        for span in self.spans.remove(&command).unwrap_or_default() {
-            self.by_buffer.remove(&(span.buffer, queue, command));
+        self.order.insert(command, moment);
+        if !spans.is_empty() {
+            self.spans.insert(command, spans);
+            self.foremost
+                .extend(self.chains.can_start(command).then_some(command));
         }
     }
 
-    fn has_other_queue(&self, buffer: BufferId, queue: QueueId) -> bool {
-        let all = (buffer, QueueId(0), CommandId(0))..=(buffer, QueueId(!0), CommandId(!0));
-        let mut users = self.by_buffer.range(all);
-        let ends = [users.next(), users.next_back()];
-        ends.into_iter().flatten().any(|user| user.1 != queue)
+    /// A deferred command begins.
+    pub fn remove(&mut self, command: CommandId) {
+        self.order.remove(&command);
+        let Some(spans) = self.spans.remove(&command) else {
+            return;
+        };
+        for span in spans {
+            if let Some(updates) = self.buffers.get_mut(&span.buffer) {
+                updates.kernels.remove(&command);
+                updates.has_conflict &= !updates.kernels.is_empty();
+            }
+        }
+        let place = |foremost: &VecDeque<_>, id| foremost.partition_point(|other| *other < id);
+        self.foremost.remove(place(&self.foremost, command));
+        for next in self.chains.end_task(command).tasks {
+            self.foremost.insert(place(&self.foremost, next), next);
+        }
+    }
+
+    /// Whether one that overlaps `command`, and that nothing `holds`, can go before it.
+    fn is_contested(&self, command: CommandId, holds: &Holds) -> bool {
+        let own = &self.spans[&command];
+        let contests = |other: &CommandId| {
+            let overlaps = |span: &Span| own.iter().any(|own| own.overlaps(span));
+            self.spans[other].iter().any(overlaps)
+                && holds.is_free(*other)
+                && !self.order[&command].precedes(&self.order[other])
+        };
+        let updates = own.iter().map(|span| &self.buffers[&span.buffer]);
+        let mut updates = updates.filter(|updates| updates.has_conflict);
+        self.foremost.len() > 1
+            && updates.any(|updates| self.foremost.iter().chain(&updates.kernels).any(contests))
     }
 }
 
 impl Run {
     /// The atomic kernel that is chosen to go before `command`, which could begin now.
     pub fn overtaker(&mut self, command: CommandId) -> Option<CommandId> {
-        let spans = self.unordered.spans.get(&command)?;
+        self.unordered.spans.get(&command)?;
         self.footprint.touch(Resource::Atomics, Access::Write);
         self.footprint.touch(Resource::Holds, Access::Read);
-        let queue = self.commands[command.index()].queue;
-        let is_shared = |span: &Span| self.unordered.has_other_queue(span.buffer, queue);
-        if self.order(queue) == Order::InOrder && !spans.iter().any(is_shared)
-            || self.unordered.leads(command)
-        {
+        if !self.unordered.is_contested(command, &self.holds) {
             return None;
         }
-        let rivals = self.rivals(command);
-        let choice = self.search.choose(rivals.len() as u32 + 1);
-        self.unordered.has_overtaken |= choice > 0;
-        choice.checked_sub(1).map(|at| rivals[at as usize])
-    }
-
-    /// The other atomic kernels that could begin next, if one that overlaps `command` can precede it.
-    fn rivals(&self, command: CommandId) -> Vec<CommandId> {
-        let waiting = &self.unordered.spans;
-        let (mut behind_any, mut behind_this) = (FxHashSet::default(), FxHashSet::default());
-        let (mut rivals, mut is_contested) = (Vec::new(), false);
-        let ends = waiting.keys().next().zip(waiting.keys().next_back());
-        for other in ends.into_iter().flat_map(|(first, last)| first.0..=last.0) {
-            let other = CommandId(other);
-            let dependencies = self.dependencies(other);
-            let follows = |set: &FxHashSet<_>| dependencies.iter().any(|id| set.contains(id));
-            let (is_behind, spans) = (follows(&behind_any), waiting.get(&other));
-            if is_behind || spans.is_some() {
-                behind_any.insert(other);
-            }
-            if other == command || follows(&behind_this) {
-                behind_this.insert(other);
-            } else if let Some(spans) = spans.filter(|_| self.holds.is_free(other)) {
-                let overlaps = |span: &Span| waiting[&command].iter().any(|own| own.overlaps(span));
-                is_contested |= spans.iter().any(overlaps);
-                rivals.extend((!is_behind).then_some(other));
-            }
-        }
-        if is_contested { rivals } else { Vec::new() }
+        let foremost = self.unordered.foremost.iter().copied();
+        let mut rivals = foremost.filter(|other| *other != command && self.holds.is_free(*other));
+        let count = match self.holds.is_empty() {
+            true => self.unordered.foremost.len() - 1,
+            false => rivals.clone().count(),
+        };
+        let choice = self.search.choose(count as u32 + 1).checked_sub(1)?;
+        self.unordered.has_overtaken = true;
+        rivals.nth(choice as usize)
     }
 }

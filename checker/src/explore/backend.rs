@@ -2,12 +2,14 @@
 
 use super::{
     answers::Query,
-    calls::{Gate, Ticket, Turn, ask, block, release},
+    calls::{Gate, Ticket, Turn, ask, block},
     commands::{Accesses, Due, Placement},
     effects,
     holds::Released,
-    log::{Act, Site},
+    limits::{self, Limit},
+    log::Act,
     run::{self, Run},
+    tasks::release,
 };
 use inflight_model::{
     Access, Api, Backend, BufferId, CommandId, Hold, Kind, Place, QueueId, QueueOptions, Span,
@@ -29,16 +31,9 @@ pub(super) struct Buffer {
     memory: SimBuffer,
 }
 
-impl Run {
-    /// Lets an injected fault refuse a call.
-    #[inline]
-    fn may_refuse(&mut self, call: &'static str, act: Act, site: Site) -> Result<()> {
-        if !self.fault_strikes() {
-            return Ok(());
-        }
-        self.record(Some(site), act);
-        let answer = "an injected refusal".into();
-        Err(Error::Driver { call, answer })
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        run::try_with(|run| run.bytes = run.bytes.saturating_sub(self.memory.size() as u64));
     }
 }
 
@@ -64,8 +59,9 @@ impl Checking {
             Span::new(buffer.id, offset..offset + len),
             Location::caller(),
         );
+        let place = buffer.memory.place();
         self.ticket
-            .call(Turn::Keep, |run| run.touch(span, access, site))
+            .call(Turn::Keep, |run| run.touch(span, access, place, site))?
     }
 }
 
@@ -82,16 +78,27 @@ impl Backend for Checking {
     }
 
     fn create_queue(&self, options: QueueOptions) -> Result<QueueId> {
-        self.ticket.call(Turn::Keep, |run| run.add_queue(options))
+        let site = Location::caller();
+        self.ticket.call(Turn::Keep, |run| {
+            run.expect_device(site).map(|()| run.add_queue(options))
+        })?
     }
 
     fn create_buffer(&self, place: Place, bytes: usize) -> Result<Buffer> {
         let site = Location::caller();
-        let id = self.ticket.call(Turn::Keep, |run| {
-            run.may_refuse("allocate", Act::RefusedAllocation, site)
-                .map(|()| run.add_buffer(site))
-        })??;
-        SimBuffer::new(place, bytes).map(|memory| Buffer { id, memory })
+        self.ticket.call(Turn::Keep, |run| {
+            run.may_lose(site)?;
+            run.may_refuse("allocate", Act::RefusedAllocation, site)?;
+            let total = run.bytes.saturating_add(bytes as u64);
+            let memory = (total <= limits::BYTES).then(|| SimBuffer::new(place, bytes));
+            let Some(Ok(memory)) = memory else {
+                run.exceed(Limit::Bytes);
+                return Err(Error::out_of_memory("allocate", &Limit::Bytes.to_string()));
+            };
+            run.bytes = total;
+            let id = run.add_buffer(site);
+            Ok(Buffer { id, memory })
+        })?
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, into: &mut [u8]) -> Result<()> {
@@ -156,6 +163,9 @@ impl Backend for Checking {
             accesses.push((Span::new(span.buffer.id, span.range()), access));
         });
         let (id, due) = self.ticket.call(Turn::Offer, |run| {
+            if placement.kind != Kind::HostTask {
+                run.may_lose(site)?;
+            }
             run.may_refuse("submit", Act::RefusedSubmission, site)
                 .map(|()| run.submit(&placement, &accesses, site))
         })??;

@@ -3,10 +3,12 @@
 use super::{
     answers::Query,
     footprint::Resource,
-    holds::Released,
+    limits::{self, Limit},
     log::{Act, Row, Site},
+    loops::Poll,
     progress::{self, Aim},
     run::{self, Run, Signals},
+    tasks::release,
     threads::{self, Wait},
 };
 use inflight_model::{
@@ -14,10 +16,7 @@ use inflight_model::{
     backend::{Error, Result},
     machine::GateState,
 };
-use std::{
-    sync::{Arc, atomic::Ordering},
-    task::Waker,
-};
+use std::sync::{Arc, atomic::Ordering};
 
 /// The right to act on one run.
 #[derive(Clone)]
@@ -50,6 +49,10 @@ impl Ticket {
     #[inline]
     pub fn enter(&self, turn: Turn) -> Result<()> {
         let company = |run: &mut Run| {
+            run.calls += 1;
+            if run.calls > limits::CALLS {
+                run.exceed(Limit::Calls);
+            }
             let threads = &run.threads;
             self.admits(run).then_some((
                 threads.is_alone(),
@@ -99,26 +102,6 @@ impl Drop for Gate {
     }
 }
 
-/// Starts the host tasks that can now start, and wakes the futures that can now end.
-pub(super) fn release(Released { tasks, wakers }: Released) {
-    wakers.into_iter().for_each(Waker::wake);
-    for &task in &tasks {
-        threads::spawn(Some(task), move || {
-            progress::drive(task, Aim::Ready);
-            let job = run::with(|run| {
-                let job = run.begin_deferred(task);
-                run.follow(task);
-                job
-            });
-            release(job.perform_task());
-        });
-    }
-    // A task may overtake the program's own next lines. One that has ended has no more lines.
-    if !tasks.is_empty() && run::with(|run| run.threads.task(run.threads.current).is_none()) {
-        threads::pause();
-    }
-}
-
 /// Blocks until `command` has finished.
 pub(super) fn block(command: CommandId, act: Act, site: Site) -> Result<()> {
     block_at(command, run::with(|run| run.record(Some(site), act)))
@@ -147,6 +130,11 @@ pub(super) fn block_at(command: CommandId, row: Row) -> Result<()> {
             }
         }
     }
+    run::with(|run| {
+        if let (Some(_), Some(site)) = (run.unfinished_part(command), run.log[row].site) {
+            run.may_lose_work(site);
+        }
+    });
     progress::drive(command, Aim::Finished);
     run::with(|run| {
         run.threads.me().wait = None;
@@ -157,11 +145,29 @@ pub(super) fn block_at(command: CommandId, row: Row) -> Result<()> {
 }
 
 pub(super) fn ask(query: Query, target: CommandId, site: Site) -> Status {
-    let chosen = run::with(|run| run.choose_answer(query, target));
-    match chosen {
+    let poll = run::with(|run| {
+        let was_finished = run.unfinished_part(target).is_none();
+        if !was_finished {
+            run.may_lose_work(site);
+        }
+        Poll {
+            query,
+            site,
+            before: (run.search.mark(), run.log.next_row()),
+            was_free: run.holds.is_free(target),
+            was_finished,
+            status: run.choose_answer(query, target),
+            chosen: run.search.mark(),
+        }
+    });
+    match poll.status {
         Status::Submitted => {}
         Status::Running => progress::drive(target, Aim::Ready),
         Status::Complete | Status::Failed => progress::drive(target, Aim::Finished),
     }
-    run::with(|run| run.answer(query, target, chosen, site))
+    run::with(|run| {
+        let status = run.answer(query, target, poll.status, site);
+        run.note_poll(poll);
+        status
+    })
 }

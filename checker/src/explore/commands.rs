@@ -4,11 +4,12 @@ use super::{
     answers::Polls,
     footprint::Resource,
     holds::Released,
+    limits::{self, Limit},
     log::{Act, Row, Site},
     run::Run,
 };
 use inflight_model::{
-    Access, CommandId, GateId, Kind, Order, QueueId, QueueOptions, Span,
+    Access, CommandId, GateId, Kind, Order, QueueId, QueueOptions, Span, ThreadId,
     backend::AsyncError,
     happens_before::Moment,
     machine::{GateState, QueueTail},
@@ -23,6 +24,8 @@ pub(super) struct Queue {
     pub emptiness_polls: Polls,
     pub error_polls: Polls,
     pub errors: Vec<(CommandId, AsyncError)>,
+    /// The thread that has run one of its host tasks, and waits for the next.
+    pub spare_thread: Option<ThreadId>,
 }
 
 pub(super) struct Gate {
@@ -95,6 +98,7 @@ impl Run {
             emptiness_polls: Polls::default(),
             error_polls: Polls::default(),
             errors: Vec::new(),
+            spare_thread: None,
         });
         QueueId::at(self.queues.len() - 1)
     }
@@ -177,10 +181,13 @@ impl Run {
             return (id, if runs { Due::Now } else { Due::Never });
         }
         let dependencies = &self.edges[self.commands[id.index()].edges()];
-        self.unordered.link(id, dependencies, is_atomic);
+        let atomic = accesses
+            .iter()
+            .filter(|it| is_atomic && it.1 == Access::Atomic);
+        self.unordered
+            .add(id, dependencies, atomic.map(|it| it.0).collect());
         if is_atomic {
             self.footprint.touch(Resource::Atomics, Access::Atomic);
-            self.unordered.add(id, queue, accesses);
         }
         (id, Due::Later)
     }
@@ -213,6 +220,8 @@ impl Run {
         };
         let id = self.append(&marker, self.commands[last.index()].row);
         self.commands[id.index()].is_summary = true;
+        let dependencies = &self.edges[self.commands[id.index()].edges()];
+        self.unordered.add(id, dependencies, SmallVec::new());
         Some(id)
     }
 
@@ -235,6 +244,9 @@ impl Run {
         self.edges
             .extend(tail.implied(kind, !after.is_empty()).iter().chain(after));
         tail.push(id, kind, !after.is_empty());
+        if self.edges.len() > limits::DEPENDENCIES {
+            self.exceed(Limit::Dependencies);
+        }
         let shut = gate.filter(|gate| self.is_shut(*gate));
         if let Some(gate) = shut {
             self.gates[gate.index()].holding.push(id);

@@ -1,6 +1,7 @@
 //! What commands do when their turn comes.
 
 use super::{
+    faults::LOST,
     footprint::Resource,
     holds::Released,
     memory::Party,
@@ -8,7 +9,7 @@ use super::{
     run::{self, Finding, Run},
 };
 use inflight_model::{
-    Access, CommandId, GateId, Kind, Span,
+    Access, CommandId, Kind, Span,
     backend::{AsyncError, Error},
     happens_before::Moment,
     machine::GateState,
@@ -30,6 +31,8 @@ pub(super) struct Failures {
     reasons: FxHashMap<CommandId, String>,
     /// Faults of kernels and panics of host tasks, and whether the program has been told of each.
     panics: Vec<(CommandId, Finding, bool)>,
+    /// How many commands there were when the program last heard of a failure. It may give up on those.
+    forsaken: usize,
 }
 
 impl Failures {
@@ -47,7 +50,9 @@ impl Failures {
         Some(panic.clone())
     }
 
-    pub fn tell(&mut self, about: impl Fn(CommandId) -> bool) {
+    /// The program hears of a failure, when it has submitted so many `commands`.
+    pub fn tell(&mut self, commands: usize, about: impl Fn(CommandId) -> bool) {
+        self.forsaken = commands;
         for (command, _, is_told) in &mut self.panics {
             *is_told |= about(*command);
         }
@@ -103,8 +108,7 @@ impl Run {
     pub fn begin_deferred(&mut self, command: CommandId) -> Job {
         // A summary defers nothing, and has no submitter to follow.
         let deferred = self.deferred.remove(&command).unwrap_or_default();
-        self.unordered
-            .remove(command, self.commands[command.index()].queue);
+        self.unordered.remove(command);
         let submitter = Some(deferred.submitter.as_ref());
         let runs = self.begin(command, &deferred.accesses, submitter);
         Job {
@@ -114,14 +118,16 @@ impl Run {
         }
     }
 
+    #[inline]
+    fn has_failed_gate(&self, id: CommandId) -> bool {
+        let gate = self.commands[id.index()].gate;
+        gate.is_some_and(|gate| self.gates[gate.index()].state == GateState::Failed)
+    }
+
     /// The failure that keeps a command from starting, once its dependencies have ended.
     #[inline]
     pub fn doom(&self, id: CommandId) -> Option<CommandId> {
-        let has_failed = |gate: &GateId| self.gates[gate.index()].state == GateState::Failed;
-        let own = self.commands[id.index()]
-            .gate
-            .filter(has_failed)
-            .map(|_| id);
+        let own = self.has_failed_gate(id).then_some(id);
         let mut dependencies = self.dependencies(id).iter();
         own.or_else(|| dependencies.find_map(|id| self.commands[id.index()].cause))
     }
@@ -186,9 +192,22 @@ impl Run {
     pub fn failure(&mut self, command: CommandId) -> Option<Error> {
         let cause = self.commands[command.index()].cause?;
         let is_kernel = |command: CommandId| self.commands[command.index()].kind == Kind::Kernel;
-        self.failures.tell(is_kernel);
+        self.failures.tell(self.commands.len(), is_kernel);
         let reason = self.failures.reasons.get(&cause);
-        let reason = reason.map_or("its gate was failed", String::as_str);
+        let reason = match reason {
+            Some(reason) => reason,
+            None if self.has_failed_gate(cause) => "its gate was failed",
+            None => LOST,
+        };
         Some(Error::Failed(format!("{}: {reason}", self.name(cause))))
+    }
+
+    /// The first error of a host task that the ended program should have asked for.
+    pub fn unheard_error(&self) -> Option<Finding> {
+        // After an injected fault, a task may pass its error on as the program may.
+        let is_owed = |task: CommandId| self.faults == 0 && task.index() >= self.failures.forsaken;
+        let errors = self.queues.iter().flat_map(|queue| &queue.errors);
+        let (task, error) = errors.filter(|it| is_owed(it.0)).min_by_key(|it| it.0)?;
+        Some(Finding::Unheard(*task, error.0.clone()))
     }
 }

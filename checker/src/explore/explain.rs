@@ -1,12 +1,16 @@
 //! Turns a finding into words: both parties, where each came from, and what to do.
 
 use super::{
+    faults::LOST,
     log::{Act, Row},
     memory::Party,
     run::{Finding, Run},
-    threads::Wait,
+    threads::{MAIN, Wait},
 };
-use inflight_model::{Access, CommandId, Kind, Rule, Span, Verdict, report::Report};
+use inflight_model::{Access, CommandId, Kind, Rule, Span, ThreadId, Verdict, report::Report};
+
+const END_THE_LOOP: &str =
+    "fix: end the loop on this answer, or raise `endless_after` if it does give up";
 
 /// A report before it has its timeline.
 struct Draft {
@@ -14,7 +18,7 @@ struct Draft {
     summary: String,
     /// The rows to mark, each with any words to add to it.
     marks: Vec<(Row, String)>,
-    advice: Option<String>,
+    advice: Vec<String>,
 }
 
 pub(super) fn noun(kind: Kind) -> String {
@@ -35,11 +39,11 @@ impl Run {
             rule: Rule::Expectation,
             summary,
             marks: Vec::new(),
-            advice: None,
+            advice: Vec::new(),
         };
         let mut verdict = Verdict::Violation;
         let draft = match finding {
-            Finding::Race(parties, span) => self.explain_race(*parties, *span),
+            Finding::Race { parties, span, knower } => self.explain_race(*parties, *span, *knower),
             Finding::UseAfterFree { user, freed, span } => Draft {
                 rule: Rule::UseAfterFree,
                 summary: format!(
@@ -50,7 +54,7 @@ impl Run {
                     self.site(*freed)
                 ),
                 marks: vec![(*freed, String::new()), self.mark_of(*user, *span)],
-                advice: Some("fix: keep the block until its last use has been submitted".into()),
+                advice: vec!["fix: keep the block until its last use has been submitted".into()],
             },
             Finding::Deadlock { waits, others } => {
                 if waits.iter().any(|wait| wait.is_stalled) {
@@ -59,6 +63,16 @@ impl Run {
                 self.explain_deadlock(waits, *others)
             }
             Finding::EndlessPoll(row, target) => self.explain_poll(*row, *target),
+            Finding::EndlessRetry(row) => Draft {
+                rule: Rule::EndlessPoll,
+                summary: format!(
+                    "the call at {} goes on after {} refusals that cannot change: {LOST}",
+                    self.site(*row),
+                    self.retries
+                ),
+                marks: vec![(*row, String::new())],
+                advice: vec![END_THE_LOOP.into()],
+            },
             Finding::Panic(panic) if panic.message.starts_with("deadlock!") => Draft {
                 rule: Rule::Deadlock,
                 ..expectation(panic.message.clone())
@@ -71,6 +85,16 @@ impl Run {
                 panic.site, panic.message
             )),
             Finding::Faulted(fault) => expectation(fault.clone()),
+            Finding::Unheard(task, error) => Draft {
+                marks: vec![(self.commands[task.index()].row, String::new())],
+                advice: vec![
+                    "fix: wait on the task's queue or call its `take_errors`, or handle the error in the task".into(),
+                ],
+                ..expectation(format!(
+                    "{} returned an error that the program never heard of: {error}",
+                    self.name(*task)
+                ))
+            },
             Finding::Returned(error) => {
                 expectation(format!("the program returned an error: {error}"))
             }
@@ -84,7 +108,7 @@ impl Run {
             verdict,
             summary: draft.summary,
             timeline: self.timeline(&draft.marks, panic),
-            next: draft.advice.into_iter().collect(),
+            next: draft.advice,
         }
     }
 
@@ -132,7 +156,7 @@ impl Run {
         }
     }
 
-    fn explain_race(&self, mut parties: [Party; 2], span: Span) -> Draft {
+    fn explain_race(&self, mut parties: [Party; 2], span: Span, knower: Option<ThreadId>) -> Draft {
         parties.sort_by_key(|party| self.issued(party.row));
         let [first, second] = parties;
         let between = self.issued(first.row)..self.issued(second.row);
@@ -157,19 +181,33 @@ impl Run {
                 self.site(between.end)
             ),
         };
+        let note = knower.map(|thread| {
+            let knower = match self.threads.task(thread) {
+                Some(_) => "a host task".into(),
+                None if thread == MAIN => "the main thread".into(),
+                None => format!("thread {thread}"),
+            };
+            format!(
+                "note: {knower} knew that one of the two was over. If `std::sync` passes that on, as to the last owner of an `Arc`, this is no race: import that type from `explore::sync`"
+            )
+        });
         Draft {
             rule: freed.map_or(Rule::Race, |_| Rule::UseAfterFree),
             summary: format!(
-                "{} {} {}, and {} {} them, with nothing to order the two{}",
+                "{} {} {}, and {} {} them, with nothing {}to order the two{}",
                 self.actor(first.row),
                 verb(first.access),
                 self.bytes(span),
                 self.actor(second.row),
                 verb(second.access),
+                knower.map_or("", |_| "that `explore` can see "),
                 reuse.unwrap_or_default()
             ),
             marks: parties.map(|party| self.mark_of(party, span)).into(),
-            advice: Some(format!("missing wait: {advice}")),
+            advice: [format!("missing wait: {advice}")]
+                .into_iter()
+                .chain(note)
+                .collect(),
         }
     }
 
@@ -234,7 +272,7 @@ impl Run {
             rule: Rule::Deadlock,
             summary: clauses.join("; "),
             marks,
-            advice: Some(advice.into()),
+            advice: vec![advice.into()],
         }
     }
 
@@ -259,10 +297,7 @@ impl Run {
                 "the poll at {site} goes on after {count} answers that cannot change: {why}"
             ),
             marks,
-            advice: Some(
-                "fix: end the loop on this answer, or raise `endless_after` if it does give up"
-                    .into(),
-            ),
+            advice: vec![END_THE_LOOP.into()],
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{
     Coverage, Outcome, Token, Unfinished,
+    loops::Loops,
     search::Strategy,
     session::{self, Program},
     token::Branching,
@@ -17,6 +18,7 @@ use std::{sync::Arc, time::Duration};
 pub struct Explorer {
     pub(super) branching: Branching,
     pub(super) task_orders: bool,
+    pub(super) loops: Loops,
     pub(super) runs: u64,
     pub(super) time: Duration,
     pub(super) steps: u64,
@@ -36,12 +38,14 @@ impl Explorer {
             branching: Branching {
                 polls: 2,
                 faults: 0,
+                losses: true,
                 stalls: true,
                 atomic_orders: true,
                 unlock_turns: false,
                 owner_turns: false,
             },
             task_orders: true,
+            loops: Loops::TogetherIfFew,
             runs: 100_000,
             time: Duration::from_secs(60),
             steps: 1_000_000,
@@ -55,8 +59,18 @@ impl Explorer {
         self
     }
 
+    /// Tries the answers of all polling loops in every combination, however many runs that takes.
+    ///
+    /// By default a program with more than two such loops has each varied on its own, unless it is
+    /// seen to act on how long one took.
+    pub fn combine_polling_loops(mut self) -> Self {
+        self.loops = Loops::Together;
+        self
+    }
+
     /// How many faults may strike one run; by default none. A fault refuses an allocation or a
-    /// submission, or fails a kernel, copy or fill. The program may then return an error.
+    /// submission, fails a kernel, copy or fill, or loses the device. The program may then return
+    /// an error.
     pub fn faults(mut self, count: u32) -> Self {
         self.branching.faults = count;
         self
@@ -91,6 +105,12 @@ impl Explorer {
     /// Assumes that a command behind a shut gate stalls nothing but its dependants.
     pub fn assume_independent_progress(mut self) -> Self {
         self.branching.stalls = false;
+        self
+    }
+
+    /// Assumes that no [fault](Self::faults) loses the device, so work on a new queue can succeed.
+    pub fn assume_device_survives(mut self) -> Self {
+        self.branching.losses = false;
         self
     }
 

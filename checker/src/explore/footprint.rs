@@ -15,6 +15,8 @@ pub(super) enum Resource {
     Atomics,
     /// How many faults may still strike.
     Faults,
+    /// Whether the device is lost, on which every step depends.
+    Device,
     /// The errors that host tasks have left.
     Errors,
     /// Which bytes are in a user's pool.
@@ -51,7 +53,8 @@ impl Footprint {
             Resource::Errors => 5,
             Resource::Pools => 6,
             Resource::Owners => 7,
-            Resource::Gate(gate) => 8 + gate.0 % 24,
+            Resource::Device => 8,
+            Resource::Gate(gate) => 9 + gate.0 % 23,
             Resource::Tail(queue) => 32 + queue.0 % 48,
             Resource::Progress(queue) => 80 + queue.0 % 48,
         };

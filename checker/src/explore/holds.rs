@@ -61,6 +61,10 @@ impl Holds {
         !self.held.contains_key(&command)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
     pub fn can_start(&self, command: CommandId) -> bool {
         self.held
             .get(&command)

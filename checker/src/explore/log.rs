@@ -12,7 +12,7 @@ pub(super) type Site = &'static Location<'static>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Row(pub u32);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(super) enum Act {
     Submit(CommandId),
     Touch(BufferId, Access),
@@ -26,6 +26,8 @@ pub(super) enum Act {
     Free(BufferId),
     RefusedSubmission,
     RefusedAllocation,
+    Loss,
+    RefusedAsLost,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +52,10 @@ impl Log {
         let row = self.next_row();
         self.0.push(entry);
         row
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.0.iter()
     }
 }
 

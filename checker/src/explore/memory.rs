@@ -7,7 +7,8 @@ use super::{
 };
 use bytemuck::Pod;
 use inflight_model::{
-    Access, BufferId, Span,
+    Access, BufferId, Place, Span, ThreadId,
+    backend::Result,
     happens_before::{Moment, Shadow},
 };
 use inflight_runtime::Memory;
@@ -72,9 +73,12 @@ impl Run {
     }
 
     /// The current thread reads or writes `span` itself.
-    pub fn touch(&mut self, span: Span, access: Access, site: Site) {
+    pub fn touch(&mut self, span: Span, access: Access, place: Place, site: Site) -> Result<()> {
         if let Some(mark) = self.marking {
-            return self.mark(span, mark, site);
+            self.mark(span, mark, site);
+            return Ok(());
+        } else if place == Place::Device {
+            self.expect_device(site)?;
         }
         self.count_step();
         let me = self.threads.me();
@@ -83,19 +87,40 @@ impl Run {
         self.check_in_use(span, access, row);
         let moment = self.advance_thread(&[]);
         self.check_race(span, Party { row, access }, &moment);
+        Ok(())
     }
 
     #[inline]
     pub fn check_race(&mut self, span: Span, party: Party, at: &Moment) {
+        self.note_access(span, party.access, party.row);
         let shadow = &mut self.buffers[span.buffer.index()].shadow;
         if let Some(conflict) = shadow.access(span.range(), party.access, at, &party.row) {
             let other = Party {
                 row: conflict.earlier,
                 access: conflict.access,
             };
-            let span = Span::new(span.buffer, conflict.bytes);
-            self.find(Finding::Race([other, party], span));
+            self.find(Finding::Race {
+                parties: [other, party],
+                span: Span::new(span.buffer, conflict.bytes),
+                knower: self.knower(other.row, party.row),
+            });
         }
+    }
+
+    /// A thread, other than the one behind `later`, that knows the access of `earlier` to be over.
+    #[cold]
+    fn knower(&self, earlier: Row, later: Row) -> Option<ThreadId> {
+        let is_other = |thread: &ThreadId| *thread != self.log[later].thread;
+        let Act::Submit(command) = self.log[earlier].act else {
+            return Some(self.log[earlier].thread).filter(is_other);
+        };
+        let ended = self.commands[command.index()].moment.as_ref()?;
+        let knows = |thread: &ThreadId| {
+            let now = self.threads.all[thread.index()].moment.as_ref();
+            now.is_some_and(|now| ended.precedes(now))
+        };
+        let threads = (0..self.threads.all.len()).map(ThreadId::at);
+        threads.filter(is_other).find(knows)
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! How a search ends.
 
-use super::{Token, TokenError};
+use super::{Limit, Token, TokenError};
 use inflight_model::report::Report;
 use std::{fmt, time::Duration};
 
@@ -25,6 +25,9 @@ pub struct Coverage {
     pub runs: u64,
     /// If some poll was cut short, the number of "not yet" answers to which polls were explored.
     pub polls: Option<u32>,
+    /// Whether polling loops were varied one at a time. See
+    /// [`Explorer::combine_polling_loops`](super::Explorer::combine_polling_loops).
+    pub loops_apart: bool,
     /// The most faults that were allowed to strike one run.
     pub faults: u32,
 }
@@ -45,16 +48,23 @@ pub struct Failure {
 #[non_exhaustive]
 pub enum Unfinished {
     /// See [`Explorer::runs`](super::Explorer::runs).
-    #[error("the budget of runs is spent; raise `runs`, shrink the program, or use `sample`")]
+    #[error(
+        "the budget of runs is spent; raise `runs`, shrink the program, add an `assume_` setting that holds for it, or use `sample`"
+    )]
     Runs,
     /// See [`Explorer::time`](super::Explorer::time).
-    #[error("the budget of time is spent; raise `time`, shrink the program, or use `sample`")]
+    #[error(
+        "the budget of time is spent; raise `time`, shrink the program, add an `assume_` setting that holds for it, or use `sample`"
+    )]
     Time,
     /// See [`Explorer::steps`](super::Explorer::steps).
     #[error(
         "one run took over {0} steps; raise `steps`, or put `explore::thread::yield_now()` in a loop that spins"
     )]
     Steps(u64),
+    /// A run grew past what can be checked.
+    #[error("{0}, which is the limit; shrink the program, or end the loop that runs away")]
+    Limit(Limit),
     /// The program stopped calling the device and never returned.
     #[error(
         "the program made no call for {0:?}; if it blocks on a lock or channel of `std`, use those of `explore::sync`"
@@ -116,6 +126,9 @@ impl fmt::Display for Coverage {
         if let Some(polls) = self.polls {
             let s = plural(polls.into());
             write!(f, ", polls explored to {polls} \"not yet\" answer{s}")?;
+        }
+        if self.loops_apart {
+            write!(f, ", each polling loop varied on its own")?;
         }
         if self.faults > 0 {
             let s = plural(self.faults.into());

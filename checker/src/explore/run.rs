@@ -8,9 +8,10 @@ use super::{
     atomics::Unordered,
     commands::{Command, Deferred, Gate, Queue},
     effects::Failures,
-    footprint::{Footprint, Resource},
+    footprint::Footprint,
     holds::Holds,
     log::{Act, Entry, Log, Row, Site},
+    loops::Spins,
     memory::{Buffer, Mark, Party},
     owners::Owners,
     panics::Panic,
@@ -18,8 +19,7 @@ use super::{
     stamps::Stopwatch,
     threads::{Threads, Wait},
 };
-use inflight_model::{Access, CommandId, Span, happens_before::Causality};
-use inflight_sim_backend::Chooser;
+use inflight_model::{CommandId, Span, ThreadId, happens_before::Causality};
 use rustc_hash::FxHashMap;
 use std::{
     cell::RefCell,
@@ -67,7 +67,12 @@ pub(super) struct Signals {
 /// What is wrong with a run.
 #[derive(Clone, Debug)]
 pub(super) enum Finding {
-    Race([Party; 2], Span),
+    Race {
+        parties: [Party; 2],
+        span: Span,
+        /// Another thread that knew the earlier access to be over, and so could have passed that on.
+        knower: Option<ThreadId>,
+    },
     UseAfterFree {
         user: Party,
         freed: Row,
@@ -78,10 +83,14 @@ pub(super) enum Finding {
         others: usize,
     },
     EndlessPoll(Row, Option<CommandId>),
+    /// A call that a lost device has refused again and again.
+    EndlessRetry(Row),
     Panic(Panic),
     Returned(String),
     /// A kernel failed with no panic to show.
     Faulted(String),
+    /// A host task returned an error for which the program never asked.
+    Unheard(CommandId, String),
 }
 
 pub(super) struct Run {
@@ -108,8 +117,15 @@ pub(super) struct Run {
     /// Whether a pool is marking a range, and as free or not.
     pub marking: Option<Mark>,
     pub stopwatch: Stopwatch,
+    pub spins: Spins,
+    pub calls: u64,
     pub steps: u64,
+    /// The size of the buffers that the program holds.
+    pub bytes: u64,
     pub faults: u32,
+    pub is_lost: bool,
+    /// Calls that were refused because the device is lost.
+    pub retries: u32,
     /// Polls that could learn nothing, since anything last changed.
     pub futile_polls: u32,
     pub cut_a_poll: bool,
@@ -142,8 +158,13 @@ impl Run {
             failures: Failures::default(),
             marking: None,
             stopwatch: Stopwatch::default(),
+            spins: Spins::default(),
+            calls: 0,
             steps: 0,
+            bytes: 0,
             faults: 0,
+            is_lost: false,
+            retries: 0,
             futile_polls: 0,
             cut_a_poll: false,
             tried_a_lock: false,
@@ -167,7 +188,7 @@ impl Run {
     pub fn count_step(&mut self) {
         self.steps += 1;
         if self.steps > self.settings.steps {
-            self.unfinished = Some(Unfinished::Steps(self.settings.steps));
+            (self.unfinished).get_or_insert(Unfinished::Steps(self.settings.steps));
             self.search.prune();
             self.defer_to_others();
         }
@@ -176,25 +197,12 @@ impl Run {
         }
     }
 
-    /// Whether an injected fault strikes here.
-    #[inline]
-    pub fn fault_strikes(&mut self) -> bool {
-        if self.faults == self.settings.branching.faults {
-            self.footprint.touch(Resource::Faults, Access::Read);
-            return false;
-        }
-        self.footprint.touch(Resource::Faults, Access::Write);
-        let strikes = self.search.choose(2) == 1;
-        self.faults += u32::from(strikes);
-        strikes
-    }
-
     /// Keeps the first finding, unless this one is a race that came before it and may be its cause.
     pub fn find(&mut self, finding: Finding) {
         let is_cause = match (&self.finding, &finding) {
-            (None, _) => true,
-            (Some((Finding::Race(..) | Finding::UseAfterFree { .. }, _)), _) => false,
-            (Some((_, found)), Finding::Race(parties, _)) => {
+            (None, _) => !self.has_exceeded(),
+            (Some((Finding::Race { .. } | Finding::UseAfterFree { .. }, _)), _) => false,
+            (Some((_, found)), Finding::Race { parties, .. }) => {
                 parties.iter().all(|party| self.issued(party.row) < *found)
             }
             _ => false,
@@ -210,7 +218,10 @@ impl Run {
 
     /// The row at which the program asked for what `row` did: a host task acts for its submitter.
     pub fn issued(&self, row: Row) -> Row {
-        match (self.log[row].act, self.threads.task(self.log[row].thread)) {
+        match (
+            self.log[row].act,
+            self.threads.task_at(self.log[row].thread, row),
+        ) {
             (Act::Touch(..), Some(task)) => self.commands[task.index()].row,
             _ => row,
         }

@@ -21,9 +21,13 @@ pub(super) enum Strategy {
 
 struct Branch {
     count: u32,
-    /// The choices that are worth trying.
+    /// For a choice of answer, how many are worth trying, from the first.
+    answers: usize,
+    /// For a choice of thread, the choices that are worth trying.
     options: SmallVec<[u32; 4]>,
     at: usize,
+    /// If a polling loop starts here, a digest of the runs that deviate no more after it.
+    sequel: Option<u64>,
     /// For a choice of thread, the one behind each choice, and whether it is asleep.
     threads: Vec<(ThreadId, bool)>,
     /// What each option's step has touched in any run so far.
@@ -56,6 +60,13 @@ pub(super) struct Search {
     strategy: Strategy,
     path: Vec<Branch>,
     run: Position,
+}
+
+/// How many branches a run has passed, and how many of its choices were not 0.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    pub depth: usize,
+    pub deviations: usize,
 }
 
 /// How far one run has come.
@@ -99,15 +110,20 @@ impl Search {
         self.run.pruned |= matches!(self.strategy, Strategy::Exhaustive);
     }
 
-    /// How many branches this run has passed.
-    pub fn depth(&self) -> usize {
-        self.run.depth
+    pub fn mark(&self) -> Mark {
+        Mark {
+            depth: self.run.depth,
+            deviations: self.run.deviations.len(),
+        }
     }
 
-    /// Tries no further choice at a branch that this run has passed.
+    /// Tries no further answer at a branch that this run has passed.
     pub fn drop_alternatives(&mut self, depth: usize) {
-        let branch = &mut self.path[depth];
-        branch.options.truncate(branch.at + 1);
+        self.path[depth].answers = 0;
+    }
+
+    pub fn sequel(&mut self, depth: usize) -> &mut Option<u64> {
+        &mut self.path[depth].sequel
     }
 
     /// Forgets the runs so far.
@@ -125,7 +141,7 @@ impl Search {
         }
         while let Some(branch) = self.path.last_mut() {
             branch.at += 1;
-            if branch.at < branch.options.len() {
+            if branch.at < branch.answers + branch.options.len() {
                 return true;
             }
             self.path.pop();
@@ -211,6 +227,7 @@ impl Search {
         }
     }
 
+    /// With no `options`, it is a choice of answer.
     fn choose_among(&mut self, count: u32, options: impl FnOnce() -> SmallVec<[u32; 4]>) -> u32 {
         if count == 1 {
             return 0;
@@ -220,10 +237,17 @@ impl Search {
             Strategy::Exhaustive if run.pruned || run.diverged => 0,
             Strategy::Exhaustive => {
                 if run.depth == self.path.len() {
+                    let options = options();
                     self.path.push(Branch {
                         count,
-                        options: options(),
+                        answers: if options.is_empty() {
+                            count as usize
+                        } else {
+                            0
+                        },
+                        options,
                         at: 0,
+                        sequel: None,
                         threads: Vec::new(),
                         footprints: Vec::new(),
                     });
@@ -231,7 +255,11 @@ impl Search {
                 let branch = &self.path[run.depth];
                 run.diverged = branch.count != count;
                 run.depth += usize::from(!run.diverged);
-                branch.options[branch.at] % count
+                branch
+                    .options
+                    .get(branch.at)
+                    .map_or(branch.at as u32, |at| *at)
+                    % count
             }
             Strategy::Random { seeded, rarity } => match seeded.choose(*rarity) {
                 0 => seeded.choose(count),
@@ -253,6 +281,6 @@ impl Search {
 
 impl Chooser for Search {
     fn choose(&mut self, count: u32) -> u32 {
-        self.choose_among(count, || (0..count).collect())
+        self.choose_among(count, SmallVec::new)
     }
 }

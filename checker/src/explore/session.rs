@@ -4,6 +4,7 @@ use super::{
     Coverage, Explorer, Failure, Outcome, Token, Unfinished,
     backend::Checking,
     effects::Job,
+    loops::Loops,
     panics::{self, Mode},
     progress,
     run::{self, Finding, Run, Signals},
@@ -34,7 +35,10 @@ pub(super) type Program = Arc<dyn Fn(&Device) -> TaskResult + Send + Sync>;
 const LEAST_SILENCE: Duration = Duration::from_secs(1);
 
 /// Searches on a real thread of its own, so that a program which blocks it still gets a verdict.
-pub(super) fn search(settings: Explorer, strategy: Strategy, program: Program) -> Outcome {
+pub(super) fn search(mut settings: Explorer, strategy: Strategy, program: Program) -> Outcome {
+    if !matches!(strategy, Strategy::Exhaustive) {
+        settings.loops = Loops::Together;
+    }
     let signals = Arc::<Signals>::default();
     let (sender, receiver) = mpsc::channel();
     let session = Session {
@@ -117,6 +121,7 @@ impl Session {
         let polls = self.settings.branching.polls;
         let was_cut = run.cut_a_poll && run.unfinished.is_none();
         self.coverage.polls = self.coverage.polls.or(was_cut.then_some(polls));
+        self.coverage.loops_apart |= run.settings.loops == Loops::Apart && run.spins.count > 0;
         let unfinished = |why| Outcome::Inconclusive(self.coverage, why);
         self.outcome = Some(if self.signals.escaped.load(Ordering::Relaxed) {
             unfinished(Unfinished::Escaped)
@@ -146,6 +151,12 @@ impl Session {
             unfinished(Unfinished::Nondeterministic)
         } else if run.tried_a_lock && !self.settings.branching.unlock_turns && !self.is_replay {
             self.settings.branching.unlock_turns = true;
+            run.search.restart();
+            return Some(run.search);
+        } else if let loops = run.review_loops()
+            && loops != self.settings.loops
+        {
+            (self.settings.loops, self.coverage.loops_apart) = (loops, false);
             run.search.restart();
             return Some(run.search);
         } else if !run.search.advance() {
@@ -204,6 +215,8 @@ fn supervise(program: &Program) {
     let program = program.clone();
     threads::spawn(None, move || run_main(&program));
     threads::pause();
+    run::with(|run| run.threads.is_retiring = true);
+    threads::pause();
 
     let unfinished = ExecutionState::with(|state| {
         let tasks = (1..).map_while(|id: usize| state.try_get(id.into()));
@@ -219,10 +232,9 @@ fn supervise(program: &Program) {
     });
     progress::drain(if unfinished == 0 { Job::perform } else { drop });
     run::with(|run| {
-        run.failures
-            .panic(true)
-            .into_iter()
-            .for_each(|panic| run.find(panic));
+        let error = run.unheard_error().filter(|_| unfinished == 0);
+        let untold = run.failures.panic(true).or(error);
+        untold.into_iter().for_each(|finding| run.find(finding));
         run.threads.is_abandoned = unfinished > 0;
     });
 }

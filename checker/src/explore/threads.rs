@@ -1,11 +1,11 @@
 //! Host threads on shuttle's engine: whose turn it is, and what each has synchronised with.
-//!
-//! Each host task has a thread of its own, from when it could start.
 
 use super::{
     executor::Suspension,
     footprint::Resource,
+    limits::{self, Limit},
     log::Row,
+    loops::Spin,
     run::{self, Run},
 };
 use inflight_model::{Access, CommandId, ThreadId, happens_before::Moment};
@@ -32,12 +32,16 @@ pub(super) struct Wait {
 
 #[derive(Default)]
 pub(super) struct Thread {
-    moment: Option<Moment>,
+    pub moment: Option<Moment>,
     /// Its moments, each with the count that another thread's clock must reach to follow it.
     published: Vec<(u32, Moment)>,
     /// Shuttle's clock when it was last looked at.
     seen: Vec<u32>,
-    task: Option<CommandId>,
+    /// The host tasks that it has been given, each with the first row that can be that task's.
+    tasks: Vec<(Row, CommandId)>,
+    /// Whether it waits to be given another.
+    pub is_spare: bool,
+    pub spin: Option<Spin>,
     pub wait: Option<Wait>,
     /// Its latest await. Its executor does the blocking.
     pub awaits: Option<Suspension>,
@@ -52,6 +56,7 @@ pub(super) struct Thread {
     yields: u32,
     /// The step since which it has let others go first, because it is spinning.
     deferring: Option<u64>,
+    has_spun: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -71,6 +76,10 @@ pub(super) struct Threads {
     pub in_kernel: bool,
     /// Whether the run is over with threads that will never end.
     pub is_abandoned: bool,
+    /// Whether the program is over, and the spare threads are ending.
+    pub is_retiring: bool,
+    /// How many threads have let others go first.
+    spinners: u32,
     company: Company,
     is_pausing: bool,
     /// Whether the next of shuttle's scheduling points is passed over.
@@ -96,7 +105,30 @@ impl Threads {
     }
 
     pub fn task(&self, thread: ThreadId) -> Option<CommandId> {
-        self.all.get(thread.index())?.task
+        Some(self.all.get(thread.index())?.tasks.last()?.1)
+    }
+
+    /// The host task that `thread` was running at `row`.
+    pub fn task_at(&self, thread: ThreadId, row: Row) -> Option<CommandId> {
+        let tasks = &self.all.get(thread.index())?.tasks;
+        Some(
+            tasks[..tasks.partition_point(|task| task.0 <= row)]
+                .last()?
+                .1,
+        )
+    }
+
+    pub fn assign(&mut self, thread: ThreadId, task: CommandId, from: Row) {
+        if self.is_alone() {
+            self.company = Company::Shared;
+        }
+        let thread = self.at(thread);
+        thread.tasks.push((from, task));
+        (thread.is_spare, thread.yields, thread.spin) = (false, 0, None);
+    }
+
+    pub fn has_another_spun(&mut self) -> bool {
+        self.spinners > u32::from(self.me().has_spun)
     }
 
     #[inline]
@@ -124,10 +156,10 @@ pub(super) fn spawn(task: Option<CommandId>, body: impl FnOnce() + Send + 'stati
     run::with(|run| run.threads.keeps_turn = true);
     let id = shuttle_std::thread::spawn(body).thread().id();
     run::with(|run| {
-        let threads = &mut run.threads;
-        threads.at(ThreadId::at(id.into())).task = task;
-        if task.is_some() && threads.is_alone() {
-            threads.company = Company::Shared;
+        let id = ThreadId::at(id.into());
+        match task {
+            Some(task) => run.threads.assign(id, task, run.log.next_row()),
+            None => _ = run.threads.at(id),
         }
     });
 }
@@ -186,6 +218,8 @@ impl Run {
     pub fn defer_to_others(&mut self) {
         self.cut_a_poll = true;
         self.threads.me().deferring = Some(self.steps);
+        let has_spun = std::mem::replace(&mut self.threads.me().has_spun, true);
+        self.threads.spinners += u32::from(!has_spun);
     }
 
     /// What threads are blocked on in the device's calls, or in awaiting its events.
@@ -199,18 +233,35 @@ impl Run {
     }
 
     fn is_blocked(&self, thread: &Thread) -> bool {
-        thread.wait.is_some_and(|wait| {
-            !self.holds.is_free(wait.command)
-                || wait.is_stalled && self.staller(wait.command).is_some()
-        })
+        thread.is_spare
+            || thread.wait.is_some_and(|wait| {
+                !self.holds.is_free(wait.command)
+                    || wait.is_stalled && self.staller(wait.command).is_some()
+            })
     }
 
     /// Ends the current thread's step, and chooses who takes the next.
     pub fn next_thread(&mut self, tasks: &[&Task], is_yielding: bool) -> ThreadId {
         self.signals.alive.store(true, Ordering::Relaxed);
         let current = self.threads.current;
+        if self.threads.is_retiring {
+            let mut ids = tasks.iter().map(|task| ThreadId::at(task.id().into()));
+            let spare = ids.find(|id| self.threads.at(*id).is_spare);
+            self.threads.current = spare.unwrap_or(SUPERVISOR);
+            return self.threads.current;
+        }
+        if !self.threads.is_pausing && !is_yielding {
+            self.threads.me().spin = None;
+        }
+        // The supervisor and the main thread are not counted.
+        if self.threads.all.len() > limits::THREADS + 2 {
+            self.exceed(Limit::Threads);
+        }
         if std::mem::take(&mut self.threads.keeps_turn) {
             return current;
+        }
+        if self.settings.branching.faults > 0 {
+            self.footprint.touch(Resource::Device, Access::Read);
         }
         // If the operation that began this step was a spawn, it commutes with every other.
         let known = self.threads.all.len();
@@ -248,7 +299,7 @@ impl Run {
         self.threads.current = next;
         let thread = self.threads.me();
         thread.deferring = None;
-        let is_task = thread.task.is_some();
+        let is_task = !thread.tasks.is_empty();
         if is_task && self.settings.task_orders {
             self.footprint.touch(Resource::Undeclared, Access::Write);
         }

@@ -64,7 +64,7 @@ impl Run {
 
     fn lane(&self, row: Row) -> String {
         let entry = &self.log[row];
-        match (entry.act, self.threads.task(entry.thread)) {
+        match (entry.act, self.threads.task_at(entry.thread, row)) {
             (Act::Submit(command), _) | (_, Some(command)) => {
                 format!("queue {}", self.commands[command.index()].queue)
             }
@@ -113,6 +113,8 @@ impl Run {
             Act::Free(buffer) => format!("frees part of {buffer}"),
             Act::RefusedSubmission => "submission refused (injected fault)".into(),
             Act::RefusedAllocation => "allocation refused (injected fault)".into(),
+            Act::Loss => "the device is lost (injected fault)".into(),
+            Act::RefusedAsLost => "call refused".into(),
         }
     }
 }

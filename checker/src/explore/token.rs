@@ -11,6 +11,8 @@ const VERSION: &str = "x1";
 pub(super) struct Branching {
     pub polls: u32,
     pub faults: u32,
+    /// Whether a fault may lose the device.
+    pub losses: bool,
     pub stalls: bool,
     pub atomic_orders: bool,
     /// Whether other threads may go before an unlock.
@@ -46,18 +48,12 @@ pub enum TokenError {
 
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Branching { polls, faults, .. } = self.branching;
-        let Branching {
-            stalls,
-            atomic_orders,
-            unlock_turns,
-            owner_turns,
-            ..
-        } = self.branching;
-        let switches = u8::from(stalls)
-            | u8::from(atomic_orders) << 1
-            | u8::from(unlock_turns) << 2
-            | u8::from(owner_turns) << 3;
+        let (Branching { polls, faults, .. }, branching) = (self.branching, self.branching);
+        let switches = u8::from(branching.stalls)
+            | u8::from(branching.atomic_orders) << 1
+            | u8::from(branching.unlock_turns) << 2
+            | u8::from(branching.owner_turns) << 3
+            | u8::from(!branching.losses) << 4;
         write!(f, "{VERSION}-{polls}-{faults}-{switches}")?;
         self.deviations
             .iter()
@@ -80,7 +76,7 @@ impl FromStr for Token {
 
 fn parse<'a>(mut fields: impl Iterator<Item = &'a str>) -> Option<Token> {
     let mut number = || fields.next()?.parse::<u32>().ok();
-    let (polls, faults, switches) = (number()?, number()?, number().filter(|bits| *bits < 16)?);
+    let (polls, faults, switches) = (number()?, number()?, number().filter(|bits| *bits < 32)?);
     let deviations = fields.map(|field| {
         let (position, choice) = field.split_once('.')?;
         Some(Deviation {
@@ -94,6 +90,7 @@ fn parse<'a>(mut fields: impl Iterator<Item = &'a str>) -> Option<Token> {
         branching: Branching {
             polls,
             faults,
+            losses: switches & 16 == 0,
             stalls: switches & 1 != 0,
             atomic_orders: switches & 2 != 0,
             unlock_turns: switches & 4 != 0,

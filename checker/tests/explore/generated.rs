@@ -40,7 +40,7 @@ fn fault(outcome: &Outcome) -> Option<Fault> {
 }
 
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for more or other programs.
-fn agrees(lengths: [RangeInclusive<usize>; LISTS]) {
+fn agrees(lengths: [RangeInclusive<usize>; LISTS], polls_often: bool) {
     let mut config = Config {
         failure_persistence: None,
         max_global_rejects: Config::default().cases / 100,
@@ -50,14 +50,15 @@ fn agrees(lengths: [RangeInclusive<usize>; LISTS]) {
         config.rng_seed = RngSeed::Fixed(1);
     }
     let [racy, stuck, branching] = [(); 3].map(|()| Cell::new(0));
-    let result = TestRunner::new(config).run(&program(lengths), |program| {
+    let result = TestRunner::new(config).run(&program(lengths, polls_often), |program| {
         let (expected, faults) = unreduced::search(&program);
         let explorer = Explorer::new()
-            .polls(program.queries())
+            .polls(program.queries().max(1))
             .faults(program.faults)
             .endless_after(50)
             .runs(10_000)
             .time(Duration::MAX)
+            .assume_device_survives()
             .assume_independent_progress();
         let ends = Ends::default();
         let outcome = explorer.check(collecting(&program, &ends));
@@ -95,15 +96,21 @@ fn agrees(lengths: [RangeInclusive<usize>; LISTS]) {
 
 #[test]
 fn one_thread_finds_the_outcomes_and_faults_of_the_unreduced_search() {
-    agrees([4..=8, 0..=0, 0..=0, 0..=0]);
+    agrees([4..=8, 0..=0, 0..=0, 0..=0], false);
 }
 
 #[test]
 fn two_threads_find_the_outcomes_and_faults_of_the_unreduced_search() {
-    agrees([1..=2, 2..=3, 2..=3, 0..=0]);
+    agrees([1..=2, 2..=3, 2..=3, 0..=0], false);
 }
 
 #[test]
 fn three_threads_find_the_outcomes_and_faults_of_the_unreduced_search() {
-    agrees([0..=1, 1..=2, 1..=2, 1..=2]);
+    agrees([0..=1, 1..=2, 1..=2, 1..=2], false);
+}
+
+#[test]
+fn loops_that_are_varied_apart_lose_no_outcome_or_fault() {
+    agrees([4..=7, 0..=0, 0..=0, 0..=0], true);
+    agrees([1..=2, 2..=3, 2..=3, 0..=0], true);
 }

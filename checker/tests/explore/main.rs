@@ -1,8 +1,11 @@
 //! `explore`, as its users call it.
 
 mod corpus;
+mod failures;
 mod futures;
 mod generated;
+mod limits;
+mod loops;
 mod orders;
 mod owners;
 mod pools;

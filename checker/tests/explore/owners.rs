@@ -123,3 +123,27 @@ fn a_gate_that_is_dropped_follows_every_clone() {
         Ok(copied.wait()?)
     });
 }
+
+#[test]
+fn a_race_that_an_arc_of_std_may_order_says_so() {
+    let report = |waits: bool| {
+        let failure = crate::fails(Rule::Race, move |device| {
+            let lease = std::sync::Arc::new(Lease(device.host_buffer_from(&[1])?));
+            for _ in 0..2 {
+                let (lease, queue, to) = (lease.clone(), device.queue()?, device.buffer(1)?);
+                thread::spawn(move || {
+                    let copied = queue.copy(&lease.0, &to).unwrap();
+                    waits.then(|| copied.wait());
+                });
+            }
+            Ok(())
+        });
+        failure.report.to_string()
+    };
+    let doubts = ["nothing that `explore` can see", "last owner of an `Arc`"];
+    assert_eq!(doubts.map(|doubt| report(true).contains(doubt)), [true; 2]);
+    assert_eq!(
+        doubts.map(|doubt| report(false).contains(doubt)),
+        [false; 2]
+    );
+}

@@ -58,6 +58,8 @@ pub struct Program {
     pub orders: [Order; 2],
     pub ops: [Vec<Op>; LISTS],
     pub faults: u32,
+    /// Whether it begins with so many polling loops that they are varied one at a time.
+    pub polls_often: bool,
 }
 
 /// All that a run shows: each list's answers, the order of host tasks, and the final memory.
@@ -81,7 +83,7 @@ pub fn pick<T>(events: &[T], back: usize) -> Option<&T> {
     events.iter().rev().nth(back % events.len().max(1))
 }
 
-fn op(threaded: bool) -> impl Strategy<Value = Op> {
+fn op(threaded: bool, polls_often: bool) -> impl Strategy<Value = Op> {
     let plain = || select(&[Access::Read, Access::Write][..]);
     let work = prop_oneof![
         4 => (0..CELLS, plain()).prop_map(|(cell, access)| Work::Kernel(cell, access)),
@@ -94,7 +96,7 @@ fn op(threaded: bool) -> impl Strategy<Value = Op> {
         14 => (0..2usize, work, after, prop::bool::weighted(0.15))
             .prop_map(|(queue, work, after, gated)| Op::Submit { queue, work, after, gated }),
         2 => (0..3usize).prop_map(Op::Wait),
-        1 => (0..3usize).prop_map(Op::Poll),
+        1 + 11 * u32::from(polls_often) => (0..3usize).prop_map(Op::Poll),
         2 => (0..2usize).prop_map(Op::Finish),
         6 => (0..3usize).prop_map(Op::Status),
         3 => (0..2usize).prop_map(Op::IsEmpty),
@@ -106,18 +108,44 @@ fn op(threaded: bool) -> impl Strategy<Value = Op> {
 }
 
 /// Programs whose lists have these lengths.
-pub fn program(lengths: [RangeInclusive<usize>; LISTS]) -> impl Strategy<Value = Program> {
+pub fn program(
+    lengths: [RangeInclusive<usize>; LISTS],
+    polls_often: bool,
+) -> impl Strategy<Value = Program> {
     let order = || select(&[Order::InOrder, Order::OutOfOrder][..]);
     let threaded = *lengths[1].end() > 0;
-    let ops = lengths.map(|length| vec(op(threaded), length));
-    ([order(), order()], ops, prop::bool::weighted(0.15)).prop_map(|(orders, ops, faults)| {
+    let ops = lengths.map(|length| vec(op(threaded, polls_often), length));
+    ([order(), order()], ops, prop::bool::weighted(0.15)).prop_map(move |(orders, ops, faults)| {
         Program {
             orders,
             ops,
             faults: faults.into(),
+            polls_often,
         }
     })
 }
+
+/// Each query has a line of its own, as in a written program, or two in a row would be a loop.
+const STATUS: [fn(&Event) -> Result<Status>; 8] = [
+    |event| event.status(),
+    |event| event.status(),
+    |event| event.status(),
+    |event| event.status(),
+    |event| event.status(),
+    |event| event.status(),
+    |event| event.status(),
+    |event| event.status(),
+];
+const IS_EMPTY: [fn(&Queue) -> Result<bool>; 8] = [
+    |queue| queue.is_empty(),
+    |queue| queue.is_empty(),
+    |queue| queue.is_empty(),
+    |queue| queue.is_empty(),
+    |queue| queue.is_empty(),
+    |queue| queue.is_empty(),
+    |queue| queue.is_empty(),
+    |queue| queue.is_empty(),
+];
 
 struct Shared {
     queues: Vec<Queue>,
@@ -138,6 +166,11 @@ impl Program {
     }
 
     pub fn run(&self, device: &Device) -> Result<Seen> {
+        for _ in 0..3 * u32::from(self.polls_often) {
+            let queue = device.queue()?;
+            queue.marker()?;
+            while !queue.is_empty()? {}
+        }
         let queue = |&order| {
             device.queue_with(QueueOptions {
                 order,
@@ -235,13 +268,13 @@ impl Program {
                 }
                 Op::Finish(queue) => answers.push(shared.queues[queue].wait().is_ok().into()),
                 Op::Status(back) => {
-                    if let Some(status) = pick(events, back).map(Event::status).transpose()? {
+                    if let Some(status) = pick(events, back).map(STATUS[at]).transpose()? {
                         answers.push(status as u8);
                         skips = !status.is_finished();
                     }
                 }
                 Op::IsEmpty(queue) => {
-                    skips = !shared.queues[queue].is_empty()?;
+                    skips = !IS_EMPTY[at](&shared.queues[queue])?;
                     answers.push(skips.into());
                 }
                 Op::Open => shared.gate.open()?,

@@ -1,6 +1,6 @@
-//! Polls, gates, faults, atomics and awaits, with one host thread.
+//! Polls, gates, atomics and awaits, with one host thread.
 
-use crate::{Form, both_forms, fails, fails_with};
+use crate::{Form, both_forms, fails};
 use inflight_checker::explore::{Explorer, block_on, explore};
 use inflight_model::{Rule, Verdict};
 use inflight_runtime::{Arg, Device, QueueOptions, Status, TaskResult};
@@ -154,58 +154,6 @@ fn a_long_loop_of_host_work_may_ask_about_finished_work() {
         Ok(())
     });
     outcome.assert_passed();
-}
-
-#[test]
-fn a_poll_that_ignores_failure_is_endless_only_under_a_fault() {
-    let program = |form| {
-        move |device: &Device| -> TaskResult {
-            let filled = device.queue()?.fill(&device.buffer::<u8>(1)?, 1)?;
-            let is_done = |status| {
-                status == Status::Complete || status == Status::Failed && form == Form::Fixed
-            };
-            while !is_done(filled.status()?) {}
-            Ok(filled.wait()?)
-        }
-    };
-    explore(program(Form::Buggy));
-    let failure = fails_with(
-        Explorer::new().faults(1),
-        Rule::EndlessPoll,
-        program(Form::Buggy),
-    );
-    assert!(
-        failure
-            .report
-            .to_string()
-            .contains("fill c0 (injected fault)")
-    );
-    Explorer::new()
-        .faults(1)
-        .check(program(Form::Fixed))
-        .assert_passed();
-}
-
-#[test]
-fn an_error_path_that_skips_a_wait_is_found_by_a_fault() {
-    let program = |device: &Device| -> TaskResult {
-        let (queue, staging) = (device.queue()?, device.host_buffer_from(&[1u8])?);
-        let upload = || {
-            queue.copy(&staging, &device.buffer(1)?)?;
-            queue.copy(&staging, &device.buffer(1)?)?.wait()
-        };
-        let result = upload();
-        staging.write(&[0])?;
-        Ok(result?)
-    };
-    explore(program);
-    let failure = fails_with(Explorer::new().faults(1), Rule::Race, program);
-    assert!(
-        failure
-            .report
-            .to_string()
-            .contains("refused (injected fault)")
-    );
 }
 
 #[test]

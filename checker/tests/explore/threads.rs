@@ -200,23 +200,6 @@ fn a_panic_on_any_thread_fails_the_run() {
 }
 
 #[test]
-fn a_panic_of_a_task_or_kernel_fails_the_run_unless_the_program_hears_of_it() {
-    both_forms(Rule::Expectation, |device, form| {
-        let queue = device.queue()?;
-        queue.host_task(|| panic!("in a task"))?;
-        while form == Form::Fixed && queue.take_errors()?.is_empty() {}
-        Ok(())
-    });
-    both_forms(Rule::Expectation, |device, form| {
-        let launched = device
-            .queue()?
-            .run(&device.rust_kernel(|_| panic!("in a kernel"))?, &[])?;
-        assert!(form == Form::Buggy || launched.wait().is_err());
-        Ok(())
-    });
-}
-
-#[test]
 fn a_destructor_may_wait_while_a_panic_unwinds() {
     struct Drains(inflight_runtime::Queue);
     impl Drop for Drains {
