@@ -1,5 +1,7 @@
 //! `explore` on grids of queues, and beside PyTorch's stream sanitizer if `python3` can find it.
 
+mod sweep;
+
 use inflight::{
     Device, Event, Status, TaskResult,
     explore::{Explorer, Outcome},
@@ -108,4 +110,5 @@ fn main() {
             None => println!("PyTorch is not installed"),
         }
     }
+    sweep::print();
 }
