@@ -1,13 +1,14 @@
-//! A vector clock as a persistent trie. Each command of an out-of-order queue may need a lane of
-//! its own, so clocks must share what they have in common or they would cost quadratic time.
+//! A vector clock as a persistent trie. Each unordered command of an out-of-order queue needs a
+//! lane of its own, so clocks must share what they have in common or they would cost quadratic
+//! time.
 
 use std::{iter::zip, sync::Arc};
 
-const LEAF_BITS: u32 = 6;
+// Both sorts of node are then of one size.
+const LEAF_BITS: u32 = 5;
 const BRANCH_BITS: u32 = 4;
 
 #[derive(Clone, Debug)]
-#[allow(clippy::large_enum_variant, reason = "nodes are always behind an Arc")]
 enum Node {
     Leaf([u32; 1 << LEAF_BITS]),
     Branch([Link; 1 << BRANCH_BITS]),
@@ -93,6 +94,12 @@ impl Clock {
         is_within(&self.root_beside(other), &other.root_beside(self))
     }
 
+    /// Visits each lane of which it knows more than `earlier` does.
+    pub fn lanes_since(&self, earlier: &Self, visit: &mut impl FnMut(u32)) {
+        let (ours, theirs) = (self.root_beside(earlier), earlier.root_beside(self));
+        lanes_since(&ours, theirs.as_ref(), 0, visit);
+    }
+
     /// The root, in a trie at least as high as that of `other`.
     fn root_beside(&self, other: &Self) -> Link {
         let mut grown = self.clone();
@@ -175,4 +182,39 @@ fn meet(ours: &Link, theirs: &Link) -> Link {
         }
         _ => unreachable!("nodes of one height are of one sort"),
     }))
+}
+
+/// `prefix` is the path from the root to these nodes.
+fn lanes_since(ours: &Link, theirs: Option<&Arc<Node>>, prefix: u32, visit: &mut impl FnMut(u32)) {
+    let Some(ours) = ours
+        .as_ref()
+        .filter(|ours| theirs.is_none_or(|it| !Arc::ptr_eq(ours, it)))
+    else {
+        return;
+    };
+    match (&**ours, theirs.map(Arc::as_ref)) {
+        (Node::Leaf(counts), theirs) => {
+            for (at, count) in counts.iter().enumerate() {
+                if *count
+                    > if let Some(Node::Leaf(known)) = theirs {
+                        known[at]
+                    } else {
+                        0
+                    }
+                {
+                    visit(prefix << LEAF_BITS | at as u32);
+                }
+            }
+        }
+        (Node::Branch(children), theirs) => {
+            for (at, child) in children.iter().enumerate() {
+                let known = if let Some(Node::Branch(known)) = theirs {
+                    known[at].as_ref()
+                } else {
+                    None
+                };
+                lanes_since(child, known, prefix << BRANCH_BITS | at as u32, visit);
+            }
+        }
+    }
 }

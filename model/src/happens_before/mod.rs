@@ -9,5 +9,5 @@ mod ledger;
 mod moment;
 mod shadow;
 
-pub use moment::{Causality, Moment};
+pub use moment::{Causality, Lane, Moment};
 pub use shadow::{Conflict, Shadow};

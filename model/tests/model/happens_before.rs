@@ -11,7 +11,7 @@ use proptest::{
     sample::{Index, select},
     test_runner::RngSeed,
 };
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
 /// What each moment follows, and what else it comes after, among the earlier ones.
 type Edges = Vec<(Option<Index>, Vec<Index>)>;
@@ -70,6 +70,12 @@ proptest! {
         for (later, past) in moments.iter().zip(&pasts) {
             let precedes = |at: usize| past.get(at) == Some(&true);
             prop_assert!(moments.iter().enumerate().all(|(at, moment)| moment.precedes(later) == precedes(at)));
+        }
+        for pair in moments.windows(2).step_by(7) {
+            let mut lanes = HashSet::new();
+            pair[1].lanes_since(&pair[0], |lane| _ = lanes.insert(lane));
+            let mut learned = moments.iter().filter(|it| it.precedes(&pair[1]) && !it.precedes(&pair[0]));
+            prop_assert!(learned.all(|it| lanes.contains(&it.lane())));
         }
     }
 }
@@ -171,4 +177,15 @@ fn no_reader_is_forgotten_among_many() {
         let expected = (missed < LANES).then_some(7 * LANES + missed);
         assert_eq!(conflict.map(|conflict| conflict.earlier), expected);
     }
+}
+
+#[test]
+fn commands_after_a_barrier_take_the_lanes_of_those_before_it() {
+    let (mut causality, mut barrier, mut lanes) = (Causality::default(), None, HashSet::new());
+    for _ in 0..50 {
+        let batch = [(); 100].map(|()| causality.next(barrier.as_ref(), []));
+        lanes.extend(batch.iter().map(Moment::lane));
+        barrier = Some(causality.next(batch.first(), &batch));
+    }
+    assert!(lanes.len() < 200, "{}", lanes.len());
 }
