@@ -1,6 +1,9 @@
 //! Shapes of programs, each timed at a size and at ten times that size.
 
-use inflight::{Buffer, Device, Queue, Status, TaskResult, explore::Explorer};
+use inflight::{
+    Buffer, Device, Queue, Status, TaskResult,
+    explore::{Explorer, Outcome, Unfinished},
+};
 use std::time::Instant;
 
 /// What every shape starts with.
@@ -130,7 +133,6 @@ fn polls(_: &Device, b: &Bench) -> TaskResult {
 
 /// The best time in milliseconds, and the number of runs.
 fn time(explorer: Explorer, size: usize, shape: Shape) -> (f64, u64) {
-    use inflight::explore::{Outcome, Unfinished};
     let timed = (0..3).map(|_| {
         let started = Instant::now();
         let outcome = explorer.check(move |device| {
@@ -156,9 +158,10 @@ fn time(explorer: Explorer, size: usize, shape: Shape) -> (f64, u64) {
 }
 
 pub fn print() {
+    // A search that starts again with other settings would make a second run.
+    let one_run = Explorer::new().combine_polling_loops().runs(1);
     for (name, size, shape) in ONE_RUN {
-        let [(small, _), (large, _)] =
-            [size, 10 * size].map(|size| time(Explorer::new().runs(1), size, shape));
+        let [(small, _), (large, _)] = [size, 10 * size].map(|size| time(one_run, size, shape));
         let ratio = large / small;
         println!(
             "one run, {name}: {small:.1} ms at {size}, {large:.1} ms at ten times; {ratio:.1}x"

@@ -65,6 +65,7 @@ impl Run {
     /// Chooses how far `target` has come, where complete stands for finished either way.
     pub fn choose_answer(&mut self, query: Query, target: CommandId) -> Status {
         self.count_step();
+        self.has_queried = true;
         self.threads.me().chose_running = false;
         self.threads.me().answered_at = None;
         if self.unfinished_part(target).is_none() {

@@ -67,6 +67,11 @@ impl Unordered {
         }
     }
 
+    /// Whether there has been one.
+    pub fn has_any(&self) -> bool {
+        !self.buffers.is_empty()
+    }
+
     /// A deferred command begins.
     pub fn remove(&mut self, command: CommandId) {
         self.order.remove(&command);

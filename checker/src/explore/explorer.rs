@@ -13,12 +13,14 @@ use inflight_sim_backend::Seeded;
 use std::{sync::Arc, time::Duration};
 
 /// A search with settings. [`explore`](fn@super::explore) uses the defaults.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Explorer {
     pub(super) branching: Branching,
     pub(super) task_orders: bool,
     pub(super) loops: Loops,
+    /// Whether two threads that make the same commands finish are tried in both orders.
+    pub(super) progress_shows: bool,
     pub(super) runs: u64,
     pub(super) time: Duration,
     pub(super) steps: u64,
@@ -46,6 +48,7 @@ impl Explorer {
             },
             task_orders: true,
             loops: Loops::TogetherIfFew,
+            progress_shows: false,
             runs: 100_000,
             time: Duration::from_secs(60),
             steps: 1_000_000,

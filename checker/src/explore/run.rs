@@ -17,7 +17,7 @@ use super::{
     panics::Panic,
     search::Search,
     stamps::Stopwatch,
-    threads::{Threads, Wait},
+    threads::{MAIN, Threads, Wait},
 };
 use inflight_model::{CommandId, Span, ThreadId, happens_before::Causality};
 use rustc_hash::FxHashMap;
@@ -129,7 +129,10 @@ pub(super) struct Run {
     /// Polls that could learn nothing, since anything last changed.
     pub futile_polls: u32,
     pub cut_a_poll: bool,
-    pub tried_a_lock: bool,
+    /// Whether the program could tell how soon a lock was let go, or a channel hung up.
+    pub unlocks_show: bool,
+    /// Whether it has asked how far a command has come.
+    pub has_queried: bool,
     /// The finding, and the first row that was logged after it.
     pub finding: Option<(Finding, Row)>,
     pub unfinished: Option<Unfinished>,
@@ -167,7 +170,8 @@ impl Run {
             retries: 0,
             futile_polls: 0,
             cut_a_poll: false,
-            tried_a_lock: false,
+            unlocks_show: false,
+            has_queried: false,
             finding: None,
             unfinished: None,
         }
@@ -182,6 +186,12 @@ impl Run {
     /// Changes whenever the program acts on the device or synchronises.
     pub fn progress(&self) -> (Row, u64) {
         (self.log.next_row(), self.steps)
+    }
+
+    /// Whether it can matter which of two threads' waits made a command finish.
+    pub fn progress_shows(&self) -> bool {
+        let is_seen = self.has_queried || !self.gates.is_empty() || self.unordered.has_any();
+        is_seen && self.threads.all.len() > MAIN.index() + 1
     }
 
     /// Counts something that a loop could repeat for ever.

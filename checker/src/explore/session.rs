@@ -35,10 +35,7 @@ pub(super) type Program = Arc<dyn Fn(&Device) -> TaskResult + Send + Sync>;
 const LEAST_SILENCE: Duration = Duration::from_secs(1);
 
 /// Searches on a real thread of its own, so that a program which blocks it still gets a verdict.
-pub(super) fn search(mut settings: Explorer, strategy: Strategy, program: Program) -> Outcome {
-    if !matches!(strategy, Strategy::Exhaustive) {
-        settings.loops = Loops::Together;
-    }
+pub(super) fn search(settings: Explorer, strategy: Strategy, program: Program) -> Outcome {
     let signals = Arc::<Signals>::default();
     let (sender, receiver) = mpsc::channel();
     let session = Session {
@@ -122,7 +119,8 @@ impl Session {
         let was_cut = run.cut_a_poll && run.unfinished.is_none();
         self.coverage.polls = self.coverage.polls.or(was_cut.then_some(polls));
         self.coverage.loops_apart |= run.settings.loops == Loops::Apart && run.spins.count > 0;
-        let unfinished = |why| Outcome::Inconclusive(self.coverage, why);
+        let coverage = self.coverage;
+        let unfinished = |why| Outcome::Inconclusive(coverage, why);
         self.outcome = Some(if self.signals.escaped.load(Ordering::Relaxed) {
             unfinished(Unfinished::Escaped)
         } else if run.owners.order_shows && !self.settings.branching.owner_turns && !self.is_replay
@@ -149,14 +147,8 @@ impl Session {
             unfinished(why)
         } else if run.search.diverged() {
             unfinished(Unfinished::Nondeterministic)
-        } else if run.tried_a_lock && !self.settings.branching.unlock_turns && !self.is_replay {
-            self.settings.branching.unlock_turns = true;
-            run.search.restart();
-            return Some(run.search);
-        } else if let loops = run.review_loops()
-            && loops != self.settings.loops
-        {
-            (self.settings.loops, self.coverage.loops_apart) = (loops, false);
+        } else if !self.is_replay && self.adapt(&mut run) {
+            self.coverage.loops_apart = false;
             run.search.restart();
             return Some(run.search);
         } else if !run.search.advance() {
@@ -171,6 +163,18 @@ impl Session {
             return Some(run.search);
         });
         None
+    }
+
+    /// A search starts by leaving out orders that few programs can tell apart. This changes the
+    /// settings to suit a run that ended well, and tells whether the search must start again.
+    fn adapt(&mut self, run: &mut Run) -> bool {
+        let (before, settings) = (self.settings, &mut self.settings);
+        settings.branching.unlock_turns |= run.unlocks_show;
+        if !self.is_sample {
+            settings.progress_shows |= run.progress_shows();
+            settings.loops = run.review_loops();
+        }
+        *settings != before
     }
 }
 

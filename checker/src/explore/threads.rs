@@ -140,6 +140,11 @@ impl Threads {
         self.company == Company::Halted
     }
 
+    /// Passes over the next of shuttle's scheduling points.
+    pub fn keep_turn(&mut self) {
+        self.keeps_turn = !self.is_halted();
+    }
+
     pub fn halt(&mut self) {
         self.company = Company::Halted;
     }
@@ -204,11 +209,10 @@ impl Run {
         thread.moment.insert(moment).clone()
     }
 
-    /// The current thread is about to unlock a mutex.
+    /// The current thread is about to unlock a mutex, or to hang up.
     pub fn skip_turn_of_unlock(&mut self) {
-        let may_skip = !self.settings.branching.unlock_turns && !self.threads.is_halted();
-        if may_skip && !std::thread::panicking() {
-            self.threads.keeps_turn = true;
+        if !self.settings.branching.unlock_turns && !std::thread::panicking() {
+            self.threads.keep_turn();
             self.footprint
                 .touch(Resource::Synchronisation, Access::Write);
         }
@@ -290,6 +294,9 @@ impl Run {
                 current
             }
             candidates => {
+                if !self.settings.progress_shows {
+                    self.footprint.forget_progress();
+                }
                 self.search.end_step(&std::mem::take(&mut self.footprint));
                 // What a host task shares with the program's own lines cannot be seen.
                 let is_suspect = |id| self.settings.task_orders && self.threads.task(id).is_some();

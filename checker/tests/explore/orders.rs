@@ -180,3 +180,29 @@ fn a_query_is_tried_after_a_queue_wait_has_fixed_its_work() {
     });
     assert_eq!(seen.len(), 4);
 }
+
+#[test]
+fn a_try_recv_can_come_between_a_message_and_its_hang_up() {
+    let seen = results(|_| {
+        let (first, receiver) = mpsc::channel();
+        let second = first.clone();
+        thread::spawn(move || first.send(()).unwrap());
+        receiver.recv().unwrap();
+        drop(second);
+        vec![(receiver.try_recv() == Err(mpsc::TryRecvError::Empty)).into()]
+    });
+    assert_eq!(seen, [vec![0], vec![1]].into());
+}
+
+#[test]
+fn a_pipeline_of_host_tasks_does_not_double_its_runs_with_each() {
+    let coverage = explore(|device| {
+        let (queue, mut tasks) = (device.queue()?, Vec::new());
+        for step in 0..12usize {
+            tasks.push(queue.host_task(|| Ok(()))?);
+            tasks[step.saturating_sub(2)].wait()?;
+        }
+        Ok(queue.wait()?)
+    });
+    assert!(coverage.runs <= 12 * 12, "{coverage}");
+}

@@ -70,7 +70,7 @@ impl<T: ?Sized> Mutex<T> {
 
     /// Takes the lock if it is free.
     pub fn try_lock(&self) -> TryLockResult<MutexGuard<'_, T>> {
-        run::try_with(|run| run.tried_a_lock = true);
+        run::try_with(|run| run.unlocks_show = true);
         match self.0.try_lock() {
             Ok(taken) => Ok(guard(taken)),
             Err(TryLockError::Poisoned(poison)) => Ok(locked(Err(poison))?),

@@ -1,7 +1,9 @@
 //! Stands in for [`std::sync::mpsc`], without the waits that time out.
 //!
 //! These are shuttle's channels, except that hanging up synchronises too, as it does in `std`.
+//! Like an unlock, it gives no turn to other threads unless a `try_recv` could tell.
 
+use crate::explore::run::{self, Run};
 use shuttle_std::sync::{atomic::AtomicBool, mpsc as shuttle};
 use std::sync::{Arc, atomic::Ordering};
 
@@ -34,13 +36,15 @@ impl End {
     }
 
     fn follow_hang_ups(&self) {
+        run::try_with(|run| run.threads.keep_turn());
         self.0.load(Ordering::SeqCst);
     }
 }
 
 impl Drop for End {
     fn drop(&mut self) {
-        if crate::explore::run::try_with(|run| run.threads.is_halted()) == Some(false) {
+        if run::try_with(|run| run.threads.is_halted()) == Some(false) {
+            run::with(Run::skip_turn_of_unlock);
             self.0.store(true, Ordering::SeqCst);
         }
     }
@@ -107,6 +111,7 @@ impl<T> Receiver<T> {
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
         self.1.try_recv().inspect_err(|error| {
             if *error == TryRecvError::Disconnected {
+                run::try_with(|run| run.unlocks_show = true);
                 self.0.follow_hang_ups();
             }
         })
