@@ -56,13 +56,10 @@ const PATCHES: &[(&str, &str, &str)] = &[
     // intel/llvm#18455: a shortcut records no submit time.
     (
         "submit.rs",
-        "let mut after = Nodes::new();",
-        r#"let mut timing = timing;
-        if self.core.bug == "shortcut-has-no-submit-time"
-            && command.route == inflight_model::Route::Shortcut
-        {
-            timing = timing.map(|_| Timing::new(inflight_model::Nanos(0)));
-        }"#,
+        "let node = graph.enqueue(",
+        r#"let forgets = self.core.bug == "shortcut-has-no-submit-time"
+            && command.route == inflight_model::Route::Shortcut;
+        let submit = submit.map(|now| if forgets { inflight_model::Nanos(0) } else { now });"#,
     ),
     // intel/llvm#18710: a host task's start and end are read from another clock.
     (

@@ -2,24 +2,49 @@
 
 use super::{AsyncError, Backend, Description, Error, KernelSource, Result, Submission};
 use crate::{Nanos, Place, QueueOptions, Stamps, Status};
-use std::{any::Any, sync::Arc, task::Waker};
+use std::{
+    any::Any,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    task::Waker,
+};
 
-/// A queue, event, buffer, gate or kernel of an [`AnyBackend`].
-#[derive(Debug)]
-pub struct AnyHandle(Box<dyn Any + Send + Sync>);
-
-impl AnyHandle {
-    fn new(handle: impl Any + Send + Sync) -> Self {
-        Self(Box::new(handle))
-    }
-
-    fn get<T: Any>(&self) -> Result<&T> {
-        self.0.downcast_ref().ok_or_else(foreign)
-    }
+/// A queue, event, buffer, gate or kernel of an [`AnyBackend`], which any other refuses. Clones
+/// share it.
+#[derive(Clone, Debug)]
+pub struct AnyHandle {
+    handle: Arc<dyn Any + Send + Sync>,
+    owner: Owner,
 }
 
-fn foreign() -> Error {
-    Error::Misuse("the handle belongs to another device".into())
+/// Tells one [`AnyBackend`] from all others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Owner(u64);
+
+impl Owner {
+    #[inline]
+    fn erase(self, handle: impl Any + Send + Sync) -> AnyHandle {
+        AnyHandle {
+            handle: Arc::new(handle),
+            owner: self,
+        }
+    }
+
+    #[inline]
+    fn get<T: Any>(self, erased: &AnyHandle) -> Result<&T> {
+        let handle = erased.handle.downcast_ref();
+        handle
+            .filter(|_| erased.owner == self)
+            .ok_or_else(Error::foreign)
+    }
+
+    fn take<T: Any + Send + Sync>(self, erased: AnyHandle) -> Result<T> {
+        self.get::<T>(&erased)?;
+        let handle = erased.handle.downcast().ok().and_then(Arc::into_inner);
+        handle.ok_or_else(|| Error::Misuse("an event with clones cannot be recorded again".into()))
+    }
 }
 
 /// Any backend, with its handle types erased. Clones share the device.
@@ -29,22 +54,27 @@ pub struct AnyBackend(Arc<dyn Erased>);
 impl AnyBackend {
     /// Erases the types of `backend`.
     pub fn new(backend: impl Backend) -> Self {
-        Self(Arc::new(Typed(backend)))
+        static OWNERS: AtomicU64 = AtomicU64::new(0);
+        Self(Arc::new(Typed(
+            backend,
+            Owner(OWNERS.fetch_add(1, Relaxed)),
+        )))
     }
 }
 
-struct Typed<B>(B);
+struct Typed<B>(B, Owner);
 
 /// States each method once: its erased signature, and how the typed backend answers it.
 macro_rules! erase {
-    ($backend:ident; $(fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {
+    ($backend:ident, $owner:ident; $(fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty $body:block)*) => {
         trait Erased: Send + Sync {
             $(#[track_caller] fn $name(&self, $($arg: $type),*) -> $result;)*
         }
 
         impl<B: Backend> Erased for Typed<B> {
             $(fn $name(&self, $($arg: $type),*) -> $result {
-                let $backend = &self.0;
+                #[allow(unused_variables, reason = "some methods take no handle")]
+                let ($backend, $owner) = (&self.0, self.1);
                 $body
             })*
         }
@@ -64,41 +94,42 @@ macro_rules! erase {
 }
 
 erase! {
-    backend;
+    backend, owner;
     fn describe() -> &Description { backend.describe() }
-    fn create_queue(options: QueueOptions) -> Result<AnyHandle> { backend.create_queue(options).map(AnyHandle::new) }
+    fn create_queue(options: QueueOptions) -> Result<AnyHandle> { backend.create_queue(options).map(|it| owner.erase(it)) }
     fn create_buffer(place: Place, bytes: usize) -> Result<AnyHandle> {
-        backend.create_buffer(place, bytes).map(AnyHandle::new)
+        backend.create_buffer(place, bytes).map(|it| owner.erase(it))
     }
     fn read(buffer: &AnyHandle, offset: usize, into: &mut [u8]) -> Result<()> {
-        backend.read(buffer.get()?, offset, into)
+        backend.read(owner.get(buffer)?, offset, into)
     }
     fn write(buffer: &AnyHandle, offset: usize, from: &[u8]) -> Result<()> {
-        backend.write(buffer.get()?, offset, from)
+        backend.write(owner.get(buffer)?, offset, from)
     }
-    fn create_gate() -> Result<AnyHandle> { backend.create_gate().map(AnyHandle::new) }
-    fn open_gate(gate: &AnyHandle) -> Result<()> { backend.open_gate(gate.get()?) }
-    fn fail_gate(gate: &AnyHandle) -> Result<()> { backend.fail_gate(gate.get()?) }
+    fn create_gate() -> Result<AnyHandle> { backend.create_gate().map(|it| owner.erase(it)) }
+    fn open_gate(gate: &AnyHandle) -> Result<()> { backend.open_gate(owner.get(gate)?) }
+    fn fail_gate(gate: &AnyHandle) -> Result<()> { backend.fail_gate(owner.get(gate)?) }
     fn load_kernel(source: &KernelSource, entry: &str) -> Result<AnyHandle> {
-        backend.load_kernel(source, entry).map(AnyHandle::new)
+        backend.load_kernel(source, entry).map(|it| owner.erase(it))
     }
     fn submit(queue: &AnyHandle, submission: Submission<'_, AnyBackend>) -> Result<Option<AnyHandle>> {
-        let owned = |event: AnyHandle| event.0.downcast().map(|event| *event).map_err(|_| foreign());
-        let to = (backend, queue.get()?);
-        let event = submission.forward(to, AnyHandle::get, AnyHandle::get, AnyHandle::get, AnyHandle::get, owned)?;
-        Ok(event.map(AnyHandle::new))
+        let to = (backend, owner.get(queue)?);
+        let event = submission.forward(
+            to, |it| owner.get(it), |it| owner.get(it), |it| owner.get(it), |it| owner.get(it), |it| owner.take(it),
+        )?;
+        Ok(event.map(|it| owner.erase(it)))
     }
-    fn flush(queue: &AnyHandle) -> Result<()> { backend.flush(queue.get()?) }
-    fn wait(event: &AnyHandle) -> Result<()> { backend.wait(event.get()?) }
-    fn finish(queue: &AnyHandle) -> Result<()> { backend.finish(queue.get()?) }
-    fn status(event: &AnyHandle) -> Result<Status> { backend.status(event.get()?) }
-    fn is_empty(queue: &AnyHandle) -> Result<bool> { backend.is_empty(queue.get()?) }
-    fn stamps(event: &AnyHandle) -> Result<Stamps> { backend.stamps(event.get()?) }
+    fn flush(queue: &AnyHandle) -> Result<()> { backend.flush(owner.get(queue)?) }
+    fn wait(event: &AnyHandle) -> Result<()> { backend.wait(owner.get(event)?) }
+    fn finish(queue: &AnyHandle) -> Result<()> { backend.finish(owner.get(queue)?) }
+    fn status(event: &AnyHandle) -> Result<Status> { backend.status(owner.get(event)?) }
+    fn is_empty(queue: &AnyHandle) -> Result<bool> { backend.is_empty(owner.get(queue)?) }
+    fn stamps(event: &AnyHandle) -> Result<Stamps> { backend.stamps(owner.get(event)?) }
     fn device_time() -> Result<Option<Nanos>> { backend.device_time() }
-    fn take_errors(queue: &AnyHandle) -> Result<Vec<AsyncError>> { backend.take_errors(queue.get()?) }
-    fn notify(event: &AnyHandle, waker: &Waker) -> Result<()> { backend.notify(event.get()?, waker) }
-    fn let_go_of_gate(gate: &AnyHandle) -> Result<()> { backend.let_go_of_gate(gate.get()?) }
+    fn take_errors(queue: &AnyHandle) -> Result<Vec<AsyncError>> { backend.take_errors(owner.get(queue)?) }
+    fn notify(event: &AnyHandle, waker: &Waker) -> Result<()> { backend.notify(owner.get(event)?, waker) }
+    fn let_go_of_gate(gate: &AnyHandle) -> Result<()> { backend.let_go_of_gate(owner.get(gate)?) }
     fn virtual_now() -> Option<Nanos> { backend.virtual_now() }
-    fn open_gate_at(gate: &AnyHandle, when: Nanos) -> Result<()> { backend.open_gate_at(gate.get()?, when) }
+    fn open_gate_at(gate: &AnyHandle, when: Nanos) -> Result<()> { backend.open_gate_at(owner.get(gate)?, when) }
     fn sleep(duration: Nanos) -> Result<()> { backend.sleep(duration) }
 }

@@ -40,6 +40,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error for a handle that another backend gave out.
+    #[cold]
+    pub fn foreign() -> Self {
+        Self::Misuse("the handle belongs to another device".into())
+    }
+
     /// The error for a `call` that ran out of memory, which any API allows.
     #[cold]
     pub fn out_of_memory(call: &str, answer: &str) -> Self {

@@ -87,6 +87,7 @@ impl<'a, B: Backend + ?Sized> Work<'a, B> {
     }
 
     /// Visits each range that the device touches.
+    #[inline]
     pub fn for_each_access(&self, mut visit: impl FnMut(Span<&'a B::Buffer>, Access)) {
         let (read, written) = match self {
             Self::Mix(mix) => (mix.input, mix.output),
@@ -147,6 +148,7 @@ impl<'a, B: Backend + ?Sized> Submission<'a, B> {
     }
 
     /// Submits the same command to a backend that `B` wraps, translating each handle.
+    #[inline]
     #[track_caller]
     pub fn forward<C: Backend>(
         self,

@@ -46,6 +46,16 @@ impl<T: Clone> QueueTail<T> {
         }
     }
 
+    /// Gives away what is [`implied`](Self::implied), just before that command is pushed.
+    #[inline]
+    pub fn take_implied(&mut self, kind: Kind, has_wait_list: bool, mut take: impl FnMut(T)) {
+        if kind != Kind::Blank && kind.covers_earlier(self.order, has_wait_list) {
+            std::iter::from_fn(|| self.uncovered.pop()).for_each(take);
+        } else if let [fence] = self.implied(kind, has_wait_list) {
+            take(fence.clone());
+        }
+    }
+
     /// Appends a command.
     #[inline]
     pub fn push(&mut self, command: T, kind: Kind, has_wait_list: bool) {

@@ -27,7 +27,7 @@ pub(crate) trait Owned {
         if self.owner() == handle.owner() {
             Ok(())
         } else {
-            Err(Error::Misuse("the handle belongs to another device".into()))
+            Err(Error::foreign())
         }
     }
 }

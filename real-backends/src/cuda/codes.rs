@@ -16,7 +16,8 @@ macro_rules! entry_points {
 
 entry_points! {
     cuInit cuDriverGetVersion cuDeviceGetCount cuDeviceGet cuDeviceGetName
-    cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuCtxSetCurrent cuCtxSynchronize
+    cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuCtxSynchronize
+    cuCtxGetCurrent cuCtxSetCurrent
     cuModuleLoadDataEx cuModuleGetFunction cuModuleUnload cuLaunchKernel cuLaunchHostFunc
     cuMemAlloc_v2 cuMemFree_v2 cuMemHostAlloc cuMemFreeHost cuMemHostGetDevicePointer_v2
     cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2

@@ -96,8 +96,15 @@ impl Context {
         if in_host_task() {
             return Err(Error::Misuse("a host task may not call CUDA".into()));
         }
-        // SAFETY: `self` keeps the context alive.
-        unsafe { call!(cuCtxSetCurrent(self.raw.0)) }?;
+        let mut current = ptr::null_mut();
+        // SAFETY: the driver writes one handle, and `self` keeps the context alive.
+        unsafe {
+            // Asking costs a tenth of setting. The program may use other contexts in between.
+            call!(cuCtxGetCurrent(&mut current))?;
+            if current != self.raw.0 {
+                call!(cuCtxSetCurrent(self.raw.0))?;
+            }
+        }
         if self.has_strays.load(Relaxed) {
             self.destroy_strays();
         }

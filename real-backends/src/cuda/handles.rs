@@ -47,8 +47,7 @@ pub struct Event {
     context: Arc<Context>,
     pub(super) raw: Raw<CUevent>,
     pub(super) timed: bool,
-    /// On a profiling queue, the event in front of the command. It is never recorded again, so
-    /// the clock may keep it as its base.
+    /// On a profiling queue, the event in front of the command, which the clock may share.
     pub(super) start: Option<Arc<Event>>,
 }
 

@@ -10,7 +10,7 @@ use inflight_model::backend::{
 };
 use inflight_model::{Hold, Span};
 use smallvec::SmallVec;
-use std::{ffi::c_void, ptr};
+use std::{ffi::c_void, ptr, sync::Arc};
 
 const BLOCK: usize = 128;
 /// A hundredth more than the deadline, since the device's clock may run faster than the host's.
@@ -60,7 +60,11 @@ pub(super) fn submit(
         None => {}
     }
     if let Some(event) = event.as_mut().filter(|event| event.timed) {
-        event.start = Some(Event::stamp(queue)?);
+        match &event.start {
+            // The clock may have kept the old one as its base.
+            Some(old) if Arc::strong_count(old) == 1 => old.record(queue)?,
+            _ => event.start = Some(Event::stamp(queue)?),
+        }
     }
     match work {
         Work::Mix(work) => mix(backend, queue, work, held_by),
@@ -106,20 +110,22 @@ fn mix(backend: &Cuda, queue: &Queue, mix: Mix<&Buffer>, held_by: Option<&Gate>)
 
 #[inline]
 fn launch(queue: &Queue, launch: &Launch<'_, Cuda>) -> Result<()> {
-    let mut addresses = SmallVec::<[u64; 16]>::from_elem(0, launch.args.len());
-    let pointers =
-        launch
-            .args
-            .iter()
-            .zip(&mut addresses)
-            .map(|(argument, address)| match argument {
-                Arg::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
-                Arg::Buffer(span, _) => {
-                    *address = span.buffer.address(span.start);
-                    ptr::from_mut(address).cast()
-                }
-            });
-    let mut arguments: SmallVec<[*mut c_void; 16]> = pointers.collect();
+    let mut arguments = SmallVec::<[*mut c_void; 16]>::new();
+    let mut addresses = SmallVec::<[u64; 16]>::new();
+    if launch.args.len() > addresses.capacity() {
+        addresses.grow(launch.args.len());
+    }
+    let first = addresses.as_mut_ptr();
+    for (index, argument) in launch.args.iter().enumerate() {
+        arguments.push(match argument {
+            Arg::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
+            // SAFETY: the index is within the capacity.
+            Arg::Buffer(span, _) => unsafe {
+                first.add(index).write(span.buffer.address(span.start));
+                first.add(index).cast()
+            },
+        });
+    }
     // SAFETY: the launch carries its caller's word for the arguments.
     unsafe { launch.kernel.launch(queue, launch.grid, &mut arguments) }
 }

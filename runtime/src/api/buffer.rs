@@ -145,13 +145,8 @@ impl<T: Pod, M: Memory> Buffer<T, M> {
         named(&self.bytes).overlaps(&named(&other.bytes))
     }
 
-    fn span(&self) -> Span<&Owned> {
-        Span::new(&self.bytes.buffer, self.bytes.range())
-    }
-
-    /// The bytes, for a command of `device`.
-    pub(super) fn on(&self, device: &Device) -> Result<Span<&AnyHandle>> {
-        self.span().try_map(|buffer| buffer.on(device, "buffer"))
+    pub(super) fn span(&self) -> Span<&AnyHandle> {
+        Span::new(&self.bytes.buffer.handle, self.bytes.range())
     }
 }
 

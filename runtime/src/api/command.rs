@@ -5,7 +5,8 @@ use bytemuck::Pod;
 use inflight_model::{
     Backend, Hold, Place,
     backend::{
-        self, AnyBackend, AsyncError, Error, Grid, Launch, Result, Submission, Vouched, Work,
+        self, AnyBackend, AnyHandle, AsyncError, Error, Grid, Launch, Result, Submission, Vouched,
+        Work,
     },
 };
 use smallvec::SmallVec;
@@ -51,7 +52,7 @@ impl Receipt for () {
 #[must_use = "nothing is submitted until the command is told what to do"]
 pub struct Command<'a, R = Event> {
     queue: &'a Queue,
-    after: SmallVec<[&'a Event; 4]>,
+    after: SmallVec<[&'a AnyHandle; 4]>,
     gate: Option<&'a Gate>,
     receipt: PhantomData<fn() -> R>,
 }
@@ -82,7 +83,7 @@ impl<'a> Command<'a> {
 impl<'a, R: Receipt> Command<'a, R> {
     /// Also waits for `events`, which may be of any queue of the device.
     pub fn after(mut self, events: impl IntoIterator<Item = &'a Event>) -> Self {
-        self.after.extend(events);
+        self.after.extend(events.into_iter().map(Event::handle));
         self
     }
 
@@ -106,8 +107,7 @@ impl<'a, R: Receipt> Command<'a, R> {
         if from.overlaps(to) {
             return misuse("the two sides of a copy overlap");
         }
-        let device = self.queue.device();
-        let (from, to) = (from.on(device)?, to.on(device)?);
+        let (from, to) = (from.span(), to.span());
         self.submit(Work::Copy { from, to })
     }
 
@@ -124,7 +124,7 @@ impl<'a, R: Receipt> Command<'a, R> {
         let Some(pattern) = pattern else {
             return misuse("the bytes of a fill's value must repeat with a period of 1, 2 or 4");
         };
-        let to = to.on(self.queue.device())?;
+        let to = to.span();
         self.submit(Work::Fill { to, pattern })
     }
 
@@ -148,6 +148,7 @@ impl<'a, R: Receipt> Command<'a, R> {
         self.launch_as(Vouched::for_closure(), &kernel.0, grid(1, 1), args)
     }
 
+    #[inline]
     #[track_caller]
     fn launch_as(
         self,
@@ -159,15 +160,10 @@ impl<'a, R: Receipt> Command<'a, R> {
         if grid.groups.contains(&0) || grid.group_size.contains(&0) {
             return misuse("a launch needs at least one thread");
         }
-        let device = self.queue.device();
-        let mut checked = SmallVec::<[_; 8]>::new();
-        for arg in args {
-            checked.push(arg.on(device)?);
-        }
         self.submit(Work::Launch(Launch {
-            kernel: kernel.0.on(device, "kernel")?,
+            kernel: &kernel.0.handle,
             grid,
-            args: &checked,
+            args: Arg::for_backend(args),
             vouched,
         }))
     }
@@ -200,17 +196,13 @@ impl<'a, R: Receipt> Command<'a, R> {
         self.submit(Work::Barrier)
     }
 
+    #[inline]
     #[track_caller]
-    fn submit(self, work: Work<'_, AnyBackend>) -> Result<R> {
+    fn submit(&self, work: Work<'_, AnyBackend>) -> Result<R> {
         let (queue, device) = (self.queue, self.queue.device());
-        let mut after = SmallVec::<[_; 4]>::new();
-        for event in &self.after {
-            after.push(event.on(queue)?);
-        }
-        let gate = self.gate.map(|gate| gate.owned().on(device, "gate"));
         let submission = Submission {
-            after: &after,
-            hold: gate.transpose()?.map(Hold::Before),
+            after: &self.after,
+            hold: self.gate.map(|gate| Hold::Before(&gate.owned().handle)),
             event: if R::HAS_EVENT {
                 backend::Event::New
             } else {
@@ -228,6 +220,7 @@ impl<'a, R: Receipt> Command<'a, R> {
     }
 }
 
+#[cold]
 fn misuse<R>(what: &str) -> Result<R> {
     Err(Error::Misuse(what.into()))
 }

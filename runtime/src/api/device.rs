@@ -19,7 +19,7 @@ pub struct Device(Arc<Parts>);
 struct Parts {
     _drain: Option<Box<dyn Send + Sync>>,
     /// Buffers and kernels share only this, since host tasks keep those.
-    backend: Arc<AnyBackend>,
+    backend: AnyBackend,
 }
 
 impl Device {
@@ -30,7 +30,7 @@ impl Device {
     }
 
     fn from_parts(_drain: Option<Box<dyn Send + Sync>>, backend: impl Backend) -> Self {
-        let backend = Arc::new(AnyBackend::new(backend));
+        let backend = AnyBackend::new(backend);
         Self(Arc::new(Parts { _drain, backend }))
     }
 
@@ -130,18 +130,6 @@ impl Device {
             backend: self.0.backend.clone(),
         }
     }
-
-    /// Refuses a handle of `owner`, unless that is this device's backend.
-    #[inline]
-    pub(super) fn accept(&self, owner: &AnyBackend, what: &str) -> Result<()> {
-        if std::ptr::eq(self.backend(), owner) {
-            Ok(())
-        } else {
-            Err(Error::Misuse(format!(
-                "the {what} belongs to another device"
-            )))
-        }
-    }
 }
 
 impl fmt::Debug for Device {
@@ -155,7 +143,7 @@ impl fmt::Debug for Device {
 /// A backend's handle, which is dropped before its backend can be.
 pub(super) struct Owned {
     pub handle: AnyHandle,
-    backend: Arc<AnyBackend>,
+    backend: AnyBackend,
 }
 
 impl fmt::Debug for Owned {
@@ -168,12 +156,6 @@ impl Owned {
     #[inline]
     pub fn backend(&self) -> &AnyBackend {
         &self.backend
-    }
-
-    /// The handle, for use on `device`.
-    #[inline]
-    pub fn on(&self, device: &Device, what: &str) -> Result<&AnyHandle> {
-        device.accept(&self.backend, what).map(|()| &self.handle)
     }
 }
 

@@ -7,17 +7,13 @@ use inflight_model::{
 };
 use std::{
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 /// One command, to query, wait for, await or depend on. Dropping it cancels nothing.
 #[derive(Clone, Debug)]
-pub struct Event(Arc<Parts>);
-
-#[derive(Debug)]
-struct Parts {
+pub struct Event {
     handle: AnyHandle,
     queue: Queue,
 }
@@ -25,39 +21,37 @@ struct Parts {
 impl Event {
     #[inline]
     pub(super) fn new(handle: AnyHandle, queue: Queue) -> Self {
-        Self(Arc::new(Parts { handle, queue }))
+        Self { handle, queue }
     }
 
-    /// The handle, for the wait list of a command of `queue`.
     #[inline]
-    pub(super) fn on(&self, queue: &Queue) -> Result<&AnyHandle> {
-        queue.device().accept(self.backend(), "event")?;
-        Ok(&self.0.handle)
+    pub(super) fn handle(&self) -> &AnyHandle {
+        &self.handle
     }
 
     fn backend(&self) -> &AnyBackend {
-        self.0.queue.device().backend()
+        self.queue.device().backend()
     }
 
     /// The command's status, without blocking. It never moves back, polling it is enough to make
     /// the command finish, and once it is complete the command's writes are visible.
     #[track_caller]
     pub fn status(&self) -> Result<Status> {
-        self.backend().status(&self.0.handle)
+        self.backend().status(&self.handle)
     }
 
     /// Blocks until the command has finished. It is an error if the command failed, or if a host
     /// task of its queue has left an error that nothing has reported yet.
     #[track_caller]
     pub fn wait(&self) -> Result<()> {
-        self.backend().wait(&self.0.handle)?;
-        self.0.queue.report_errors()
+        self.backend().wait(&self.handle)?;
+        self.queue.report_errors()
     }
 
     /// Blocks until the command has finished, and tells when it ran. Its queue must profile.
     #[track_caller]
     pub fn profile(&self) -> Result<Profile> {
-        let stamps = self.backend().stamps(&self.0.handle)?;
+        let stamps = self.backend().stamps(&self.handle)?;
         Ok(Profile {
             submit: stamps.submit.unwrap_or(stamps.start),
             start: stamps.start,
@@ -101,7 +95,7 @@ impl Future for Completion {
         if event.status()?.is_finished() {
             return Poll::Ready(event.wait());
         }
-        event.backend().notify(&event.0.handle, context.waker())?;
+        event.backend().notify(&event.handle, context.waker())?;
         Poll::Pending
     }
 }

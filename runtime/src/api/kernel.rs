@@ -78,7 +78,8 @@ pub struct RustKernel(pub(super) Kernel);
 /// [`reads`](super::Buffer::reads), [`writes`](super::Buffer::writes) or
 /// [`atomics`](super::Buffer::atomics).
 #[derive(Clone, Copy, Debug)]
-pub struct Arg<'a>(backend::Arg<'a, &'a Owned>);
+#[repr(transparent)]
+pub struct Arg<'a>(backend::Arg<'a, &'a AnyHandle>);
 
 impl<'a> Arg<'a> {
     /// A value, copied when the launch is submitted.
@@ -87,22 +88,20 @@ impl<'a> Arg<'a> {
     }
 
     #[inline]
-    pub(super) fn range(span: Span<&'a Owned>, access: Access) -> Self {
+    pub(super) fn range(span: Span<&'a AnyHandle>, access: Access) -> Self {
         Self(backend::Arg::Buffer(span, access))
     }
 
     #[inline]
-    pub(super) fn on(self, device: &Device) -> Result<backend::Arg<'a, &'a AnyHandle>> {
-        Ok(match self.0 {
-            backend::Arg::Value(bytes) => backend::Arg::Value(bytes),
-            backend::Arg::Buffer(span, access) => {
-                backend::Arg::Buffer(span.try_map(|buffer| buffer.on(device, "buffer"))?, access)
-            }
-        })
+    #[allow(unsafe_code)]
+    pub(super) fn for_backend(args: &[Self]) -> &[backend::Arg<'a, &'a AnyHandle>] {
+        // SAFETY: `Self` is a transparent wrapper of that type.
+        unsafe { std::slice::from_raw_parts(args.as_ptr().cast(), args.len()) }
     }
 }
 
 /// The smallest one-dimensional grid that has `threads` threads in groups of `group_size`.
+#[inline]
 pub fn grid(threads: u32, group_size: u32) -> Grid {
     Grid {
         groups: [threads.div_ceil(group_size.max(1)), 1, 1],

@@ -87,6 +87,7 @@ impl Queue {
     /// # Safety
     ///
     /// As for [`Command::launch`].
+    #[inline]
     #[track_caller]
     #[allow(unsafe_code)]
     pub unsafe fn launch(&self, kernel: &Kernel, grid: Grid, args: &[Arg<'_>]) -> Result<Event> {

@@ -1,10 +1,11 @@
 //! The device commands that wait for nothing but a lane, and that a thread hands over.
 
 use super::{
-    graph::{Graph, QueueKey},
+    graph::Graph,
     jobs::Job,
     lanes::{Lane, Ticket},
     node::Slot,
+    queues::QueueKey,
 };
 use inflight_model::Backend;
 
@@ -27,12 +28,11 @@ impl<B: Backend> Graph<B> {
 
     #[cold]
     fn start_feeding(&mut self, key: QueueKey) {
-        let queue = &mut self.queues[key.0];
-        if queue.lanes.iter().any(Lane::has_room) {
-            queue.feeding = true;
+        if self.lanes_of(key).any(Lane::has_room) {
+            self.queues[key.0].feeding = true;
             return self.effects.jobs.push(Job::Feed(key));
         }
-        let lanes = queue.lanes.iter();
+        let lanes = self.lanes_of(key);
         let halfway: Vec<_> = lanes.filter_map(|lane| lane.halfway(self.window)).collect();
         halfway.into_iter().for_each(|slot| self.watch(slot));
     }
@@ -40,9 +40,7 @@ impl<B: Backend> Graph<B> {
     /// The next ticket for a queue's [`Job::Feed`], which ends when there is none.
     pub fn next_ticket(&mut self, key: QueueKey) -> Option<Ticket<B>> {
         while let Some(&slot) = self.queues[key.0].backlog.front() {
-            let entry = &mut self.entries[slot.0];
-            let ticket = if entry.failed_dependency().is_some() {
-                entry.condemn();
+            let ticket = if self.entries[slot.0].inherit_failure() {
                 self.stir(slot);
                 None
             } else if let Some(ticket) = self.claim(slot, key) {

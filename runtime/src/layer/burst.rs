@@ -7,7 +7,7 @@
 //! The work ends no sooner for it, and a refusal then comes too late for the submit to return it.
 //! So it is done only on OpenCL, where the driver's call alone is half of DPC++'s submit.
 
-use super::graph::QueueState;
+use super::{graph::Graph, queues::QueueKey};
 use inflight_model::{Api, Backend, Contract, Nanos};
 use std::time::Duration;
 
@@ -22,11 +22,13 @@ const LEAD: usize = 1_024;
 /// the program was spared, and is never a wait for the device.
 pub const PAUSE: Duration = Duration::from_micros(100);
 
-/// Whether the program submits faster than the driver's calls are made, so that memory would grow.
-#[inline]
-pub fn outruns_feeder<B: Backend>(queue: &QueueState<B>) -> bool {
-    let with_driver = || queue.lanes.iter().map(|lane| lane.len()).sum::<usize>();
-    queue.feeding && queue.unfinished > LEAD + with_driver()
+impl<B: Backend> Graph<B> {
+    /// Whether the program submits faster than the driver's calls are made, so that memory grows.
+    pub fn outruns_feeder(&self, key: QueueKey) -> bool {
+        let queue = &self.queues[key.0];
+        let with_driver = self.lanes_of(key).map(|lane| lane.commands.len());
+        queue.feeding && queue.unfinished > LEAD + with_driver.sum::<usize>()
+    }
 }
 
 /// The latest submissions of one queue that could have gone straight to the driver.

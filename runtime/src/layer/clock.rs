@@ -4,7 +4,6 @@
 //! between its handing over and the first sight of it finished, whatever the driver says. The
 //! driver's stamps give its duration, and its place inside that window.
 
-use super::{sync::Mutex, time_map::TimeMap};
 use inflight_model::{Nanos, Stamps};
 use std::time::Instant;
 
@@ -19,9 +18,9 @@ pub struct Reading {
     pub after: Nanos,
 }
 
-/// What the host saw of one command.
+/// What the host knows of when one command ran.
 #[derive(Clone, Copy, Debug)]
-pub struct Sighting {
+pub struct Window {
     /// Just before and just after the driver's submitting call.
     pub handed: (Nanos, Nanos),
     /// When it was first seen finished.
@@ -30,10 +29,17 @@ pub struct Sighting {
     pub reading: Option<Reading>,
 }
 
-pub struct Clock {
-    origin: Instant,
+/// The host's clock.
+pub struct Clock(Instant);
+
+/// What is known of the device's clock.
+pub struct DeviceClock {
     wrap: Option<i128>,
-    map: Mutex<TimeMap>,
+    /// The latest one.
+    pub reading: Option<Reading>,
+    /// The host's time less the device's. It is kept for as long as it fits, so that the gaps
+    /// between commands are the device's own.
+    offset: Option<i128>,
 }
 
 fn wide(nanos: Nanos) -> i128 {
@@ -45,22 +51,35 @@ fn narrow(nanos: i128) -> Nanos {
 }
 
 impl Clock {
-    pub fn new(wrap: Option<Nanos>) -> Self {
-        Self {
-            origin: Instant::now(),
-            wrap: wrap.map(wide).filter(|&period| period > 0),
-            map: Mutex::default(),
-        }
+    pub fn start() -> Self {
+        Self(Instant::now())
     }
 
     /// Never zero, which programs take for a missing stamp.
     #[inline]
     pub fn now(&self) -> Nanos {
-        Nanos::from(self.origin.elapsed()) + Nanos(1)
+        Nanos::from(self.0.elapsed()) + Nanos(1)
+    }
+}
+
+impl DeviceClock {
+    pub fn new(wrap: Option<Nanos>) -> Self {
+        Self {
+            wrap: wrap.map(wide).filter(|&period| period > 0),
+            reading: None,
+            offset: None,
+        }
     }
 
     /// The stamps of a command, from what the host saw and what the driver said, if anything.
-    pub fn place(&self, submit: Nanos, seen: &Sighting, native: Option<Stamps>) -> Stamps {
+    /// It starts no sooner than `unblocked`, the latest end of its dependencies.
+    pub fn place(
+        &mut self,
+        submit: Nanos,
+        seen: &Window,
+        unblocked: Nanos,
+        native: Option<&Stamps>,
+    ) -> Stamps {
         let stamps = |start, end, error| Stamps {
             submit: Some(submit),
             start,
@@ -69,13 +88,13 @@ impl Clock {
         };
         let (first, last) = (seen.handed.0, seen.finished);
         let Some(native) = native else {
-            return stamps(first, last, last - first);
+            return stamps(first.max(unblocked), last, last - first);
         };
         let device_start = wide(native.start);
-        let duration = self.duration(&native).min(wide(last - first));
-        let fitting = wide(first)..=wide(last - narrow(duration));
+        let duration = self.duration(native).min(wide(last - first));
+        let last_start = wide(last) - duration;
         let overstated = duration / DRIFT + 2 * wide(native.error);
-        let (mut earliest, mut latest) = (*fitting.start(), fitting.end() + overstated);
+        let (mut earliest, mut latest) = (wide(first), last_start + overstated);
         let own_reading = native.submit.map(|device| Reading {
             device,
             before: seen.handed.0,
@@ -91,31 +110,19 @@ impl Clock {
                 (earliest, latest) = (low, high);
             }
         }
-        let mut map = self.map.lock();
-        let near = map
-            .latest_offset()
-            .map_or(device_start, |offset| latest - offset);
-        let device_start = self.unwrap(device_start, near);
-        let highest = latest.min(*fitting.end());
-        let offsets = earliest.min(highest) - device_start..=highest - device_start;
-        let start = map.host_time(device_start, &offsets);
-        let end = map.host_time(device_start + self.duration(&native), &offsets);
-        // The window moves on along dependencies as the map does, so this keeps their order too.
-        let [inside_start, inside_end] = [start, end].map(|time| narrow(time).clamp(first, last));
-        let starts = [
-            start,
-            wide(inside_start),
-            end - duration,
-            wide(inside_end) - duration,
-        ];
-        let spread = starts
-            .into_iter()
-            .fold((earliest, latest), |(low, high), start| {
-                (low.min(start), high.max(start))
-            });
-        let off = |start: i128| (start - spread.0).max(spread.1 - start);
-        let error = off(starts[1]).max(off(starts[3])) + overstated;
-        stamps(inside_start, inside_end, narrow(error))
+        let middle = earliest.midpoint(latest);
+        let kept = self
+            .offset
+            .map(|offset| self.unwrap(device_start + offset, middle));
+        let mapped = kept.unwrap_or(middle).clamp(earliest, latest);
+        let mapped = mapped.min(last_start);
+        self.offset = Some(mapped - device_start);
+        // CUDA's stamps are rounded, and NVIDIA's OpenCL starts some commands before their
+        // dependencies end, so the order is not left to the driver.
+        let start = mapped.max(wide(unblocked));
+        let end = (start + duration).min(wide(last));
+        let error = (start - earliest).max(latest - (end - duration)) + overstated;
+        stamps(narrow(start), narrow(end), narrow(error))
     }
 
     fn duration(&self, native: &Stamps) -> i128 {
@@ -152,79 +159,66 @@ mod tests {
             (has_submit, has_reading) in any::<(bool, bool)>(),
             commands in prop::collection::vec((0..WEEK, 0..3 * WRAP, 0..WRAP / 2, 0..20_000_000u64), 1..4),
         ) {
-            let clock = Clock::new(wraps.then_some(Nanos(WRAP)));
+            let mut clock = DeviceClock::new(wraps.then_some(Nanos(WRAP)));
             let device = |host: u64| {
                 let time = origin + narrow(i128::from(host) * (1_000_000 + ppm) / 1_000_000).0;
                 Nanos(if wraps { time % WRAP } else { time })
             };
-            for (turn, (handed, blocked, ran, unnoticed)) in commands.into_iter().enumerate() {
+            for (handed, blocked, ran, unnoticed) in commands {
                 let start = handed + 1_000 + blocked;
                 let (end, finished) = (start + ran, start + ran + unnoticed);
-                let seen = Sighting {
-                    handed: (Nanos(handed), Nanos(handed + 1_000)),
-                    finished: Nanos(finished),
-                    reading: has_reading.then(|| Reading {
-                        device: device(end),
-                        before: Nanos(end),
-                        after: Nanos(end + 1_000),
-                    }),
-                };
+                let reading = has_reading.then(|| Reading {
+                    device: device(end),
+                    before: Nanos(end),
+                    after: Nanos(end + 1_000),
+                });
                 let native = Stamps {
                     submit: has_submit.then(|| device(handed + 500)),
                     start: device(start),
                     end: device(end),
                     error: Nanos(2),
                 };
-                let got = clock.place(Nanos(handed), &seen, Some(native));
+                let seen = Window { reading, ..window((handed, handed + 1_000), finished) };
+                let got = clock.place(Nanos(handed), &seen, Nanos(0), Some(&native));
                 prop_assert!(handed <= got.start.0 && got.start <= got.end && got.end.0 <= finished);
                 prop_assert!(got.start.0.abs_diff(start) <= got.error.0, "{got:?}");
                 prop_assert!(got.end.0.abs_diff(end) <= got.error.0, "{got:?}");
-                // Later commands also have to keep their order with those already placed.
-                if turn == 0 {
-                    prop_assert!((got.end - got.start).0.abs_diff(ran) <= ran / 1_000 + 2);
-                    let is_tight = got.error.0 <= (blocked + 2 * ran) / 300 + 2_000;
-                    prop_assert!(is_tight || !(has_submit || has_reading), "{got:?}");
-                }
+                prop_assert!((got.end - got.start).0.abs_diff(ran) <= ran / 1_000 + 2);
+                let is_tight = got.error.0 <= (blocked + 2 * ran) / 300 + 2_000;
+                prop_assert!(is_tight || !(has_submit || has_reading), "{got:?}");
             }
         }
 
         #[test]
-        fn a_chain_keeps_its_order_on_a_coarse_clock_whenever_each_link_is_asked_about(
-            (tick, origin, has_submit) in (1..5_000u64, WRAP - 100_000..WRAP, any::<bool>()),
-            gaps in prop::collection::vec([0..3_000u64, 0..3_000, 0..3_000, 0..3_000], 12),
-            order in Just((0..12).collect::<Vec<usize>>()).prop_shuffle(),
+        fn a_chain_keeps_its_order_whatever_the_driver_says(
+            links in prop::collection::vec(([0..3_000u64, 0..3_000], [0..20_000u64, 0..20_000, 0..20_000], 0..3), 12),
         ) {
-            let clock = Clock::new(Some(Nanos(WRAP)));
-            let device = |host: u64| Nanos((origin + host) / tick * tick % WRAP);
+            let mut clock = DeviceClock::new(None);
             let (mut handed, mut end, mut finished) = (0, 0, 0);
-            let chain: Vec<_> = gaps.iter().map(|[idle, blocked, ran, unnoticed]| {
+            for ([idle, unnoticed], said, detail) in links {
                 handed += idle;
-                let start = end.max(handed) + blocked;
-                end = start + ran;
-                finished = finished.max(end + unnoticed);
-                let window = (Nanos(handed), Nanos(handed));
-                let seen = Sighting { handed: window, finished: Nanos(finished), reading: None };
-                let submit = has_submit.then(|| device(handed));
-                (seen, Stamps { submit, start: device(start), end: device(end), error: Nanos(0) })
-            }).collect();
-            let mut placed = [(Nanos(0), Nanos(0)); 12];
-            for link in order {
-                let (seen, native) = chain[link];
-                let got = clock.place(seen.handed.0, &seen, Some(native));
-                placed[link] = (got.start, got.end);
+                finished = finished.max(handed) + unnoticed;
+                let [submit, start, stop] = said.map(Nanos);
+                let submit = (detail > 1).then_some(submit);
+                let native = (detail > 0).then_some(Stamps { submit, start, end: stop, error: Nanos(0) });
+                let got = clock.place(Nanos(handed), &window((handed, handed), finished), Nanos(end), native.as_ref());
+                prop_assert!([handed.max(end), got.start.0, got.end.0, finished].is_sorted(), "{got:?}");
+                end = got.end.0;
             }
-            prop_assert!(placed.iter().flat_map(|&(start, end)| [start, end]).is_sorted(), "{placed:?}");
+        }
+    }
+
+    fn window(handed: (u64, u64), finished: u64) -> Window {
+        Window {
+            handed: (Nanos(handed.0), Nanos(handed.1)),
+            reading: None,
+            finished: Nanos(finished),
         }
     }
 
     #[test]
     fn a_command_without_the_drivers_stamps_spans_what_the_host_saw() {
-        let seen = Sighting {
-            handed: (Nanos(10), Nanos(12)),
-            finished: Nanos(50),
-            reading: None,
-        };
-        let stamps = Clock::new(None).place(Nanos(9), &seen, None);
+        let stamps = DeviceClock::new(None).place(Nanos(9), &window((10, 12), 50), Nanos(0), None);
         assert_eq!(
             (stamps.start, stamps.end, stamps.error),
             (Nanos(10), Nanos(50), Nanos(40))

@@ -1,6 +1,6 @@
 //! The end of a runtime's life.
 
-use super::{Runtime, core::Core, graph::Nodes};
+use super::{Runtime, core::Core, node::Nodes};
 use inflight_model::Backend;
 use std::sync::Arc;
 

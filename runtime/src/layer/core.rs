@@ -2,15 +2,15 @@
 
 use super::{
     clock::{Clock, Reading},
-    graph::{Action, Graph, Nodes},
+    graph::{Action, Graph},
     jobs::{Garbage, Job},
-    lanes::Ticket,
-    node::{Node, Outcome, Phase, reason},
+    lanes::{Position, Ticket},
+    node::{Node, Outcome, Phase, Shared, reason},
     pool::Pool,
     sync::{Condvar, Mutex, MutexGuard},
 };
 use inflight_model::{
-    Backend, Contract, Flushing, Nanos, Order, QueueOptions, Rule, Status,
+    Backend, Contract, Flushing, Order, QueueOptions, Rule, Status,
     backend::{Error, Result},
 };
 use std::{
@@ -47,13 +47,13 @@ impl<B: Backend> Core<B> {
     pub fn new(driver: B) -> Self {
         let description = driver.describe();
         Self {
-            graph: Mutex::new(Graph::new(&description.contract)),
+            graph: Mutex::new(Graph::new(description)),
             garbage: Mutex::default(),
             releasing: Mutex::default(),
             moved: Condvar::default(),
             closing: Condvar::default(),
             pool: Arc::default(),
-            clock: Clock::new(description.stamps_wrap),
+            clock: Clock::start(),
             contract: description.contract,
             driver,
         }
@@ -105,16 +105,6 @@ impl<B: Backend> Core<B> {
         })
     }
 
-    /// The present instant, if anyone will ask for it.
-    #[inline]
-    fn time_if(&self, profiling: bool) -> Nanos {
-        if profiling {
-            self.clock.now()
-        } else {
-            Nanos(0)
-        }
-    }
-
     /// Submits and flushes a command. A refusal fails it, unless the user can be told instead.
     #[inline]
     pub fn hand_over(self: &Arc<Self>, mut ticket: Ticket<B>, by: Submitter) -> Result<()> {
@@ -141,7 +131,8 @@ impl<B: Backend> Core<B> {
             // Later commands may already follow it, so it keeps its place in the order.
             let entry = &mut graph.entries[slot.0];
             entry.action = Action::Nothing;
-            entry.give_up(doom);
+            doom.into_iter().for_each(|why| entry.node.blame(why));
+            entry.give_up();
             graph.stir(slot);
         });
         answer
@@ -153,9 +144,10 @@ impl<B: Backend> Core<B> {
             Some(lane) => lane,
             unmade => unmade.insert(Box::new(self.create_lane(ticket.profiling)?)),
         };
-        let before = self.time_if(ticket.profiling);
         let event = ticket.work.submit(&self.driver, lane)?;
-        ticket.work.handed = (before, self.time_if(ticket.profiling));
+        if ticket.profiling && self.contract.promises(Rule::SubmitInCall) {
+            ticket.work.handed.1 = self.clock.now();
+        }
         // Flushing at once is what lets polls end and other lanes wait for this command.
         if self.contract.flushing != Flushing::AtSubmit && self.driver.flush(lane).is_err() {
             // The driver has the command all the same. A wait flushes too, and tells its fate.
@@ -201,7 +193,7 @@ impl<B: Backend> Core<B> {
         if node.phase() == Phase::Kept {
             let mut graph = self.graph.lock();
             while node.phase() == Phase::Kept {
-                graph.entries[node.slot.0].awaited = true;
+                graph.waiters(node.slot).has_sleeper = true;
                 graph = self.moved.wait(graph);
             }
         }
@@ -213,47 +205,44 @@ impl<B: Backend> Core<B> {
     }
 
     /// Waits for the latest first, since each answer settles all that is before it in its lane.
-    pub fn wait_all(self: &Arc<Self>, nodes: &[Arc<Node<B>>]) {
+    pub fn wait_all(self: &Arc<Self>, nodes: &[Shared<B>]) {
         nodes.iter().rev().for_each(|node| self.wait(node));
     }
 
-    /// Records the driver's answer about a command, and so about those before it in its lane.
+    /// Records the driver's answer about a command, and so about all that ended before it.
     #[inline]
     fn conclude(self: &Arc<Self>, node: &Node<B>, outcome: Outcome) {
-        let seen = self.time_if(node.timing.is_some());
         // Only where a fault loses the whole device does success vouch for the earlier commands.
         if outcome.is_err() || !self.contract.promises(Rule::StickyFault) {
-            let earlier = self.graph.lock().before(node);
-            for earlier in &earlier {
-                let failure = match (earlier.native(), &outcome) {
-                    (Some(event), Ok(())) if self.driver.status(event) == Ok(Status::Complete) => {
-                        None
-                    }
-                    (event, _) => event.and_then(|event| self.driver.wait(event).err()),
-                };
-                if let Some(failure) = failure {
-                    self.update(|graph| graph.retire(earlier, Err(reason(failure)), seen));
+            let earlier = self.graph.lock().ended_before(node);
+            for earlier in earlier {
+                if let Some(event) = earlier.native()
+                    && self.driver.status(event) != Ok(Status::Complete)
+                    && let Err(failure) = self.driver.wait(event)
+                {
+                    earlier.blame(reason(failure));
                 }
             }
         }
-        self.update(|graph| graph.retire(node, outcome, seen));
+        if let Err(why) = outcome {
+            node.blame(why);
+        }
+        self.update(|graph| graph.retire(node, &self.clock));
     }
 
-    /// Brings every command that the driver has up to date, as far as the end of each lane tells.
+    /// Brings every command that the driver has up to date.
     pub fn poll_all(self: &Arc<Self>) {
-        let graph = self.graph.lock();
-        let queues = graph.queues.iter();
-        let ends: Nodes<B> = queues.flat_map(|(_, q)| graph.lane_ends(q)).collect();
-        drop(graph);
-        for end in &ends {
-            self.poll(end);
-            if !end.is_finished() {
-                // The finished commands are a prefix of the lane, so bisection finds them.
-                let earlier = self.graph.lock().before(end);
-                _ = earlier.partition_point(|node| {
-                    self.poll(node);
-                    node.is_finished()
-                });
+        let busy = self.graph.lock().busy_lanes();
+        for (lane, mut unknown) in busy {
+            // The finished commands are a prefix of the lane, so bisection finds them.
+            while !unknown.is_empty() {
+                let number = unknown.start.midpoint(unknown.end);
+                let node = self.graph.lock().node_at(Position { lane, number });
+                node.iter().for_each(|node| self.poll(node));
+                match node.is_none_or(|node| node.is_finished()) {
+                    true => unknown.start = number + 1,
+                    false => unknown.end = number,
+                }
             }
         }
     }
@@ -266,7 +255,7 @@ impl<B: Backend> Core<B> {
         let before = self.clock.now();
         if let Ok(Some(device)) = self.driver.device_time() {
             let after = self.clock.now();
-            self.graph.lock().reading = Some(Reading {
+            self.graph.lock().clock.reading = Some(Reading {
                 device,
                 before,
                 after,

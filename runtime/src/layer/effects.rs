@@ -1,6 +1,6 @@
 //! What a change to the graph leaves to be done outside its lock.
 
-use super::{graph::QueueState, jobs::Job};
+use super::{jobs::Job, lanes::Lane, queues::QueueState};
 use inflight_model::{Backend, backend::HostFn};
 use smallvec::SmallVec;
 use std::task::Waker;
@@ -13,7 +13,7 @@ pub struct Effects<B: Backend> {
     // The rest are only to be dropped, which runs users' code or the driver's.
     pub unrun: Vec<HostFn>,
     pub events: SmallVec<[B::Event; 1]>,
-    pub closed: Vec<QueueState<B>>,
+    pub closed: Vec<(Vec<Lane<B>>, QueueState<B>)>,
 }
 
 impl<B: Backend> Default for Effects<B> {

@@ -2,8 +2,8 @@
 
 use super::{
     core::Core,
-    graph::QueueKey,
-    node::{Node, Outcome, Phase},
+    node::{Outcome, Phase, Shared},
+    queues::QueueKey,
     sync::Mutex,
 };
 use inflight_model::{
@@ -21,7 +21,7 @@ pub struct Queue<B: Backend> {
 
 /// An event of a [`Runtime`](super::Runtime).
 pub struct Event<B: Backend> {
-    pub(super) node: Arc<Node<B>>,
+    pub(super) node: Shared<B>,
     /// Tells its runtime from any other.
     pub(super) owner: u64,
 }
@@ -39,7 +39,7 @@ pub struct Kernel<B: Backend>(pub(super) Arc<Resource<B, B::Kernel>>);
 /// A gate of a [`Runtime`](super::Runtime). The driver hears of it only if it is put in a kernel.
 pub struct Gate<B: Backend> {
     pub(super) core: Arc<Core<B>>,
-    pub(super) node: Arc<Node<B>>,
+    pub(super) node: Shared<B>,
     pub(super) native: Mutex<Option<NativeGate<B>>>,
 }
 
@@ -71,6 +71,15 @@ impl<B: Backend, T: Send + 'static> Drop for Resource<B, T> {
     fn drop(&mut self) {
         if let (Some(handle), Some(core)) = (self.handle.take(), self.core.upgrade()) {
             core.update_garbage(|garbage| garbage.add(handle));
+        }
+    }
+}
+
+impl<B: Backend> Drop for Event<B> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(timing) = &self.node.timing {
+            timing.abandon();
         }
     }
 }
@@ -122,7 +131,10 @@ impl<B: Backend> Gate<B> {
         });
         self.core.update(|graph| {
             if !self.node.is_finished() {
-                graph.finish(self.node.slot, outcome);
+                if let Err(why) = outcome {
+                    self.node.blame(why);
+                }
+                graph.finish(self.node.slot);
             }
             // Released here, so that no user's destructor or waker runs under it.
             drop(native);

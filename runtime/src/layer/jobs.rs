@@ -2,8 +2,10 @@
 
 use super::{
     core::{Core, Submitter},
-    graph::QueueKey,
-    node::Node,
+    lanes::LaneKey,
+    node::{Node, Shared},
+    queues::QueueKey,
+    timing::MOST_UNDATED,
 };
 use inflight_model::{
     Backend,
@@ -16,11 +18,11 @@ const SWEEP_EVERY: Duration = Duration::from_millis(20);
 
 pub enum Job<B: Backend> {
     /// Runs a host task.
-    Task(Arc<Node<B>>, HostFn),
+    Task(Shared<B>, HostFn),
     /// Hands a queue's backlog to the driver.
     Feed(QueueKey),
-    /// Waits for commands in one lane of a queue, for the sake of what waits on the host.
-    Watch(QueueKey, usize),
+    /// Waits for commands in one lane, for the sake of what waits on the host.
+    Watch(LaneKey),
     /// Notices commands finish that nobody asks about, to free their memory and date them.
     Sweep,
     /// Releases the garbage.
@@ -53,12 +55,15 @@ impl<B: Backend> Core<B> {
         match job {
             Job::Task(node, body) => return self.run_task(&node, body),
             Job::Feed(queue) => {
-                while let Some(ticket) = self.update(|graph| graph.next_ticket(queue)) {
+                while let Some(mut ticket) = self.update(|graph| graph.next_ticket(queue)) {
+                    if ticket.profiling {
+                        ticket.work.handed.0 = self.clock.now();
+                    }
                     drop(self.hand_over(ticket, Submitter::Runtime));
                 }
             }
-            Job::Watch(queue, lane) => {
-                while let Some(node) = self.update(|graph| graph.next_watched(queue, lane)) {
+            Job::Watch(lane) => {
+                while let Some(node) = self.update(|graph| graph.next_watched(lane)) {
                     self.wait(&node);
                 }
             }
@@ -79,24 +84,31 @@ impl<B: Backend> Core<B> {
             if let (Err(error), Some(queue)) = (result, graph.entries[node.slot.0].queue) {
                 graph.queues[queue.0].errors.push(error);
             }
-            graph.finish(node.slot, Ok(()));
+            graph.finish(node.slot);
         })
     }
 
     fn sweep(self: &Arc<Self>) {
         loop {
             self.poll_all();
+            self.date_the_excess();
             let mut graph = self.graph.lock();
             if graph.unfinished == 0 {
                 graph.sweeping = false;
                 return;
             }
-            let profiles = graph.queues.iter().any(|(_, q)| q.options.profiling);
+            let profiles = graph.queues.iter().any(|(_, queue)| queue.profiling);
             self.closing.doze(graph, SWEEP_EVERY);
             if profiles {
                 self.read_clock();
             }
         }
+    }
+
+    fn date_the_excess(self: &Arc<Self>) {
+        let excess = || self.graph.lock().undated.len().saturating_sub(MOST_UNDATED);
+        // No more than there are now, since the program may be adding others as quickly.
+        _ = (0..excess()).all(|_| excess() > 0 && self.date_next());
     }
 
     /// Changes the garbage, and has a thread release it if that is now possible.

@@ -16,20 +16,22 @@ mod jobs;
 mod lanes;
 mod node;
 mod pool;
+mod queues;
+mod retire;
 mod spare;
 mod submit;
 mod sync;
-mod time_map;
+mod timing;
 mod work;
 
 use self::core::Core;
-use graph::{Action, Nodes};
+use graph::Action;
 use handles::{Buffer, Event, Gate, Kernel, Queue, Resource};
 use inflight_model::{
     Api, Backend, Feature, Nanos, Place, QueueOptions, Stamps, Status,
     backend::{AsyncError, Description, Error, KernelSource, Result, Submission},
 };
-use node::Node;
+use node::{Nodes, Shared};
 use std::{
     sync::{
         Arc,
@@ -76,19 +78,15 @@ impl<B: Backend> Runtime<B> {
     fn accept(&self, owner: &Arc<Core<B>>) -> Result<()> {
         Arc::ptr_eq(&self.core, owner)
             .then_some(())
-            .ok_or_else(foreign)
+            .ok_or_else(Error::foreign)
     }
 
     #[inline]
-    fn node<'a>(&self, event: &'a Event<B>) -> Result<&'a Arc<Node<B>>> {
+    fn node<'a>(&self, event: &'a Event<B>) -> Result<&'a Shared<B>> {
         (event.owner == self.id)
             .then_some(&event.node)
-            .ok_or_else(foreign)
+            .ok_or_else(Error::foreign)
     }
-}
-
-fn foreign() -> Error {
-    Error::Misuse("the handle belongs to another device".into())
 }
 
 impl<B: Backend> Backend for Runtime<B> {
@@ -152,7 +150,7 @@ impl<B: Backend> Backend for Runtime<B> {
                 .core
                 .graph
                 .lock()
-                .add_node(None, Action::Nothing, Nodes::new()),
+                .add_node(None, None, Action::Nothing, Nodes::new()),
             native: sync::Mutex::new(None),
         })
     }
@@ -206,7 +204,8 @@ impl<B: Backend> Backend for Runtime<B> {
         self.accept(&queue.core)?;
         let graph = self.core.graph.lock();
         let state = &graph.queues[queue.key.0];
-        let ends: Nodes<B> = graph.lane_ends(state).collect();
+        let lanes = graph.lanes_of(queue.key);
+        let ends: Nodes<B> = lanes.filter_map(|lane| graph.end_of(lane)).collect();
         if ends.is_empty() {
             return Ok(state.unfinished == 0);
         }
@@ -224,13 +223,8 @@ impl<B: Backend> Backend for Runtime<B> {
         let node = self.node(event)?;
         let timing = node.timing.as_ref().ok_or(Error::ProfilingOff)?;
         self.wait(event)?;
-        if let Some(stamps) = timing.stamps.get() {
-            return Ok(*stamps);
-        }
-        let seen = timing.sighting.get().ok_or(Error::NotReady)?;
-        let native = node.native().and_then(|e| self.core.driver.stamps(e).ok());
-        let stamps = self.core.clock.place(timing.submit, seen, native);
-        Ok(*timing.stamps.get_or_init(|| stamps))
+        while timing.is_owed() && self.core.date_next() {}
+        timing.stamps.get().copied().ok_or(Error::NotReady)
     }
 
     fn device_time(&self) -> Result<Option<Nanos>> {
@@ -248,7 +242,7 @@ impl<B: Backend> Backend for Runtime<B> {
         let mut unfiled = Some(waker.clone());
         self.core.update(|graph| {
             if !node.is_finished() {
-                let wakers = &mut graph.entries[node.slot.0].wakers;
+                let wakers = &mut graph.waiters(node.slot).wakers;
                 if !wakers.iter().any(|other| other.will_wake(waker)) {
                     wakers.extend(unfiled.take());
                 }

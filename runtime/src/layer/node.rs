@@ -1,13 +1,14 @@
 //! What can be known about a command or a gate without the graph's lock.
 
 use super::{
-    clock::Sighting,
     sync::{AtomicBool, AtomicU8},
+    timing::Timing,
 };
 use inflight_model::{
-    Backend, Nanos, Stamps, Status,
+    Backend, Nanos, Status,
     backend::{Error, Result},
 };
+use smallvec::SmallVec;
 use std::sync::{
     Arc, OnceLock,
     atomic::Ordering::{Acquire, Release},
@@ -15,6 +16,10 @@ use std::sync::{
 
 /// How a command ended: well, or with the reason for its failure.
 pub type Outcome = Result<(), Arc<str>>;
+
+/// Its last owner gets the allocation back, for another command.
+pub type Shared<B> = triomphe::Arc<Node<B>>;
+pub type Nodes<B> = SmallVec<[Shared<B>; 2]>;
 
 /// Where a command is. It only moves down this list, and only under the graph's lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,58 +41,45 @@ pub struct Node<B: Backend> {
     /// Meaningful only until the node finishes.
     pub slot: Slot,
     /// Present if the command's queue profiles.
-    pub timing: Option<Box<Timing>>,
+    pub timing: Option<Timing>,
     phase: AtomicU8,
     started: AtomicBool,
-    native: OnceLock<B::Event>,
-    failure: OnceLock<Arc<str>>,
-}
-
-/// What is known about when a command ran.
-pub struct Timing {
-    pub submit: Nanos,
-    /// What the host saw of a command that the driver ran.
-    pub sighting: OnceLock<Sighting>,
-    /// The answer, which never changes once it is given.
-    pub stamps: OnceLock<Stamps>,
-}
-
-impl Timing {
-    pub fn new(submit: Nanos) -> Box<Self> {
-        Box::new(Self {
-            submit,
-            sighting: OnceLock::new(),
-            stamps: OnceLock::new(),
-        })
-    }
-
-    /// Fixes the stamps of a command that the host timed itself.
-    pub fn ran(&self, start: Nanos, end: Nanos) {
-        self.stamps.get_or_init(|| Stamps {
-            submit: Some(self.submit),
-            start,
-            end,
-            error: Nanos(0),
-        });
-    }
+    /// Only one thread ever sets it, so nothing spins, and that is cheaper than a `OnceLock`.
+    native: spin::Once<B::Event>,
+    blame: OnceLock<Arc<str>>,
 }
 
 impl<B: Backend> Node<B> {
-    pub fn new(slot: Slot, timing: Option<Box<Timing>>) -> Self {
+    /// `submit` is the submit stamp, if the queue profiles.
+    pub fn new(slot: Slot, submit: Option<Nanos>) -> Self {
         Self {
             slot,
-            timing,
+            timing: submit.map(Timing::new),
             phase: AtomicU8::new(Phase::Kept as u8),
             started: AtomicBool::new(false),
-            native: OnceLock::new(),
-            failure: OnceLock::new(),
+            native: spin::Once::new(),
+            blame: OnceLock::new(),
         }
+    }
+
+    /// Makes a new node of one that has finished and given up its event.
+    #[inline]
+    pub fn renew(&mut self, slot: Slot, submit: Option<Nanos>) {
+        self.slot = slot;
+        self.timing = submit.map(Timing::new);
+        self.phase = AtomicU8::new(Phase::Kept as u8);
+        self.started = AtomicBool::new(false);
+        self.blame = OnceLock::new();
     }
 
     #[inline]
     pub fn phase(&self) -> Phase {
-        const PHASES: [Phase; 4] = [Phase::Kept, Phase::Handed, Phase::Complete, Phase::Failed];
-        PHASES[usize::from(self.phase.load(Acquire))]
+        match self.phase.load(Acquire) {
+            0 => Phase::Kept,
+            1 => Phase::Handed,
+            2 => Phase::Complete,
+            _ => Phase::Failed,
+        }
     }
 
     #[inline]
@@ -111,38 +103,63 @@ impl<B: Backend> Node<B> {
         self.native.get()
     }
 
-    pub fn into_native(self) -> Option<B::Event> {
-        self.native.into_inner()
+    #[inline]
+    pub fn take_native(&mut self) -> Option<B::Event> {
+        std::mem::take(&mut self.native).try_into_inner()
+    }
+
+    /// Whether its stamps have yet to be worked out, and anyone could ask for them.
+    #[inline]
+    pub fn owes_stamps(&self) -> bool {
+        self.timing.as_ref().is_some_and(Timing::is_owed) && self.failure().is_none()
     }
 
     /// Why the node failed, if it has.
     #[inline]
-    pub fn failure(&self) -> Option<Arc<str>> {
-        self.failure.get().cloned()
+    pub fn failure(&self) -> Option<&Arc<str>> {
+        self.blame.get().filter(|_| self.phase() == Phase::Failed)
     }
 
     /// What a wait on the finished node answers.
+    #[inline]
     pub fn result(&self) -> Result<()> {
         self.failure()
             .map_or(Ok(()), |why| Err(Error::Failed(why.to_string())))
+    }
+
+    /// Gives a command that has nothing to do one instant for all its stamps.
+    pub fn take_no_time(&self) {
+        if let Some(timing) = &self.timing {
+            timing.ran(timing.submit, timing.submit);
+        }
     }
 
     pub fn set_started(&self) {
         self.started.store(true, Release);
     }
 
+    #[inline]
     pub fn set_handed(&self, native: B::Event) {
-        self.native.get_or_init(|| native);
+        self.native.call_once(|| native);
         self.phase.store(Phase::Handed as u8, Release);
     }
 
-    pub fn set_finished(&self, outcome: Outcome) {
-        let phase = match outcome {
-            Ok(()) => Phase::Complete,
-            Err(why) => {
-                self.failure.get_or_init(|| why);
-                Phase::Failed
-            }
+    /// Has the node fail when it finishes. The first reason counts.
+    #[cold]
+    pub fn blame(&self, why: Arc<str>) {
+        self.blame.get_or_init(|| why);
+    }
+
+    #[inline]
+    pub fn is_blamed(&self) -> bool {
+        self.blame.get().is_some()
+    }
+
+    #[inline]
+    pub fn set_finished(&self) {
+        let phase = match self.is_blamed() {
+            false => Phase::Complete,
+            true => Phase::Failed,
         };
         self.phase.store(phase as u8, Release);
     }

@@ -3,15 +3,14 @@
 use super::{
     Runtime, burst,
     core::Submitter,
-    graph::{Action, Nodes},
+    graph::Action,
     handles::{NativeGate, Queue},
-    node::{Node, Slot, Timing},
+    node::{Node, Nodes, Shared, Slot},
 };
 use inflight_model::{
     Backend, Hold, Kind, Place,
     backend::{Result, Submission, Work},
 };
-use std::sync::Arc;
 
 impl<B: Backend> Runtime<B> {
     #[inline]
@@ -19,27 +18,27 @@ impl<B: Backend> Runtime<B> {
         &self,
         queue: &Queue<B>,
         command: Submission<'_, Self>,
-    ) -> Result<Arc<Node<B>>> {
+    ) -> Result<Shared<B>> {
         self.accept(&queue.core)?;
         let (kind, has_wait_list) = (command.work.kind(), !command.after.is_empty());
-        let timing = queue.profiling.then(|| Timing::new(self.core.clock.now()));
         let mut after = Nodes::new();
         for event in command.after {
             after.push(self.node(event)?.clone());
         }
         let is_instant = self.check(&command)?;
-        if let Some(timing) = timing.as_ref().filter(|_| is_instant) {
-            timing.ran(timing.submit, timing.submit);
-        }
+        let stamp = || queue.profiling.then(|| self.core.clock.now());
         if kind == Kind::Blank {
-            let node = Node::new(Slot(0), timing);
-            node.set_finished(Ok(()));
-            return Ok(Arc::new(node));
+            let node = Shared::new(Node::new(Slot(0), stamp()));
+            node.take_no_time();
+            node.set_finished();
+            return Ok(node);
         }
         let inside = self.hold(&command, &mut after)?;
 
         let (mut ticket, mut is_ahead) = (None, false);
         let node = self.core.update(|graph| {
+            // Read under the lock, so that it also tells when a command is handed over at once.
+            let submit = stamp();
             let action = match (command.work, command.hold) {
                 (Work::HostTask(body), Some(Hold::During(gate))) => {
                     Action::Host(body, Some(gate.node.clone()))
@@ -50,13 +49,18 @@ impl<B: Backend> Runtime<B> {
                     (owned.inside, owned.route) = (inside, command.route);
                     owned.reads_early = !self.core.contract.uploads_in_order
                         && matches!(&work, Work::Copy { from, .. } if from.buffer.place == Place::Host);
-                    owned.own(if is_instant { Work::Marker } else { work });
+                    owned.handed.0 = submit.unwrap_or_default();
+                    if !is_instant {
+                        owned.own(work);
+                    }
                     Action::Device(owned)
                 }
             };
-            let node = graph.add_node(timing, action, after);
+            let node = graph.enqueue(queue.key, (kind, has_wait_list), submit, action, after);
+            if is_instant {
+                node.take_no_time();
+            }
             let slot = node.slot;
-            graph.enqueue(slot, queue.key, kind, has_wait_list);
             if graph.is_clear(slot) {
                 let state = &mut graph.queues[queue.key.0];
                 if graph.entries[slot.0].is_for_driver()
@@ -71,7 +75,7 @@ impl<B: Backend> Runtime<B> {
                     graph.advance(slot);
                 }
             }
-            is_ahead = burst::outruns_feeder(&graph.queues[queue.key.0]);
+            is_ahead = ticket.is_none() && graph.outruns_feeder(queue.key);
             node
         });
         if let Some(ticket) = ticket {
@@ -90,7 +94,7 @@ impl<B: Backend> Runtime<B> {
         work.check_operands(|buffer| Ok((buffer.place, buffer.bytes)))?;
         Ok(match work {
             Work::Copy { to, .. } | Work::Fill { to, .. } => to.is_empty(),
-            _ => matches!(work, Work::Blank),
+            _ => false,
         })
     }
 

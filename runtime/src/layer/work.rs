@@ -2,7 +2,7 @@
 
 use super::{
     handles::{Buffer, Kernel, NativeGate, Resource},
-    node::Node,
+    node::Shared,
 };
 use inflight_model::{
     Access, Backend, Hold, Nanos, Route, Span,
@@ -21,10 +21,11 @@ pub struct DeviceWork<B: Backend> {
     /// Whether the driver may read its source as soon as it has the command.
     pub reads_early: bool,
     /// The last unfinished dependency in each other lane.
-    pub after: Vec<Arc<Node<B>>>,
+    pub after: Vec<Shared<B>>,
     /// An event that the driver may record again.
     pub old_event: Option<B::Event>,
-    /// Just before and after it was handed over, if its queue profiles.
+    /// Just before and after it was handed over, if its queue profiles. The second is read only
+    /// for a driver that has a submit stamp.
     pub handed: (Nanos, Nanos),
 }
 

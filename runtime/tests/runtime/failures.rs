@@ -1,8 +1,8 @@
 //! Every failure reaches the user, and nothing hangs.
 
-use crate::{APIS, eventually, everywhere, sim};
+use crate::{APIS, eventually, everywhere, sim, spy::Spy};
 use inflight_model::{
-    Api, Backend, Hold, Place, Span,
+    Api, Backend, Hold, Place, Rule, Span,
     backend::{Submission, Work},
 };
 use inflight_runtime::{Device, Error, QueueOptions, Result, Runtime, Status};
@@ -77,6 +77,42 @@ fn a_kernel_that_panics_fails_even_if_much_work_follows_it() {
         }
         assert!(matches!(queue.wait(), Err(Error::Failed(_))));
     });
+}
+
+/// Two independent fills, which may be in two of the driver's queues, and a marker behind both.
+fn wait_behind_a_marker(device: &Device, one_queue: bool) -> Result<()> {
+    let (queue, other) = (device.out_of_order_queue()?, device.queue()?);
+    let (x, y) = (device.buffer::<u8>(1)?, device.buffer::<u8>(1)?);
+    let own = queue.fill(&x, 1)?;
+    if one_queue {
+        queue.fill(&y, 2)?;
+        queue.marker()?;
+    } else {
+        queue.after([&own, &other.fill(&y, 2)?]).marker()?;
+        queue.marker()?;
+    }
+    queue.wait()
+}
+
+#[test]
+fn a_marker_hides_no_failure_in_another_queue_of_the_driver() {
+    for (api, at, one_queue) in APIS
+        .into_iter()
+        .flat_map(|api| [(api, 0, true), (api, 1, true), (api, 1, false)])
+    {
+        let options = SimOptions::unhelpful(api.contract());
+        let fault = Some(Fault::FailCommand(at));
+        let device = Device::new(sim(SimOptions { fault, ..options }));
+        assert!(wait_behind_a_marker(&device, one_queue).is_err(), "{api}");
+
+        // Only an API whose faults lose the device promises that dependants fail too.
+        if !api.contract().promises(Rule::StickyFault) {
+            let (spy, live) = Spy::on(sim(options));
+            live.fails_alone.set(at as usize).unwrap();
+            let answer = wait_behind_a_marker(&Device::new(spy), one_queue);
+            assert_eq!(answer, Err(Error::Failed("alone".into())), "{api}, {at}");
+        }
+    }
 }
 
 /// Five device commands, of which the last three are handed over by the runtime's own threads.

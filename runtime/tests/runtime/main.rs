@@ -5,6 +5,7 @@ mod behaviours;
 mod failures;
 mod resources;
 mod spy;
+mod stamps;
 mod suite;
 
 use inflight_model::{

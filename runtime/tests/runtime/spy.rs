@@ -1,12 +1,12 @@
-//! A simulated device that counts the handles which the runtime keeps.
+//! A simulated device that counts the handles which the runtime keeps, and can lie as drivers do.
 
 use inflight_model::{
-    Backend, Place, QueueOptions, Status,
-    backend::{Description, Event, Result, Submission},
+    Backend, Nanos, Place, QueueOptions, Stamps, Status,
+    backend::{Description, Error, Event, KernelSource, Result, Submission},
 };
 use inflight_sim_backend::Sim;
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
@@ -19,6 +19,11 @@ pub struct Live {
     pub submissions: AtomicUsize,
     /// The submissions that record an event again.
     pub reuses: AtomicUsize,
+    pub stamp_queries: AtomicUsize,
+    /// The submission, counted from 0, that reads failed although its dependants run.
+    pub fails_alone: OnceLock<usize>,
+    /// The submission whose stamps say that it ran the moment it was submitted.
+    pub starts_early: OnceLock<usize>,
 }
 
 pub struct Spy(Sim, Arc<Live>);
@@ -46,7 +51,7 @@ impl Spy {
 
 impl Backend for Spy {
     type Queue = (<Sim as Backend>::Queue, Arc<()>);
-    type Event = (<Sim as Backend>::Event, Arc<()>);
+    type Event = (<Sim as Backend>::Event, usize, Arc<()>);
     type Buffer = (<Sim as Backend>::Buffer, Arc<()>);
     type Gate = <Sim as Backend>::Gate;
     type Kernel = <Sim as Backend>::Kernel;
@@ -79,17 +84,21 @@ impl Backend for Spy {
         self.0.open_gate(gate)
     }
 
+    fn load_kernel(&self, source: &KernelSource, entry: &str) -> Result<Self::Kernel> {
+        self.0.load_kernel(source, entry)
+    }
+
     fn submit(
         &self,
         queue: &Self::Queue,
         command: Submission<'_, Self>,
     ) -> Result<Option<Self::Event>> {
-        self.1.submissions.fetch_add(1, Relaxed);
+        let number = self.1.submissions.fetch_add(1, Relaxed);
         let is_reuse = matches!(command.event, Event::Reuse(_));
         self.1.reuses.fetch_add(is_reuse.into(), Relaxed);
         let to = (&self.0, &queue.0);
         let event = command.forward(to, |b| Ok(&b.0), Ok, |e| Ok(&e.0), Ok, |e| Ok(e.0))?;
-        Ok(event.map(|event| (event, self.1.events.clone())))
+        Ok(event.map(|event| (event, number, self.1.events.clone())))
     }
 
     fn flush(&self, queue: &Self::Queue) -> Result<()> {
@@ -97,7 +106,11 @@ impl Backend for Spy {
     }
 
     fn wait(&self, event: &Self::Event) -> Result<()> {
-        self.0.wait(&event.0)
+        self.0.wait(&event.0)?;
+        match self.1.fails_alone.get() == Some(&event.1) {
+            true => Err(Error::Failed("alone".into())),
+            false => Ok(()),
+        }
     }
 
     fn finish(&self, _: &Self::Queue) -> Result<()> {
@@ -105,6 +118,19 @@ impl Backend for Spy {
     }
 
     fn status(&self, event: &Self::Event) -> Result<Status> {
-        self.0.status(&event.0)
+        Ok(match self.0.status(&event.0)? {
+            Status::Complete if self.wait(event).is_err() => Status::Failed,
+            status => status,
+        })
+    }
+
+    fn stamps(&self, event: &Self::Event) -> Result<Stamps> {
+        self.1.stamp_queries.fetch_add(1, Relaxed);
+        let mut stamps = self.0.stamps(&event.0)?;
+        if self.1.starts_early.get() == Some(&event.1) {
+            stamps.start = stamps.submit.unwrap_or(Nanos(0));
+            stamps.end = stamps.start;
+        }
+        Ok(stamps)
     }
 }
