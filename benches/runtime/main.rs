@@ -1,6 +1,7 @@
 //! The runtime beside the bare driver and DPC++.
 //!
-//! `cargo bench --bench runtime -- [costs] [growth] [memory] [DEVICE...]` picks parts and devices.
+//! `cargo bench --bench runtime -- [costs] [growth] [sweep] [memory] [DEVICE...]` picks parts and
+//! devices, and `large` is the sweep at ten times its size, up to a million commands.
 //! Memory takes ten million submissions, so it runs on a real device only if that is named.
 
 #![allow(unsafe_code)]
@@ -9,8 +10,11 @@ mod costs;
 mod raw_cuda;
 mod raw_opencl;
 mod scaling;
+mod sweep;
 
 use inflight::model::Api;
+
+const PARTS: [&str; 5] = ["costs", "growth", "sweep", "large", "memory"];
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -23,8 +27,7 @@ fn main() -> Result<()> {
     let words = std::env::args()
         .skip(1)
         .filter(|word| !word.starts_with('-'));
-    let (parts, named): (Vec<_>, Vec<_>) =
-        words.partition(|word| ["costs", "growth", "memory"].contains(&word.as_str()));
+    let (parts, named): (Vec<_>, Vec<_>) = words.partition(|word| PARTS.contains(&word.as_str()));
     let wants = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
     let mut ids = named.clone();
     if named.is_empty() {
@@ -44,6 +47,12 @@ fn main() -> Result<()> {
         }
         if wants("growth") {
             scaling::queries(&id)?;
+        }
+        if wants("sweep") {
+            sweep::run(&device, 1)?;
+        }
+        if !parts.is_empty() && wants("large") {
+            sweep::run(&device, 10)?;
         }
         if wants("memory") && (id == "sim" || !named.is_empty()) {
             scaling::memory(&device)?;
