@@ -86,11 +86,11 @@ pub fn open(id: &str) -> Result<Device, Error> {
         // These drivers' calls are cheap enough for a layer of erased types to show.
         #[cfg(feature = "drivers")]
         DeviceId::Driver(Api::Cuda, index) => {
-            inflight_real_backends::cuda::Cuda::open(index).map(Device::new)
+            inflight_real_backends::Cuda::open(index).map(Device::new)
         }
         #[cfg(feature = "drivers")]
         DeviceId::Driver(Api::OpenCl, index) => {
-            inflight_real_backends::opencl::OpenCl::open(index).map(Device::new)
+            inflight_real_backends::OpenCl::open(index).map(Device::new)
         }
         _ => id.backend().map(Device::new),
     }

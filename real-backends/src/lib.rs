@@ -11,13 +11,22 @@
 )]
 mod common;
 #[cfg(feature = "cuda")]
-pub mod cuda;
+mod cuda;
 #[cfg(feature = "level-zero")]
-pub mod level_zero;
+mod level_zero;
 #[cfg(feature = "opencl")]
-pub mod opencl;
+mod opencl;
 #[cfg(feature = "sycl")]
-pub mod sycl;
+mod sycl;
+
+#[cfg(feature = "cuda")]
+pub use cuda::Cuda;
+#[cfg(feature = "level-zero")]
+pub use level_zero::LevelZero;
+#[cfg(feature = "opencl")]
+pub use opencl::OpenCl;
+#[cfg(feature = "sycl")]
+pub use sycl::Sycl;
 
 use inflight_model::Api;
 use inflight_model::backend::{AnyBackend, Error, Result};
@@ -75,13 +84,13 @@ pub fn names(api: Api) -> Result<Vec<String>, Absent> {
 pub fn open(api: Api, index: usize) -> Result<AnyBackend> {
     match api {
         #[cfg(feature = "cuda")]
-        Api::Cuda => cuda::Cuda::open(index).map(AnyBackend::new),
+        Api::Cuda => Cuda::open(index).map(AnyBackend::new),
         #[cfg(feature = "opencl")]
-        Api::OpenCl => opencl::OpenCl::open(index).map(AnyBackend::new),
+        Api::OpenCl => OpenCl::open(index).map(AnyBackend::new),
         #[cfg(feature = "sycl")]
-        Api::Sycl => sycl::Sycl::open(index).map(AnyBackend::new),
+        Api::Sycl => Sycl::open(index).map(AnyBackend::new),
         #[cfg(feature = "level-zero")]
-        Api::LevelZero => level_zero::LevelZero::open(index).map(AnyBackend::new),
+        Api::LevelZero => LevelZero::open(index).map(AnyBackend::new),
         _ => Err(common::no_such_device(api, index)),
     }
 }

@@ -1,5 +1,6 @@
 //! The checks that keep safe callers from handing a driver a bad range or a foreign handle.
 
+use super::HostMemory;
 use inflight_model::backend::{Error, Event, Result, Submission, Work};
 use inflight_model::{Backend, Place, Span};
 use std::sync::Arc;
@@ -34,15 +35,15 @@ pub(crate) trait Owned {
 
 /// A buffer, as the checks see it.
 pub(crate) trait Extent: Owned {
-    /// Where it lives.
-    fn place(&self) -> Place;
+    /// Its memory, unless that is on the device.
+    fn host(&self) -> Option<HostMemory>;
     /// The size that was asked for, in bytes.
     fn size(&self) -> usize;
 }
 
 /// Refuses a foreign buffer, and `len` bytes at `offset` that lie outside it.
 #[inline]
-pub(crate) fn check_access(
+fn check_access(
     backend: &impl Owned,
     buffer: &impl Extent,
     offset: usize,
@@ -50,6 +51,38 @@ pub(crate) fn check_access(
 ) -> Result<()> {
     backend.check_owns(buffer)?;
     Span::new(buffer, offset..offset.saturating_add(len)).check_fits(buffer.size())
+}
+
+/// [`Backend::read`]. Only a range that lies inside a device buffer reaches `download`.
+pub(crate) fn read(
+    backend: &impl Owned,
+    (buffer, offset): (&impl Extent, usize),
+    into: &mut [u8],
+    download: impl FnOnce(&mut [u8]) -> Result<()>,
+) -> Result<()> {
+    check_access(backend, buffer, offset, into.len())?;
+    match buffer.host() {
+        Some(memory) => memory.read(offset, into),
+        None if into.is_empty() => {}
+        None => download(into)?,
+    }
+    Ok(())
+}
+
+/// [`Backend::write`], as for [`read`].
+pub(crate) fn write(
+    backend: &impl Owned,
+    (buffer, offset): (&impl Extent, usize),
+    from: &[u8],
+    upload: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    check_access(backend, buffer, offset, from.len())?;
+    match buffer.host() {
+        Some(memory) => memory.write(offset, from),
+        None if from.is_empty() => {}
+        None => upload()?,
+    }
+    Ok(())
 }
 
 /// Refuses whatever [`Backend::submit`] forbids, before any of it reaches the driver.
@@ -81,8 +114,7 @@ where
     }
     backend.describe().contract.check_submission(submission)?;
     submission.work.check_operands(|buffer| {
-        backend
-            .check_owns(buffer)
-            .map(|()| (buffer.place(), buffer.size()))
+        let place = buffer.host().map_or(Place::Device, |_| Place::Host);
+        backend.check_owns(buffer).map(|()| (place, buffer.size()))
     })
 }

@@ -38,14 +38,14 @@ impl HostMemory {
         all.get(offset..).unwrap_or_default()
     }
 
-    /// Copies out a range that [`check_access`](super::check_access) has passed.
+    /// Copies out a range that lies inside the memory.
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) {
         for (byte, shared) in into.iter_mut().zip(self.bytes_from(offset)) {
             *byte = shared.load(Relaxed);
         }
     }
 
-    /// Copies in a range that [`check_access`](super::check_access) has passed.
+    /// Copies in a range that lies inside the memory.
     pub(crate) fn write(&self, offset: usize, from: &[u8]) {
         for (byte, shared) in from.iter().zip(self.bytes_from(offset)) {
             shared.store(*byte, Relaxed);

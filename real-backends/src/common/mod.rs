@@ -9,7 +9,7 @@ mod in_use;
 mod latch;
 mod spin;
 
-pub(crate) use check::{Extent, Owned, Owner, check_access, check_submission};
+pub(crate) use check::{Extent, Owned, Owner, check_submission, read, write};
 pub(crate) use deferred::Deferred;
 pub(crate) use flag::{Flag, FlagPool};
 pub(crate) use host_memory::HostMemory;

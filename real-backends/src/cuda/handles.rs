@@ -141,10 +141,10 @@ impl Buffer {
 
 impl Extent for Buffer {
     #[inline]
-    fn place(&self) -> Place {
+    fn host(&self) -> Option<HostMemory> {
         match self.storage {
-            Storage::Device(_) => Place::Device,
-            Storage::Host(_) => Place::Host,
+            Storage::Device(_) => None,
+            Storage::Host(memory) => Some(memory),
         }
     }
 

@@ -8,8 +8,8 @@ mod handles;
 mod kernel;
 mod submit;
 
-pub use handles::{Buffer, Event, Gate, Queue};
-pub use kernel::Kernel;
+use handles::{Buffer, Event, Gate, Queue};
+use kernel::Kernel;
 
 use crate::Absent;
 use crate::common::{self, Owned, owned_through_context};
@@ -17,7 +17,6 @@ use clock::Clock;
 use codes::{call, entry};
 use context::Context;
 use cudarc::driver::sys::CUresult;
-use handles::Storage;
 use inflight_model::backend::{Description, Error, KernelSource, Mix, Result, Submission, Work};
 use inflight_model::{
     Api, Backend, Feature, Hold, Nanos, Place, QueueOptions, Span, Stamps, Status,
@@ -160,43 +159,25 @@ impl Backend for Cuda {
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, into: &mut [u8]) -> Result<()> {
-        common::check_access(self, buffer, offset, into.len())?;
-        if let Storage::Host(memory) = buffer.storage {
-            memory.read(offset, into);
-            return Ok(());
-        }
-        self.context.enter()?;
-        let (host, stream) = (into.as_mut_ptr().cast(), self.private.raw.0);
-        // SAFETY: the range was checked, and the copy ends before the borrow does.
-        unsafe {
-            call!(cuMemcpyDtoHAsync_v2(
-                host,
-                buffer.address(offset),
-                into.len(),
-                stream
-            ))
-        }?;
-        self.finish(&self.private)
+        common::read(self, (buffer, offset), into, |into| {
+            self.context.enter()?;
+            let (host, stream) = (into.as_mut_ptr().cast(), self.private.raw.0);
+            let (device, len) = (buffer.address(offset), into.len());
+            // SAFETY: the range was checked, and the copy ends before the borrow does.
+            unsafe { call!(cuMemcpyDtoHAsync_v2(host, device, len, stream)) }?;
+            self.finish(&self.private)
+        })
     }
 
     fn write(&self, buffer: &Buffer, offset: usize, from: &[u8]) -> Result<()> {
-        common::check_access(self, buffer, offset, from.len())?;
-        if let Storage::Host(memory) = buffer.storage {
-            memory.write(offset, from);
-            return Ok(());
-        }
-        self.context.enter()?;
-        let (host, stream) = (from.as_ptr().cast(), self.private.raw.0);
-        // SAFETY: as for `read`.
-        unsafe {
-            call!(cuMemcpyHtoDAsync_v2(
-                buffer.address(offset),
-                host,
-                from.len(),
-                stream
-            ))
-        }?;
-        self.finish(&self.private)
+        common::write(self, (buffer, offset), from, || {
+            self.context.enter()?;
+            let (host, stream) = (from.as_ptr().cast(), self.private.raw.0);
+            let (device, len) = (buffer.address(offset), from.len());
+            // SAFETY: as for `read`.
+            unsafe { call!(cuMemcpyHtoDAsync_v2(device, host, len, stream)) }?;
+            self.finish(&self.private)
+        })
     }
 
     fn create_gate(&self) -> Result<Gate> {

@@ -66,6 +66,10 @@ fn refusal(call: &'static str, result: ze::ze_result_t) -> Error {
     let answer = format!("{name} ({result:#x})");
     match result {
         ze::ZE_RESULT_ERROR_DEVICE_LOST => Error::Failed(format!("{call} answered {answer}")),
+        // No allocation here is empty, so an unsupported size is one past the device's limit.
+        ze::ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY
+        | ze::ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY
+        | ze::ZE_RESULT_ERROR_UNSUPPORTED_SIZE => Error::out_of_memory(call, &answer),
         _ => Error::Driver { call, answer },
     }
 }

@@ -8,7 +8,7 @@ use super::ledger::{Ledger, Proof};
 use super::list::{Batch, CommandQueue, List, command_queue, immediate_list};
 use super::pool::Pools;
 use inflight_level_zero_sys as ze;
-use inflight_model::backend::Result;
+use inflight_model::backend::{Error, Result};
 use inflight_model::{Order, QueueOptions};
 use parking_lot::Mutex;
 use std::{ptr::null_mut, sync::Arc};
@@ -35,6 +35,8 @@ enum Sink {
 struct Filling {
     /// The regular list that is being filled: submitted, and not yet flushed.
     open: Option<Batch>,
+    /// Why a batch was not executed. Its events will never be signalled, so no wait may begin.
+    refusal: Option<Error>,
     ledger: Ledger,
     worker: Option<Worker>,
 }
@@ -101,6 +103,7 @@ impl Lane {
             open,
             ledger,
             worker,
+            ..
         } = &mut *self.filling.lock();
         let in_order = self.options.order == Order::InOrder;
         let flagged = in_order && self.context().found.has_in_order_lists();
@@ -171,11 +174,15 @@ impl Lane {
             return Ok(());
         };
         let filling = &mut *self.filling.lock();
-        if let Some(mut batch) = filling.open.take() {
-            batch.execute(queue)?;
-            filling.ledger.cover(Proof::Fence(batch));
+        if filling.refusal.is_none()
+            && let Some(mut batch) = filling.open.take()
+        {
+            match batch.execute(queue) {
+                Ok(()) => filling.ledger.cover(Proof::Fence(batch)),
+                Err(refusal) => filling.refusal = Some(refusal),
+            }
         }
-        Ok(())
+        filling.refusal.clone().map_or(Ok(()), Err)
     }
 
     /// Whether a batch is still being filled.

@@ -10,6 +10,11 @@ pub(super) type List = Native<ze::_ze_command_list_handle_t>;
 pub(super) type CommandQueue = Native<ze::_ze_command_queue_handle_t>;
 
 fn queue_description(ordinal: u32, index: u32, flags: u32) -> ze::ze_command_queue_desc_t {
+    // The header wants index 0, but Intel's own runtime picks other engines with this flag.
+    let flags = match index {
+        0 => flags,
+        _ => flags | ze::ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY,
+    };
     ze::ze_command_queue_desc_t {
         stype: ze::ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
         ordinal,

@@ -19,7 +19,7 @@ const STAGING_BYTES: usize = 1 << 20;
 pub struct Buffer {
     pub(super) memory: Outside<Arc<Native<c_void>>>,
     /// Present for host memory.
-    pub(super) view: Option<HostMemory>,
+    view: Option<HostMemory>,
     size: usize,
 }
 
@@ -79,8 +79,8 @@ impl Owned for Buffer {
 }
 
 impl Extent for Buffer {
-    fn place(&self) -> Place {
-        self.view.map_or(Place::Device, |_| Place::Host)
+    fn host(&self) -> Option<HostMemory> {
+        self.view
     }
 
     fn size(&self) -> usize {

@@ -19,12 +19,12 @@ mod outside;
 mod pool;
 mod submit;
 
-pub use handles::{Event, Gate, Queue};
-pub use kernel::Kernel;
-pub use memory::Buffer;
+use handles::{Event, Gate, Queue};
+use kernel::Kernel;
+use memory::Buffer;
 
 use crate::Absent;
-use crate::common::{Owned, Owner, check_access, check_submission, no_such_device};
+use crate::common::{self, Owned, Owner, check_submission, no_such_device};
 use api::{FOR_EVER, call, insist};
 use inflight_level_zero_sys as ze;
 use inflight_model::backend::{Description, Error, KernelSource, Result, Submission};
@@ -33,7 +33,7 @@ use outside::Outside;
 use std::sync::Arc;
 
 /// The names of the devices, by index.
-pub fn names() -> Result<Vec<String>, Absent> {
+pub(crate) fn names() -> Result<Vec<String>, Absent> {
     let devices = discovery::discover()?;
     Ok(devices.iter().map(|found| found.describe().name).collect())
 }
@@ -45,7 +45,7 @@ pub struct LevelZero {
 }
 
 impl LevelZero {
-    /// Opens the device at `index` of [`names`], and compiles the built-in kernel.
+    /// Opens the device at `index` of [`names`](crate::names), and compiles the built-in kernel.
     pub fn open(index: usize) -> Result<Self> {
         let found = discovery::discover()?.into_iter().nth(index);
         let found = found.ok_or_else(|| no_such_device(Api::LevelZero, index))?;
@@ -85,21 +85,15 @@ impl Backend for LevelZero {
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, into: &mut [u8]) -> Result<()> {
-        check_access(self, buffer, offset, into.len())?;
-        match buffer.view {
-            Some(view) => view.read(offset, into),
-            None => self.device.transfers.lock().read(buffer, offset, into)?,
-        }
-        Ok(())
+        common::read(self, (buffer, offset), into, |into| {
+            self.device.transfers.lock().read(buffer, offset, into)
+        })
     }
 
     fn write(&self, buffer: &Buffer, offset: usize, from: &[u8]) -> Result<()> {
-        check_access(self, buffer, offset, from.len())?;
-        match buffer.view {
-            Some(view) => view.write(offset, from),
-            None => self.device.transfers.lock().write(buffer, offset, from)?,
-        }
-        Ok(())
+        common::write(self, (buffer, offset), from, || {
+            self.device.transfers.lock().write(buffer, offset, from)
+        })
     }
 
     fn create_gate(&self) -> Result<Gate> {

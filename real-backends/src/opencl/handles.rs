@@ -163,13 +163,15 @@ impl Buffer {
 }
 
 impl Extent for Buffer {
-    fn place(&self) -> Place {
+    #[inline]
+    fn host(&self) -> Option<HostMemory> {
         match self.storage {
-            Storage::Device(_) => Place::Device,
-            Storage::Host(..) => Place::Host,
+            Storage::Device(_) => None,
+            Storage::Host(block, _) => Some(block.memory),
         }
     }
 
+    #[inline]
     fn size(&self) -> usize {
         self.size
     }

@@ -10,8 +10,8 @@ mod handles;
 mod kernel;
 mod submit;
 
-pub use handles::{Buffer, Event, Gate, Queue};
-pub use kernel::Kernel;
+use handles::{Buffer, Event, Gate, Queue};
+use kernel::Kernel;
 
 use crate::Absent;
 use crate::common::{self, Owned, Spinners, owned_through_context};
@@ -22,14 +22,12 @@ use cl3::event::{
 };
 use codes::{Called, check};
 use context::Context;
-use handles::Storage;
 use inflight_model::backend::{Description, Error, KernelSource, Mix, Result, Submission, Work};
 use inflight_model::{
     Api, Backend, Feature, Hold, Nanos, Place, QueueOptions, Span, Stamps, Status,
 };
 use kernel::BuiltIn;
-use opencl3::types::CL_BLOCKING;
-use std::{ptr, sync::Arc};
+use std::sync::Arc;
 
 /// The names of the OpenCL devices, by index.
 pub(crate) fn names() -> Result<Vec<String>, Absent> {
@@ -135,54 +133,17 @@ impl Backend for OpenCl {
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, into: &mut [u8]) -> Result<()> {
-        common::check_access(self, buffer, offset, into.len())?;
-        match &buffer.storage {
-            Storage::Host(block, _) => block.memory.read(offset, into),
-            Storage::Device(_) if into.is_empty() => {}
-            Storage::Device(object) => {
-                let (queue, len, host) =
-                    (self.transfers.raw.0, into.len(), into.as_mut_ptr().cast());
-                let answer = self.context.table.clEnqueueReadBuffer(
-                    queue,
-                    object.0,
-                    CL_BLOCKING,
-                    offset,
-                    len,
-                    host,
-                    0,
-                    ptr::null(),
-                    ptr::null_mut(),
-                );
-                check("clEnqueueReadBuffer", answer)?;
-            }
-        }
-        Ok(())
+        common::read(self, (buffer, offset), into, |into| {
+            submit::download(self, (buffer, offset), into)
+        })
     }
 
     fn write(&self, buffer: &Buffer, offset: usize, from: &[u8]) -> Result<()> {
-        common::check_access(self, buffer, offset, from.len())?;
-        match &buffer.storage {
-            Storage::Host(block, _) => block.memory.write(offset, from),
-            Storage::Device(_) if from.is_empty() => {}
-            Storage::Device(object) => {
-                let (queue, len, host) = (self.transfers.raw.0, from.len(), from.as_ptr().cast());
-                let answer = self.context.table.clEnqueueWriteBuffer(
-                    queue,
-                    object.0,
-                    CL_BLOCKING,
-                    offset,
-                    len,
-                    host,
-                    0,
-                    ptr::null(),
-                    ptr::null_mut(),
-                );
-                check("clEnqueueWriteBuffer", answer)?;
-                // A blocking write promises only that its source can be reused.
-                self.finish(&self.transfers)?;
-            }
-        }
-        Ok(())
+        common::write(self, (buffer, offset), from, || {
+            submit::upload(self, (buffer, offset), from)?;
+            // A blocking write promises only that its source can be reused.
+            self.finish(&self.transfers)
+        })
     }
 
     fn create_gate(&self) -> Result<Gate> {

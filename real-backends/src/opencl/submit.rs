@@ -9,7 +9,9 @@ use crate::common::{Raw, mix_groups};
 use cl3::memory::CL_BUFFER_CREATE_TYPE_REGION;
 use inflight_model::backend::{self, Arg, Error, Launch, Mix, Result, Submission, Work};
 use inflight_model::{Feature, Hold, Order, Span};
-use opencl3::types::{CL_NON_BLOCKING, cl_command_queue, cl_event, cl_kernel, cl_mem, cl_uint};
+use opencl3::types::{
+    CL_BLOCKING, CL_NON_BLOCKING, cl_command_queue, cl_event, cl_kernel, cl_mem, cl_uint,
+};
 use smallvec::SmallVec;
 use std::ptr;
 
@@ -95,7 +97,38 @@ pub(super) fn submit(
     }))
 }
 
-impl Command<'_> {
+/// Reads a range that lies inside a device buffer.
+pub(super) fn download(backend: &OpenCl, from: (&Buffer, usize), into: &mut [u8]) -> Result<()> {
+    let (command, object) = (Command::transfer(backend), from.0.object());
+    let (len, host) = (into.len(), into.as_mut_ptr().cast());
+    enqueue!(
+        &command,
+        clEnqueueReadBuffer(object, CL_BLOCKING, from.1, len, host)
+    )
+    .map(drop)
+}
+
+/// Starts writing such a range, and returns once `from` has been read.
+pub(super) fn upload(backend: &OpenCl, to: (&Buffer, usize), from: &[u8]) -> Result<()> {
+    let (command, object) = (Command::transfer(backend), to.0.object());
+    let (len, host) = (from.len(), from.as_ptr().cast());
+    enqueue!(
+        &command,
+        clEnqueueWriteBuffer(object, CL_BLOCKING, to.1, len, host)
+    )
+    .map(drop)
+}
+
+impl<'a> Command<'a> {
+    fn transfer(backend: &'a OpenCl) -> Self {
+        Self {
+            backend,
+            queue: backend.transfers.raw.0,
+            after: SmallVec::new(),
+            wants_event: false,
+        }
+    }
+
     fn copy(mut self, from: Span<&Buffer>, to: Span<&Buffer>) -> Result<Option<Retained>> {
         let (source, target, len) = (from.buffer.object(), to.buffer.object(), from.len());
         // The event tells when the host memory may be freed.

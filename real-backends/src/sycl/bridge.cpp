@@ -90,20 +90,24 @@ namespace {
 
 thread_local std::string last_error;
 
-// No exception leaves the bridge: 0 is success, 1 is errc::invalid and 2 is anything else.
+// No exception leaves the bridge: 0 is success, 1 is errc::invalid, 2 is a lack of memory and 3 is
+// anything else.
 template <class Body> int guarded(Body body) noexcept {
     try {
         body();
         return 0;
     } catch (const sycl::exception &error) {
         last_error = error.what();
-        return error.code() == sycl::errc::invalid ? 1 : 2;
+        return error.code() == sycl::errc::invalid ? 1 : error.code() == sycl::errc::memory_allocation ? 2 : 3;
+    } catch (const std::bad_alloc &error) {
+        last_error = error.what();
+        return 2;
     } catch (const std::exception &error) {
         last_error = error.what();
     } catch (...) {
         last_error = "an exception of unknown type";
     }
-    return 2;
+    return 3;
 }
 
 MixKernel kernel(const Command &c) { return {c.to, c.from, c.to_len, c.from_len, c.value, c.spin}; }

@@ -14,6 +14,8 @@ type Sink = unsafe extern "C" fn(*mut c_void, *const c_char);
 
 /// The code of an exception with `errc::invalid`.
 pub(super) const INVALID: c_int = 1;
+/// The code of `std::bad_alloc`, and of an exception with `errc::memory_allocation`.
+const NO_MEMORY: c_int = 2;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -141,10 +143,13 @@ impl Bridge {
             return Ok(());
         }
         // SAFETY: the text is this thread's own, and stays until its next call.
-        let answer = unsafe { CStr::from_ptr((self.last_error)()) }
+        let answer: String = unsafe { CStr::from_ptr((self.last_error)()) }
             .to_string_lossy()
             .into();
-        Err(Error::Driver { call, answer })
+        Err(match code {
+            NO_MEMORY => Error::out_of_memory(call, &answer),
+            _ => Error::Driver { call, answer },
+        })
     }
 
     /// The texts that `function` hands to the sink that it is given.

@@ -134,7 +134,7 @@ pub struct Buffer {
     start: Raw<*mut u8>,
     size: usize,
     /// Absent for device memory.
-    pub(super) host: Option<HostMemory>,
+    host: Option<HostMemory>,
     pub(super) uses: Uses<Pending>,
     context: Arc<Context>,
 }
@@ -158,8 +158,8 @@ impl Buffer {
 }
 
 impl Extent for Buffer {
-    fn place(&self) -> Place {
-        self.host.map_or(Place::Device, |_| Place::Host)
+    fn host(&self) -> Option<HostMemory> {
+        self.host
     }
 
     fn size(&self) -> usize {

@@ -6,7 +6,7 @@ mod context;
 mod handles;
 mod submit;
 
-pub use handles::{Buffer, Event, Gate, Kernel, Queue};
+use handles::{Buffer, Event, Gate, Kernel, Queue};
 
 use crate::Absent;
 use crate::common::{self, Owned, Spinners, owned_through_context};
@@ -140,35 +140,19 @@ impl Backend for Sycl {
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, into: &mut [u8]) -> Result<()> {
-        common::check_access(self, buffer, offset, into.len())?;
-        if let Some(memory) = buffer.host {
-            memory.read(offset, into);
-            return Ok(());
-        }
-        // SAFETY: the range was checked, and both sides are borrowed.
-        unsafe {
-            self.run_now(&submit::transfer(
-                buffer.address(offset),
-                into.as_mut_ptr(),
-                into.len(),
-            ))
-        }
+        common::read(self, (buffer, offset), into, |into| {
+            let copy = submit::transfer(buffer.address(offset), into.as_mut_ptr(), into.len());
+            // SAFETY: the range was checked, and both sides are borrowed.
+            unsafe { self.run_now(&copy) }
+        })
     }
 
     fn write(&self, buffer: &Buffer, offset: usize, from: &[u8]) -> Result<()> {
-        common::check_access(self, buffer, offset, from.len())?;
-        if let Some(memory) = buffer.host {
-            memory.write(offset, from);
-            return Ok(());
-        }
-        // SAFETY: as for `read`.
-        unsafe {
-            self.run_now(&submit::transfer(
-                from.as_ptr(),
-                buffer.address(offset),
-                from.len(),
-            ))
-        }
+        common::write(self, (buffer, offset), from, || {
+            let copy = submit::transfer(from.as_ptr(), buffer.address(offset), from.len());
+            // SAFETY: as for `read`.
+            unsafe { self.run_now(&copy) }
+        })
     }
 
     fn create_gate(&self) -> Result<Gate> {

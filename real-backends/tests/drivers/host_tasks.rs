@@ -38,7 +38,7 @@ pub fn a_host_task_takes_its_turn(rig: &Rig) {
 }
 
 pub fn a_host_task_may_drop_every_handle(rig: &Rig) {
-    let twin = rig.twin();
+    let twin = inflight_real_backends::open(rig.api, rig.index).unwrap();
     let queue = twin.create_queue(QueueOptions::default()).unwrap();
     let buffers = [Place::Device, Place::Host].map(|place| twin.create_buffer(place, 8).unwrap());
     let event = twin

@@ -23,6 +23,7 @@ macro_rules! driver {
             gates::handles_can_be_dropped_behind_a_shut_gate,
             misuse::bad_ranges_are_refused,
             misuse::foreign_handles_are_refused,
+            misuse::too_much_memory_is_no_fault_of_the_driver,
             $($file::$check),*
         }
     };

@@ -2,7 +2,8 @@
 
 use crate::rig::{Rig, copy, mix};
 use inflight_model::backend::{Error, Result, Submission, Work};
-use inflight_model::{Backend, Feature, Hold, Place, Span};
+use inflight_model::{Api, Backend, Feature, Hold, Place, QueueOptions, Span};
+use inflight_real_backends::{Cuda, LevelZero, OpenCl, Sycl};
 
 #[track_caller]
 fn assert_misuse<T>(answer: Result<T>, cause: &str) {
@@ -65,26 +66,46 @@ pub fn bad_ranges_are_refused(rig: &Rig) {
     for place in [Place::Device, Place::Host] {
         assert!(rig.bytes(&rig.buffer(place, &[]), 0).is_empty());
     }
-    assert!(rig.create_buffer(Place::Host, usize::MAX / 2).is_err());
 }
 
+/// Other programs share the memory, so running out makes a scenario a skip and not a finding.
+pub fn too_much_memory_is_no_fault_of_the_driver(rig: &Rig) {
+    for place in [Place::Device, Place::Host] {
+        let refusal = rig.create_buffer(place, 1 << 50).err();
+        assert!(
+            matches!(refusal, Some(Error::Unsupported(_))),
+            "{refusal:?}"
+        );
+    }
+}
+
+/// On the typed backends, since an erased one refuses foreign handles by itself.
 pub fn foreign_handles_are_refused(rig: &Rig) {
-    let (twin, queue) = (rig.twin(), rig.queue());
+    match rig.api {
+        Api::Cuda => twins_refuse_each_other(|| Cuda::open(rig.index)),
+        Api::OpenCl => twins_refuse_each_other(|| OpenCl::open(rig.index)),
+        Api::LevelZero => twins_refuse_each_other(|| LevelZero::open(rig.index)),
+        Api::Sycl | Api::Full => twins_refuse_each_other(|| Sycl::open(rig.index)),
+    }
+}
+
+fn twins_refuse_each_other<B: Backend>(open: impl Fn() -> Result<B>) {
+    let (one, twin) = (open().unwrap(), open().unwrap());
+    let queue = one.create_queue(QueueOptions::default()).unwrap();
     let (buffer, gate) = (
         twin.create_buffer(Place::Device, 8).unwrap(),
         twin.create_gate().unwrap(),
     );
-    let event = rig.start(&queue, Work::Marker, &[], None);
-    let cause = "another device";
-    assert_misuse(
-        rig.submit(&queue, Submission::new(mix(&buffer, 8, 0))),
-        cause,
-    );
-    assert_misuse(rig.read(&buffer, 0, &mut [0; 8]), cause);
-    assert_misuse(rig.open_gate(&gate), cause);
+    let marker = Submission::new(Work::Marker);
+    let event = one.submit(&queue, marker).unwrap().unwrap();
+    let (to, pattern, cause) = (Span::new(&buffer, 0..8), &[0], "another device");
+    let fill = Submission::new(Work::Fill { to, pattern });
+    assert_misuse(one.submit(&queue, fill), cause);
+    assert_misuse(one.read(&buffer, 0, &mut [0; 8]), cause);
+    assert_misuse(one.open_gate(&gate), cause);
     assert_misuse(twin.finish(&queue), cause);
     assert_misuse(twin.wait(&event), cause);
-    rig.wait(&event).unwrap();
+    one.wait(&event).unwrap();
 }
 
 pub fn kernels_cannot_be_held(rig: &Rig) {

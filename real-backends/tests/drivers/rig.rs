@@ -10,8 +10,8 @@ static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 pub struct Rig {
     backend: AnyBackend,
-    api: Api,
-    index: usize,
+    pub api: Api,
+    pub index: usize,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -35,11 +35,6 @@ impl Rig {
             index,
             _turn,
         }
-    }
-
-    /// The same device, opened again.
-    pub fn twin(&self) -> AnyBackend {
-        inflight_real_backends::open(self.api, self.index).unwrap()
     }
 
     pub fn queue(&self) -> AnyHandle {
