@@ -8,7 +8,7 @@ fn check(name: &str, rule: &str) {
     let program = build(&source);
 
     let faulty = run("", &program, "faulty");
-    faulty.expect(1, "replay: inflight run --replay run1-");
+    faulty.expect(1, "inflight run --replay run1-");
     let findings = faulty.findings();
     assert!(
         findings

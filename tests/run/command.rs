@@ -69,6 +69,15 @@ fn a_program_that_does_not_repeat_is_inconclusive() {
 }
 
 #[test]
+fn a_program_that_uses_the_device_only_once_is_inconclusive() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "test -e done || passes; touch done";
+    let ran = run_with(|command| shell(command, script).current_dir(folder.path()));
+    ran.expect(3, "no command under run1-hold-all")
+        .expect(3, "1 schedule on");
+}
+
+#[test]
 fn findings_of_children_and_orphans_are_kept() {
     let ran = run_script("races & races & wait");
     assert_eq!(ran.expect(1, "race").json["findings"][0]["count"], 2);

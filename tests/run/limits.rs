@@ -1,6 +1,6 @@
 //! Programs that ask for more than the device, or the host, has.
 
-use crate::{FAULTY, Ran, build, run, run_with};
+use crate::{FAULTY, Ran, build, command::run_script, run, run_with};
 use std::{path::PathBuf, sync::LazyLock};
 
 static GREEDY: LazyLock<PathBuf> = LazyLock::new(|| build("greedy.c"));
@@ -30,6 +30,12 @@ fn an_allocation_that_only_the_host_refuses_is_no_finding() {
 #[test]
 fn a_driver_that_runs_out_of_memory_says_so() {
     capped("creates_events_for_ever").expect(2, "ran out of host memory");
+}
+
+#[test]
+fn a_program_that_the_kernel_kills_is_no_finding() {
+    let ran = run_script("passes; kill -KILL $$");
+    assert_eq!(ran.expect(2, "The check is incomplete").findings(), [""; 0]);
 }
 
 #[test]

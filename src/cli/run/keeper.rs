@@ -84,7 +84,7 @@ pub fn split(work: impl FnOnce(Front) -> anyhow::Result<Exit>) -> anyhow::Result
                 _ => {
                     processes::end_descendants();
                     _ = fs::remove_dir_all(OsStr::from_bytes(&folder));
-                    bail!("the process that watched over the program was killed")
+                    bail!("the process that watched over the program was killed or crashed")
                 }
             }
         }

@@ -14,10 +14,28 @@ use super::{Exit, output, tally::Reporting};
 use inflight_driver_core::{Schedule, channel};
 use program::{Program, Run};
 use reporter::{Heard, Outcome, Reporter, meaning};
-use std::{ffi::OsString, num::NonZeroUsize};
+use std::{
+    ffi::OsString,
+    num::{NonZeroU64, NonZeroUsize},
+};
+
+const AFTER_HELP: &str = "\
+The program runs several times, and needs no GPU. It must use CUDA's driver API with kernels in PTX,
+or Level Zero without kernels. The CUDA runtime library is not simulated.
+
+Examples:
+  inflight run -- cargo test
+  inflight run --replay run1-hold-all -- ./app --size 64
+
+Exit status: 0 no violation, 1 violation, 2 could not check the program, 3 inconclusive.";
 
 #[derive(clap::Args)]
-#[command(mut_arg("json", |arg| arg.requires("out").help("Write one JSON object under --out, as --out alone does")))]
+#[command(
+    mut_arg("out", |arg| arg.help("A folder for the results, as JSON and as a page")),
+    // Standard output is the program's.
+    mut_arg("json", |arg| arg.requires("out").hide(true)),
+    after_help = AFTER_HELP
+)]
 pub struct Args {
     /// How many schedules to try [default: 5, and one more for each of up to 8 queues]
     #[arg(long, value_name = "N")]
@@ -27,8 +45,7 @@ pub struct Args {
     replay: Option<Schedule>,
     /// Give up, as inconclusive, on a call that sees no command start or finish for this long
     #[arg(long, value_name = "SECONDS", default_value_t = channel::DEFAULT_PATIENCE)]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
-    patience: u64,
+    patience: NonZeroU64,
     #[command(flatten)]
     reporting: Reporting,
     /// The program and its arguments
@@ -46,11 +63,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     keeper::split(|front| {
         let mut search = Search {
             reporter: Reporter::new(args)?,
-            program: Program::new(&args.program, args.patience, front)?,
+            program: Program::new(&args.program, args.patience.get(), front)?,
             schedules: 0,
         };
         if let Err(error) = search.try_schedules(args) {
-            search.reporter.tally.fail(format_args!("{error:#}"));
+            search.reporter.fail(format_args!("{error:#}"));
         }
         // The drivers' folder may hold the room that the results need.
         drop(search.program);
@@ -64,7 +81,7 @@ impl Search<'_> {
         if heard.queues == 0 && heard.outcome == Outcome::Clean {
             self.schedules = usize::from(!self.reporter.apis.is_empty());
             let what = match self.schedules {
-                0 => "never used a simulated CUDA or Level Zero device",
+                0 => "never used a simulated device, through libcuda.so.1 or Level Zero's loader",
                 _ => "gave the simulated device no command",
             };
             let failure = run
@@ -84,6 +101,15 @@ impl Search<'_> {
                 (Outcome::Final, _) => return Ok(()),
                 (Outcome::Clean, Some(_)) => _ = failed.get_or_insert(run),
                 (Outcome::Excused, Some(_)) => {}
+                (_, None) if heard.queues == 0 => {
+                    self.schedules -= 1;
+                    self.reporter.inconclusive(format_args!(
+                        "the program gave the device no command under {}. If it remembers \
+                         results from run to run, turn that off",
+                        run.schedule
+                    ));
+                    return Ok(());
+                }
                 (_, None) => _ = passed.get_or_insert(run.schedule),
             }
             if let (Some(passed), Some(failed)) = (passed, &mut failed) {

@@ -1,7 +1,11 @@
 //! What the drivers' records mean for the command's verdict.
 
 use super::{
-    super::{Exit, output::quoted, tally::Tally},
+    super::{
+        Exit,
+        output::{program, quoted},
+        tally::Tally,
+    },
     Args,
     program::{Ending, Run},
     sites::Sites,
@@ -18,8 +22,11 @@ use inflight_driver_core::{
     Schedule,
     channel::{self, Finding, Record},
 };
+use signal_hook::consts::SIGKILL;
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    os::unix::process::ExitStatusExt,
     path::Path,
 };
 
@@ -58,6 +65,7 @@ pub struct Reporter<'a> {
     refusals: BTreeSet<String>,
     pub apis: Vec<Api>,
     has_faulted: bool,
+    is_incomplete: bool,
 }
 
 impl<'a> Reporter<'a> {
@@ -72,6 +80,7 @@ impl<'a> Reporter<'a> {
             refusals: BTreeSet::new(),
             apis: Vec::new(),
             has_faulted: false,
+            is_incomplete: false,
         })
     }
 
@@ -104,14 +113,13 @@ impl<'a> Reporter<'a> {
             Record::Unsupported { what, stack } => {
                 if self.refusals.insert(what.clone()) {
                     let site = self.sites.describe(&stack);
-                    self.tally
-                        .fail(format_args!("not simulated: {what}, needed at {site}"));
+                    self.fail(format_args!("not simulated: {what}, needed at {site}"));
                 }
             }
-            Record::Exhausted => self.tally.fail(format_args!(
+            Record::Exhausted => self.fail(format_args!(
                 "the simulated driver ran out of host memory or threads, and ended the program. {CAPS}"
             )),
-            Record::Broken(place) => self.tally.fail(format_args!(
+            Record::Broken(place) => self.fail(format_args!(
                 "the simulated driver failed in {place}, which is a bug in Inflight"
             )),
         }
@@ -126,8 +134,11 @@ impl<'a> Reporter<'a> {
             run.show_output();
         }
         match (run.ending, denied) {
+            (Ending::Exited(status), None) if status.signal() == Some(SIGKILL) && heard.outcome == Outcome::Clean => self.fail(
+                "the program was killed (SIGKILL), as happens when its host or container runs out of memory",
+            ),
             (Ending::Exited(_), None) => return,
-            (Ending::Exited(_), Some(bytes)) => self.tally.fail(format_args!(
+            (Ending::Exited(_), Some(bytes)) => self.fail(format_args!(
                 "the host had no room for an allocation of {bytes} bytes, and the program went \
                  wrong after the driver's out-of-memory answer. {CAPS}"
             )),
@@ -153,6 +164,8 @@ impl<'a> Reporter<'a> {
             let plural = if schedules == 1 { "" } else { "s" };
             let sample = if tally.has_passed() {
                 ". That is a sample of the schedules, not a proof."
+            } else if self.is_incomplete {
+                ". The check is incomplete."
             } else {
                 ""
             };
@@ -226,7 +239,13 @@ impl<'a> Reporter<'a> {
         self.add(api, report, run.schedule);
     }
 
-    pub fn inconclusive(&mut self, why: impl std::fmt::Display) {
+    pub fn fail(&mut self, why: impl Display) {
+        self.is_incomplete = true;
+        self.tally.fail(why);
+    }
+
+    pub fn inconclusive(&mut self, why: impl Display) {
+        self.is_incomplete = true;
         self.tally.at_best(Exit::Inconclusive);
         self.tally
             .totals
@@ -247,7 +266,8 @@ impl<'a> Reporter<'a> {
             seconds => format!(" --patience {seconds}"),
         };
         format!(
-            "replay: inflight run --replay {schedule}{patience} -- {}",
+            "replay: {} run --replay {schedule}{patience} -- {}",
+            program(),
             words.join(" ")
         )
     }

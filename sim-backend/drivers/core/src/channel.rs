@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::{
     fs::File,
     io::{self, Write},
+    num::NonZeroU64,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -23,7 +24,7 @@ pub const PATIENCE_VARIABLE: &str = "INFLIGHT_PATIENCE";
 pub const WHOLE_PAGES_VARIABLE: &str = "INFLIGHT_WHOLE_PAGES";
 
 /// The patience, in seconds, if none is given.
-pub const DEFAULT_PATIENCE: u64 = 90;
+pub const DEFAULT_PATIENCE: NonZeroU64 = NonZeroU64::new(90).unwrap();
 /// No more [`Record::Queue`]s than this come from one process.
 pub const COUNTED_QUEUES: u32 = 64;
 

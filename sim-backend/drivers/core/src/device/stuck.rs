@@ -40,7 +40,7 @@ impl Watch {
             changes: 0,
             since: Instant::now(),
             looked: Instant::now(),
-            patience: Duration::from_secs(seconds.unwrap_or(channel::DEFAULT_PATIENCE)),
+            patience: Duration::from_secs(seconds.unwrap_or(channel::DEFAULT_PATIENCE).get()),
         }
     }
 

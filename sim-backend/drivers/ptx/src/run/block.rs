@@ -75,7 +75,9 @@ impl Block {
                 Preset::Thread(_) | Preset::FlatThread => {
                     for (flat, value) in (0..).zip(registers.column_mut(register)) {
                         *value = match preset {
-                            Preset::Thread(axis) if geometry.block[axis] as usize != threads => coordinates(flat, geometry.block)[axis].into(),
+                            Preset::Thread(axis) if geometry.block[axis] as usize != threads => {
+                                coordinates(flat, geometry.block)[axis].into()
+                            }
                             _ => flat,
                         };
                     }
