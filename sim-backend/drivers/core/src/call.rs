@@ -156,8 +156,8 @@ impl Call {
         self.device().check(start, len, &site)
     }
 
-    /// The bytes of device memory that are not allocated, and its size.
-    pub fn free_and_total_memory(&self) -> (usize, usize) {
-        self.device().memory.free_and_total()
+    /// The bytes of device memory that are not allocated.
+    pub fn free_bytes(&self) -> usize {
+        self.device().memory.free_bytes()
     }
 }

@@ -84,11 +84,6 @@ pub(crate) struct SignalState {
 }
 
 impl Signal {
-    /// A clear signal.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// The command that set it, if it is set and a command did that.
     pub fn setter(&self) -> Option<Ticket> {
         self.state().setter.clone()

@@ -117,8 +117,6 @@ pub enum Progress {
     Done(Nanos),
     /// It has more to do, and lets other work have a turn.
     Running,
-    /// It waits for memory to change, and nothing else can end the wait.
-    Blocked,
     /// It polls, and may give up by itself.
     Spinning,
     /// It faulted, which loses the device.

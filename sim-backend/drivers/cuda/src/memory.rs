@@ -5,7 +5,7 @@ use crate::{
     error::{Error, Result},
     state::{Handle, State, state},
 };
-use inflight_driver_core::{Address, Freeing, Placement};
+use inflight_driver_core::{Address, Freeing, Placement, TOTAL_BYTES};
 use std::ffi::c_uint;
 
 pub const NULL: Address = Address(0);
@@ -130,8 +130,7 @@ entries! {
     }
     Healthy [cuMemGetInfo_v2] (cx, free: Out<usize>, total: Out<usize>) {
         state().current()?;
-        let (free_bytes, total_bytes) = cx.free_and_total_memory();
-        free.set_if_wanted(free_bytes);
-        total.set_if_wanted(total_bytes);
+        free.set_if_wanted(cx.free_bytes());
+        total.set_if_wanted(TOTAL_BYTES);
     }
 }

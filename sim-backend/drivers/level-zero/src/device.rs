@@ -4,7 +4,7 @@ use crate::clock;
 use crate::driver::{Driver, check_driver, check_not_lost, version};
 use crate::entry::{Out, Outcome, entry, given, one_of, put};
 use crate::handles::Handle;
-use inflight_driver_core::Call;
+use inflight_driver_core::{Call, TOTAL_BYTES};
 use inflight_level_zero_sys::*;
 use std::ffi::c_char;
 
@@ -83,7 +83,7 @@ pub(crate) extern "C" fn zeDeviceGetProperties(
     device: Handle<Device>,
     properties: Option<&mut ze_device_properties_t>,
 ) -> ze_result_t {
-    about("zeDeviceGetProperties", device, |call| {
+    about("zeDeviceGetProperties", device, |_| {
         let properties = given(properties)?;
         let in_hertz = properties.stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2
             && version() >= ZE_API_VERSION_1_2;
@@ -93,7 +93,7 @@ pub(crate) extern "C" fn zeDeviceGetProperties(
                 type_: ZE_DEVICE_TYPE_GPU,
                 vendorId: VENDOR,
                 coreClockRate: 1000,
-                maxMemAllocSize: call.free_and_total_memory().1 as u64,
+                maxMemAllocSize: TOTAL_BYTES as u64,
                 maxHardwareContexts: 1 << 16,
                 numThreadsPerEU: 8,
                 physicalEUSimdWidth: 8,
@@ -181,14 +181,14 @@ pub(crate) extern "C" fn zeDeviceGetMemoryProperties(
     count: Option<&mut u32>,
     first: Option<&mut ze_device_memory_properties_t>,
 ) -> ze_result_t {
-    about("zeDeviceGetMemoryProperties", device, |call| {
+    about("zeDeviceGetMemoryProperties", device, |_| {
         let Some(first) = one_of(count, first)? else {
             return Ok(());
         };
         describe!(
             first,
             ze_device_memory_properties_t {
-                totalSize: call.free_and_total_memory().1 as u64,
+                totalSize: TOTAL_BYTES as u64,
                 name: name("simulated"),
             }
         )

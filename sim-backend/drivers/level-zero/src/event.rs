@@ -103,7 +103,7 @@ pub(crate) extern "C" fn zeEventCreate(
             "was given an index that another event of the pool has",
         )?;
         let has_stamps = home.flags & TIMESTAMPS != 0;
-        let (signal, users) = (Signal::new(), Unfinished::default());
+        let (signal, users) = (Signal::default(), Unfinished::default());
         objects.events.add(
             Some(out),
             Event {

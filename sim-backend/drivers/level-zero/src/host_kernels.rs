@@ -68,10 +68,8 @@ impl Mix {
 
     fn run(&self, run: &mut Run<'_>) -> Result<Progress, BadAddress> {
         let mut read = |(start, len)| {
-            let mut bytes = Vec::new();
+            let mut bytes = vec![0; len];
             if len > 0 {
-                bytes.try_reserve_exact(len).map_err(|_| BadAddress)?;
-                bytes.resize(len, 0);
                 run.read(start, &mut bytes)?;
             }
             Ok(bytes)

@@ -134,7 +134,7 @@ pub(crate) extern "C" fn zeFenceCreate(
         check_description(pNext, flags, ZE_FENCE_FLAG_SIGNALED)?;
         let (mut objects, out) = (objects(), given(out)?);
         objects.queues.get(queue)?.fences += 1;
-        let (signal, signallers) = (Signal::new(), Unfinished::default());
+        let (signal, signallers) = (Signal::default(), Unfinished::default());
         if flags == ZE_FENCE_FLAG_SIGNALED {
             call.set(&signal);
         }

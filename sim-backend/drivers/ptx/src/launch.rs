@@ -35,8 +35,6 @@ pub struct Progress {
     pub status: Status,
     /// Instructions executed, each counted once for all the threads of a block that took it together.
     pub steps: u64,
-    /// Instructions executed, each counted once for every thread.
-    pub work: u64,
     /// The global memory touched, sorted by allocation, kind and start. Ranges of one allocation
     /// and kind neither overlap nor touch.
     pub accesses: Vec<Access>,
@@ -69,6 +67,7 @@ pub struct Launch {
     kernel: Kernel,
     geometry: Geometry,
     parameters: Vec<u8>,
+    /// The address of each of the program's [`variables`](crate::program::Program::variables).
     variables: Vec<u64>,
     /// The number of blocks that have begun.
     begun: u64,
@@ -117,11 +116,12 @@ impl Launch {
         if expected != given {
             return Err(LaunchError::Variables { expected, given });
         }
+        let used = kernel.0.program.variables.iter();
         Ok(Self {
             kernel: kernel.clone(),
             geometry,
             parameters: parameters.to_vec(),
-            variables: variables.to_vec(),
+            variables: used.map(|&index| variables[index]).collect(),
             begun: 0,
             resident: VecDeque::new(),
             spare: None,
@@ -139,7 +139,6 @@ impl Launch {
             bus: Bus::new(memory, &mut parameters),
             clock,
             steps_left: steps,
-            work: 0,
             printed: Vec::new(),
             print_room: limits::PRINTED_BYTES - self.printed,
         };
@@ -148,7 +147,6 @@ impl Launch {
         let progress = Progress {
             status,
             steps: steps - slice.steps_left,
-            work: slice.work,
             accesses: slice.bus.footprint.into_accesses(),
             printed: slice.printed,
         };

@@ -53,6 +53,7 @@ impl Table {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Preset {
     Value(u64),
+    /// The address of one of [`Program::variables`].
     Variable(usize),
     DynamicSharedStart,
     DynamicSharedSize,
@@ -187,6 +188,8 @@ pub struct Program {
     pub start: usize,
     pub registers: usize,
     pub presets: Vec<(Reg, Preset)>,
+    /// The index in the module of each variable that it names.
+    pub variables: Vec<usize>,
     pub parameters: Vec<Parameter>,
     pub parameter_bytes: usize,
     pub shared_bytes: usize,

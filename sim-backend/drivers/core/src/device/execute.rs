@@ -30,9 +30,7 @@ impl Device {
             return self.hand_to_host(command, function, false);
         }
         let (since, waited) = match command.stage {
-            Stage::Polling {
-                since: Some(since), ..
-            } => (Some(since), since.elapsed().into()),
+            Stage::Polling(Some(since)) => (Some(since), since.elapsed().into()),
             _ => (None, Nanos(0)),
         };
         let Command {
@@ -53,11 +51,9 @@ impl Device {
                 channel::send(&Record::Lost);
                 self.end(Step::Fail(id));
             }
-            yields @ (Progress::Running | Progress::Blocked | Progress::Spinning) => {
-                command.stage = Stage::Polling {
-                    since: since.or_else(|| (yields != Progress::Running).then(Instant::now)),
-                    may_give_up: yields != Progress::Blocked,
-                };
+            yields @ (Progress::Running | Progress::Spinning) => {
+                let since = since.or_else(|| (yields == Progress::Spinning).then(Instant::now));
+                command.stage = Stage::Polling(since);
                 self.polling.push_back(id);
                 self.put_back(command);
             }

@@ -96,10 +96,7 @@ enum Stage {
     /// Only the model can hold it.
     Free,
     /// A kernel that has yielded, and since when it has been polling if it has.
-    Polling {
-        since: Option<Instant>,
-        may_give_up: bool,
-    },
+    Polling(Option<Instant>),
     /// A host function that has been running since then.
     OnHost(Instant),
 }

@@ -245,7 +245,7 @@ impl Device {
 fn is_free(stage: Stage, step: Step) -> bool {
     match stage {
         Stage::Free => true,
-        Stage::Polling { .. } => matches!(step, Step::Fail(_)),
+        Stage::Polling(_) => matches!(step, Step::Fail(_)),
         Stage::OnHost(_) => false,
     }
 }

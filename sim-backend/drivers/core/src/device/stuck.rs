@@ -130,8 +130,8 @@ impl Device {
             };
             let why = match (command.stage, command.until.last()) {
                 (Stage::OnHost(_), _) => "runs a host function that has not returned",
-                (Stage::Polling { may_give_up, .. }, _) => {
-                    may_end |= may_give_up;
+                (Stage::Polling(_), _) => {
+                    may_end = true;
                     "has not ended"
                 }
                 (_, Some(Condition::Set(_))) => "waits for an event that is not signalled",

@@ -231,7 +231,7 @@ impl Memory {
         self.host_blocks > 0
     }
 
-    pub fn free_and_total(&self) -> (usize, usize) {
-        (TOTAL_BYTES - self.device_bytes, TOTAL_BYTES)
+    pub fn free_bytes(&self) -> usize {
+        TOTAL_BYTES - self.device_bytes
     }
 }

@@ -226,7 +226,14 @@ impl<'a> Lowerer<'a> {
             None => return Ok(None),
             Some(&Item::Function(index)) => return Ok(Some(Symbol::Function(index))),
             Some(Item::Unsupported(what)) => return Err(self.at.unsupported(what)),
-            Some(&Item::Variable(index)) => self.fixed(Space::Global, Preset::Variable(index)),
+            Some(&Item::Variable(index)) => {
+                let used = &mut self.program.variables;
+                let slot = *self.variables.entry(index).or_insert_with(|| {
+                    used.push(index);
+                    used.len() - 1
+                });
+                self.fixed(Space::Global, Preset::Variable(slot))
+            }
             Some(Item::DynamicShared) => self.fixed(Space::Shared, Preset::DynamicSharedStart),
             Some(Item::Shared(declared)) => {
                 let offset = match self.shared.get(name) {

@@ -10,6 +10,7 @@ mod collective;
 mod compare;
 mod convert;
 mod float;
+mod function;
 mod instruction;
 mod integer;
 mod memory;
@@ -102,6 +103,8 @@ struct Lowerer<'a> {
     survey: Survey,
     presets: FxHashMap<Preset, Reg>,
     functions: FxHashMap<usize, Label>,
+    /// Where each of the module's variables that is in use stands among the program's.
+    variables: FxHashMap<usize, usize>,
     /// The offsets of the module's shared variables that are in use.
     shared: FxHashMap<&'a str, usize>,
     /// Registers that last for one instruction, and how many of them it has taken.
@@ -110,7 +113,7 @@ struct Lowerer<'a> {
     /// Registers that carry a call's return site and the addresses of its results and arguments.
     arguments: Vec<Reg>,
     scopes: Vec<Scope<'a>>,
-    frame: call::Frame,
+    frame: function::Frame,
 }
 
 impl<'a> Lowerer<'a> {
@@ -127,12 +130,13 @@ impl<'a> Lowerer<'a> {
             survey: Survey::default(),
             presets: FxHashMap::default(),
             functions: FxHashMap::default(),
+            variables: FxHashMap::default(),
             shared: FxHashMap::default(),
             temporaries: Vec::new(),
             temporaries_taken: 0,
             arguments: Vec::new(),
             scopes: Vec::new(),
-            frame: call::Frame::default(),
+            frame: function::Frame::default(),
         }
     }
 

@@ -10,8 +10,6 @@ pub struct Variable {
     pub name: String,
     /// Its size in bytes.
     pub size: usize,
-    /// What its address must be a multiple of.
-    pub align: usize,
     initial: Vec<u8>,
     pointers: Vec<Pointer>,
 }
@@ -52,7 +50,6 @@ impl Outline {
         let mut variable = Variable {
             name: declared.name.clone(),
             size: declared.size,
-            align: declared.align,
             initial: Vec::new(),
             pointers: Vec::new(),
         };

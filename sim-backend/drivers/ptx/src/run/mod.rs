@@ -24,7 +24,6 @@ pub struct Slice<'a> {
     pub bus: Bus<'a>,
     pub clock: Clock,
     pub steps_left: u64,
-    pub work: u64,
     pub printed: Vec<u8>,
     /// How long `printed` may grow.
     pub print_room: usize,

@@ -21,7 +21,6 @@ impl Block {
         let (program, lanes, first) = (slice.program, self.active.lanes, self.active.span.start);
         while *op < next && slice.steps_left > 0 {
             slice.steps_left -= 1;
-            slice.work += self.active.count as u64;
             let (mut following, mut spins) = (*op + 1, false);
             match program.ops[*op] {
                 Op::Compute {

@@ -195,10 +195,7 @@ fn an_endless_loop_stops_when_its_steps_run_out() {
     let mut device = Device::new(&[&[]]);
     let mut launch = device.launch(&kernel("again: bra again;"), "k", line(1, 1024));
     let progress = launch.run(&device, Clock::default(), 500);
-    assert_eq!(
-        (progress.status, progress.steps, progress.work),
-        (Status::Running, 500, 500 * 1024)
-    );
+    assert_eq!((progress.status, progress.steps), (Status::Running, 500));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! A running command's view of memory. Every access is checked and recorded here.
 
+mod word;
+
 use crate::{
     Address, BadAddress, Freeing, Touch,
     device::Device,
@@ -7,14 +9,7 @@ use crate::{
     ticket::Party,
 };
 use inflight_model::{Access, Nanos, Rule, happens_before::Moment};
-use std::{
-    fmt::Display,
-    ops::Range,
-    sync::{
-        Arc,
-        atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst},
-    },
-};
+use std::{fmt::Display, ops::Range, sync::Arc};
 
 /// One stretch of a command's execution.
 pub struct Run<'a> {
@@ -139,59 +134,11 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// Reads a little-endian word of at most 8 bytes atomically.
-    pub fn load(&mut self, from: Address, size: usize) -> Result<u64, BadAddress> {
-        let word = self.touch(from, size, Touch::AtomicRead)?;
-        // SAFETY: `touch` found that many bytes there.
-        Ok(unsafe { load(word, size) })
-    }
-
-    /// Writes a little-endian word of at most 8 bytes after a fence, atomically if it is aligned.
-    pub fn store(&mut self, to: Address, size: usize, value: u64) -> Result<(), BadAddress> {
-        let range = to..to.offset(size);
-        let word = self.locate(&range)?;
-        if self.is_on_host(to) {
-            self.is_seen_by_host = true;
-            self.follow_host();
-        }
-        self.fence();
-        self.record(&range, Deed::Touch(Touch::AtomicWrite));
-        // SAFETY: `locate` found that many bytes there, and the atomics are aligned.
-        unsafe {
-            match (size, word.addr() % size.max(1)) {
-                (4, 0) => AtomicU32::from_ptr(word.cast()).store((value as u32).to_le(), SeqCst),
-                (8, 0) => AtomicU64::from_ptr(word.cast()).store(value.to_le(), SeqCst),
-                _ => word.copy_from(value.to_le_bytes().as_ptr(), size.min(8)),
-            }
-        }
-        Ok(())
-    }
-
     fn touch(&mut self, start: Address, len: usize, touch: Touch) -> Result<*mut u8, BadAddress> {
         let range = start..start.offset(len);
         let bytes = self.locate(&range)?;
         self.touched(std::iter::once((range, touch)));
         Ok(bytes)
-    }
-
-    /// Whether a word passes a test. If it does, whoever wrote it is ordered before the command.
-    pub(crate) fn poll(
-        &mut self,
-        address: Address,
-        size: usize,
-        test: &dyn Fn(u64) -> bool,
-    ) -> Result<bool, BadAddress> {
-        let range = address..address.offset(size);
-        let word = self.locate(&range)?;
-        // SAFETY: `locate` found that many bytes there.
-        let passes = test(unsafe { load(word, size) });
-        if passes {
-            if self.is_on_host(address) {
-                self.follow_host();
-            }
-            self.acquire(&range, |_| true);
-        }
-        Ok(passes)
     }
 
     /// Records one side of a copy or fill, guards it against the host, and finds its bytes.
@@ -297,29 +244,14 @@ impl Drop for Run<'_> {
         let device = &mut *self.device;
         device.guards.close();
         for (allocation, range, act) in device.to_guard.drain(..) {
-            if !self.is_seen_by_host {
+            // The host follows a kernel that goes on running, if it follows one that this released.
+            if !self.is_seen_by_host && !act.moment.precedes(&device.host.moment) {
                 device.guards.arm(allocation, range, act);
             }
         }
         if self.is_seen_by_host {
             device.learn_moment(self.moment);
             *self.moment = device.causality.next(Some(self.moment), []);
-        }
-    }
-}
-
-/// # Safety
-///
-/// `word` must be valid for reads and writes of `size` bytes.
-unsafe fn load(word: *mut u8, size: usize) -> u64 {
-    // SAFETY: the caller's promise, and the wide atomics are aligned.
-    unsafe {
-        match (size, word.addr() % size.max(1)) {
-            (4, 0) => u32::from_le(AtomicU32::from_ptr(word.cast()).load(SeqCst)).into(),
-            (8, 0) => u64::from_le(AtomicU64::from_ptr(word.cast()).load(SeqCst)),
-            _ => (0..size.min(8)).rfold(0, |value, at| {
-                value << 8 | u64::from(AtomicU8::from_ptr(word.add(at)).load(SeqCst))
-            }),
         }
     }
 }
