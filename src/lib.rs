@@ -9,11 +9,19 @@
 #[cfg(feature = "check")]
 pub use inflight_checker::check;
 pub use inflight_checker::explore;
-#[cfg(feature = "differential")]
-pub use inflight_differential as differential;
 pub use inflight_model as model;
 pub use inflight_runtime::*;
 pub use inflight_sim_backend as sim;
+
+/// Tests a [`Backend`](model::Backend) of your own against the model: on the built-in suite, and on
+/// generated scenarios.
+#[cfg(feature = "differential")]
+pub mod differential {
+    pub use inflight_differential::{
+        Case, Found, Ingredient, Ingredients, Outcome, Scenarios, Shrinker, SuiteResults,
+        Unavailable, run_scenario, run_suite,
+    };
+}
 
 mod devices;
 

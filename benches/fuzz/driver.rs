@@ -4,19 +4,16 @@
 use crate::rate;
 use inflight::{
     DeviceId,
-    differential::{
-        Patience,
-        campaign::Coverage,
-        generate::{Ingredient, Ingredients, Scenarios},
-        reproducer::Reproducer,
-        watched,
-    },
     model::{
         Api, Backend, Rule, Verdict,
         backend::AnyBackend,
         report::{Layer, Report, Timeline},
         scenario::{Plan, Scenario},
     },
+};
+use inflight_differential::{
+    Ingredient, Ingredients, Patience, Scenarios, Watchdog, campaign::Coverage,
+    reproducer::Reproducer,
 };
 use std::{process::Command, time::Duration};
 
@@ -69,7 +66,7 @@ fn bare(scenario: &Scenario, device: &str) -> Option<f64> {
 /// Cases a second, with all that a campaign does for each.
 fn fuzzed(backend: &AnyBackend, scenarios: Scenarios, seed: u64) -> f64 {
     let backend = backend.clone();
-    let job = watched(Patience::default(), move |runner| {
+    let job = Watchdog::default().watch(Patience::default(), move |runner| {
         let mut coverage = Coverage::default();
         rate(SPELL, |_| {
             let scenario = scenarios.generate(seed);
@@ -79,7 +76,7 @@ fn fuzzed(backend: &AnyBackend, scenarios: Scenarios, seed: u64) -> f64 {
             std::hint::black_box(run.judge(&plan, Layer::Driver));
         })
     });
-    job.expect("no case hangs")
+    job.unwrap().expect("no case hangs")
 }
 
 pub fn compare() {

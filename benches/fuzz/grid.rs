@@ -3,7 +3,6 @@
 
 use crate::rate;
 use inflight::{
-    differential::Runner,
     model::{
         Api, Backend, QueueOptions, Status,
         backend::{AnyBackend, Mix, Submission, Work},
@@ -12,6 +11,7 @@ use inflight::{
     },
     sim::{Sim, SimEvent, SimOptions},
 };
+use inflight_differential::Runner;
 use shuttle::{
     sync::{Condvar, Mutex, mpsc},
     thread,

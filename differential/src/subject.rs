@@ -1,10 +1,9 @@
 //! Devices under test, and how a stall is confirmed.
 
-use crate::{Case, Found, Outcome, Patience, Run, Runner, watched};
+use crate::{Attempt, Case, Outcome, Patience, Run, Runner, Watchdog};
 use inflight_model::{
     Backend, Contract,
     backend::{AnyBackend, Error},
-    history::Trouble,
     report::Layer,
     scenario::Plan,
 };
@@ -21,21 +20,6 @@ const WARM_UP_PATIENCE: Duration = Duration::from_secs(30);
 #[error("{0}")]
 pub struct Unavailable(pub String);
 
-/// One run of one scenario.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Attempt {
-    /// What became of it.
-    pub outcome: Outcome,
-    /// Its history as JSON Lines, if it has findings or all histories were asked for.
-    pub history: Option<String>,
-    /// Whether a call blocked or hung.
-    pub stalled: bool,
-    /// Whether the device, and perhaps its process, is of no further use.
-    pub spent: bool,
-    /// If it stalled, the violations that need no rerun.
-    pub(crate) despite_stall: Vec<Found>,
-}
-
 /// Something that runs scenarios: a device in this process or in another.
 pub trait Subject {
     /// Runs a scenario once.
@@ -51,15 +35,13 @@ pub fn examine(
     patience: Patience,
 ) -> Result<Attempt, Unavailable> {
     let first = subject.attempt(case, patience)?;
-    let has_violation =
-        |attempt: &Attempt| attempt.outcome.findings().iter().any(Found::is_violation);
     // Little is promised after a failure on purpose, so a stall that is excused there needs no proof.
-    if !first.stalled || (case.scenario.breaks_device() && !has_violation(&first)) {
+    if !first.stalled || (case.scenario().breaks_device() && !first.outcome.has_violation()) {
         return Ok(first);
     }
     let second = subject.attempt(case, patience.longer())?;
     Ok(
-        if has_violation(&second) || first.despite_stall.is_empty() {
+        if second.outcome.has_violation() || first.despite_stall.is_empty() {
             Attempt {
                 stalled: true,
                 ..second
@@ -74,63 +56,12 @@ pub fn examine(
     )
 }
 
-impl Attempt {
-    pub(crate) fn without_history(outcome: Outcome) -> Self {
-        Self {
-            outcome,
-            history: None,
-            stalled: false,
-            spent: false,
-            despite_stall: Vec::new(),
-        }
-    }
-
-    pub(crate) fn of(mut run: Run, plan: &Plan, layer: Layer, keeps_history: bool) -> Self {
-        let outcome = run.judge(plan, layer);
-        let history =
-            (keeps_history || !outcome.findings().is_empty()).then(|| run.history.to_string());
-        let is_broken = run.has_trouble(|trouble| {
-            matches!(
-                trouble,
-                Trouble::Hung(_) | Trouble::Crashed(_) | Trouble::Failed(_)
-            )
-        });
-        let has_violation = outcome
-            .findings()
-            .iter()
-            .any(|found| found.report.rule == inflight_model::Rule::ValidCallSucceeds);
-        let stalled = run.stalled();
-        Self {
-            outcome,
-            history,
-            stalled,
-            despite_stall: if stalled {
-                run.violations_despite_stall(plan, layer)
-            } else {
-                Vec::new()
-            },
-            spent: is_broken || has_violation || plan.scenario().breaks_device(),
-        }
-    }
-}
-
-fn plan_or_skip<'a>(case: &'a Case, contract: &Contract) -> Result<Plan<'a>, Attempt> {
-    use inflight_model::scenario::Unfit;
-    Plan::new(&case.scenario, contract).map_err(|unfit| {
-        Attempt::without_history(Outcome::Skipped(match unfit {
-            Unfit::Fault { reason, .. } | Unfit::Malformed(reason) => {
-                format!("line {}: {}", reason.at.line, reason.message)
-            }
-            lacks @ Unfit::Lacks(_) => lacks.to_string(),
-        }))
-    })
-}
-
 /// A device in this process, under a watchdog. It is opened again after a hang or a failure.
 pub struct InProcess<F> {
     open: F,
     layer: Layer,
     backend: Option<AnyBackend>,
+    watchdog: Watchdog,
     /// Whether runs without findings keep their history too.
     pub keeps_histories: bool,
 }
@@ -142,6 +73,7 @@ impl<F: FnMut() -> Result<AnyBackend, Error>> InProcess<F> {
             open,
             layer,
             backend: None,
+            watchdog: Watchdog::default(),
             keeps_histories: false,
         }
     }
@@ -151,26 +83,26 @@ impl<F: FnMut() -> Result<AnyBackend, Error>> InProcess<F> {
         if let Some(backend) = &self.backend {
             return Ok(backend.clone());
         }
-        let backend = warmed_up(&mut self.open, self.layer)?;
+        let backend = warmed_up(&mut self.watchdog, &mut self.open)?;
         Ok(self.backend.insert(backend).clone())
     }
 }
 
 /// Opens a device and, if it is real, runs a first scenario on it.
 pub(crate) fn warmed_up(
+    watchdog: &mut Watchdog,
     mut open: impl FnMut() -> Result<AnyBackend, Error>,
-    layer: Layer,
 ) -> Result<AnyBackend, Unavailable> {
     let mut open = || open().map_err(|error| Unavailable(error.to_string()));
     let mut backend = open()?;
     if !backend.describe().simulated
-        && let Ok(case) = Case::new("warm-up", WARM_UP)
+        && let Ok(case) = Case::unchecked("warm-up", WARM_UP)
     {
         let patience = Patience {
             before_opening: WARM_UP_PATIENCE,
             after_opening: Duration::ZERO,
         };
-        if run_watched(&backend, &case, patience, layer, false).spent {
+        if run_watched(watchdog, &backend, &case, patience, Layer::Driver, false)?.spent {
             backend = open()?;
         }
     }
@@ -178,33 +110,37 @@ pub(crate) fn warmed_up(
 }
 
 fn run_watched(
+    watchdog: &mut Watchdog,
     backend: &AnyBackend,
     case: &Case,
     patience: Patience,
     layer: Layer,
     keeps_history: bool,
-) -> Attempt {
+) -> Result<Attempt, Unavailable> {
     let contract = backend.describe().contract;
+    let judged = move |case: &Case, run: &mut dyn FnMut(&Plan) -> Run| {
+        case.plan(&contract).map_or_else(Attempt::of_unfit, |plan| {
+            Attempt::of(run(&plan), &plan, layer, keeps_history)
+        })
+    };
     let (backend, sent) = (backend.clone(), case.clone());
-    let ended = watched(patience, move |runner| {
-        plan_or_skip(&sent, &contract)
-            .map(|plan| Attempt::of(runner.run(&backend, &plan), &plan, layer, keeps_history))
-    });
-    let (Ok(attempt) | Err(attempt)) = ended.unwrap_or_else(|run| {
-        plan_or_skip(case, &contract).map(|plan| Attempt::of(*run, &plan, layer, keeps_history))
-    });
-    attempt
+    let ended = watchdog.watch(patience, move |runner| {
+        judged(&sent, &mut |plan| runner.run(&backend, plan))
+    })?;
+    Ok(ended.unwrap_or_else(|run| judged(case, &mut |_| (*run).clone())))
 }
 
 impl<F: FnMut() -> Result<AnyBackend, Error>> Subject for InProcess<F> {
     fn attempt(&mut self, case: &Case, patience: Patience) -> Result<Attempt, Unavailable> {
+        let backend = self.backend()?;
         let attempt = run_watched(
-            &self.backend()?,
+            &mut self.watchdog,
+            &backend,
             case,
             patience,
             self.layer,
             self.keeps_histories,
-        );
+        )?;
         self.backend.take_if(|_| attempt.spent);
         Ok(attempt)
     }
@@ -222,9 +158,9 @@ pub struct Simulator {
 
 impl Subject for Simulator {
     fn attempt(&mut self, case: &Case, _patience: Patience) -> Result<Attempt, Unavailable> {
-        let plan = match plan_or_skip(case, &self.contract) {
+        let plan = match case.plan(&self.contract) {
             Ok(plan) => plan,
-            Err(skipped) => return Ok(skipped),
+            Err(unfit) => return Ok(Attempt::of_unfit(unfit)),
         };
         let on = |options| {
             Attempt::of(

@@ -6,6 +6,7 @@ use inflight_model::{
     Backend,
     backend::{AnyBackend, Error},
     report::Layer,
+    scenario::Scenario,
 };
 use std::fmt;
 
@@ -14,7 +15,7 @@ static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/suite");
 /// The built-in scenarios, by name.
 pub fn suite() -> Vec<Case> {
     let case = |file: &include_dir::File| {
-        Case::new(file.path().file_stem()?.to_str()?, file.contents_utf8()?).ok()
+        Case::unchecked(file.path().file_stem()?.to_str()?, file.contents_utf8()?).ok()
     };
     FILES
         .files()
@@ -38,7 +39,7 @@ impl SuiteResults {
         findings.filter(|(_, found)| found.is_violation())
     }
 
-    /// The number of scenarios that were not skipped.
+    /// The number of scenarios that were neither skipped nor cut short.
     pub fn ran(&self) -> usize {
         self.0
             .iter()
@@ -46,11 +47,13 @@ impl SuiteResults {
             .count()
     }
 
-    /// Panics with the reports unless some scenario ran and none found a violation.
+    /// Panics with the reports unless some scenario ran, and all that were not skipped passed.
     #[track_caller]
     pub fn assert_passed(&self) {
+        let is_fine =
+            |outcome: &Outcome| outcome.passed() || matches!(outcome, Outcome::Skipped(_));
         assert!(
-            self.ran() > 0 && self.violations().next().is_none(),
+            self.ran() > 0 && self.0.iter().all(|(_, outcome)| is_fine(outcome)),
             "{self}"
         );
     }
@@ -59,11 +62,8 @@ impl SuiteResults {
 impl fmt::Display for SuiteResults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (case, outcome) in &self.0 {
-            match outcome {
-                Outcome::Skipped(reason) => writeln!(f, "{}: skipped: {reason}", case.name())?,
-                Outcome::Ran(findings) => findings
-                    .iter()
-                    .try_for_each(|found| writeln!(f, "{}: {}", case.name(), found.report))?,
+            if *outcome != Outcome::Ran(Vec::new()) {
+                write!(f, "{}: {outcome}", case.name())?;
             }
         }
         write!(
@@ -85,7 +85,7 @@ pub fn run_suite<B: Backend>(
     let mut subject = InProcess::new(Layer::Driver, || open().map(AnyBackend::new));
     let mut cases = suite();
     // A kernel fault can last as long as the process does.
-    cases.sort_by_key(|case| case.scenario.breaks_device());
+    cases.sort_by_key(|case| case.scenario().breaks_device());
     let mut results = Vec::new();
     for case in cases {
         let outcome = match examine(&mut subject, &case, Patience::default()) {
@@ -93,7 +93,7 @@ pub fn run_suite<B: Backend>(
             Err(error)
                 if results
                     .iter()
-                    .any(|(earlier, _): &(Case, _)| earlier.scenario.breaks_device()) =>
+                    .any(|(earlier, _): &(Case, _)| earlier.scenario().breaks_device()) =>
             {
                 Outcome::Skipped(format!(
                     "the device cannot be opened again after a failure: {error}"
@@ -104,4 +104,16 @@ pub fn run_suite<B: Backend>(
         results.push((case, outcome));
     }
     Ok(SuiteResults(results))
+}
+
+/// Runs one scenario as [`run_suite`] runs each of its own.
+pub fn run_scenario<B: Backend>(
+    scenario: &Scenario,
+    mut open: impl FnMut() -> Result<B, Error>,
+) -> Result<Outcome, Unavailable> {
+    // By way of its text, so that a finding has the numbers of the lines that the scenario prints.
+    let case = Case::new("scenario", &scenario.to_string())
+        .map_err(|unfit| Unavailable(format!("no device can run the scenario: {unfit}")))?;
+    let mut subject = InProcess::new(Layer::Driver, || open().map(AnyBackend::new));
+    Ok(examine(&mut subject, &case, Patience::default())?.outcome)
 }

@@ -6,8 +6,9 @@ use inflight::{
     DeviceId,
     model::{Api, report::printable},
 };
+use inflight_differential::Unavailable;
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 use strum::IntoEnumIterator;
 
 #[derive(clap::Args)]
@@ -18,9 +19,9 @@ pub struct Args {
 }
 
 /// The `--device` option.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct Choice {
-    /// A device, such as sim, sim:cuda, cuda:0, opencl:0, level-zero:0 or sycl:0; may repeat [default: all]
+    /// A device that `inflight devices` lists, or `sim` for every simulator; may repeat [default: all]
     #[arg(long = "device", value_name = "ID")]
     ids: Vec<String>,
 }
@@ -44,7 +45,7 @@ pub struct Missing {
 }
 
 /// The chosen devices, and why an API has none.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Inventory {
     pub devices: Vec<Device>,
     pub missing: Vec<Missing>,
@@ -61,88 +62,76 @@ impl Choice {
                 wanted.insert(id.parse()?);
             }
         }
-        let simulator = |api| Device {
-            id: DeviceId::Sim(api),
-            name: format!("the simulator under the {api} contract"),
-            simulated: true,
-        };
-        let mut inventory = Inventory {
-            devices: Api::iter().map(simulator).collect(),
-            missing: Vec::new(),
-        };
-        let is_asked = |api: &Api| {
-            *api != Api::Full
-                && (wanted.is_empty()
-                    || wanted
-                        .iter()
-                        .any(|id| matches!(id, DeviceId::Driver(own, _) if own == api)))
-        };
-        let listings: Vec<_> = Api::iter()
-            .filter(is_asked)
-            .map(|api| (api, worker::ask_names(api)))
-            .collect();
-        for (api, names) in listings {
-            match names() {
-                Ok(names) => {
-                    inventory
-                        .devices
-                        .extend(names.into_iter().enumerate().map(|(index, name)| Device {
-                            id: DeviceId::Driver(api, index),
-                            simulated: name.starts_with("Inflight simulated"),
-                            name,
-                        }))
-                }
-                Err(reason) => inventory.missing.push(Missing { api, reason }),
-            }
+        if wanted.is_empty() {
+            return Ok(Inventory::of(|_| true));
         }
-        inventory
-            .devices
-            .retain(|device| wanted.is_empty() || wanted.contains(&device.id));
-        if let Some(absent) = wanted
-            .iter()
-            .find(|id| !inventory.devices.iter().any(|device| device.id == **id))
-        {
-            let reason = inventory
-                .missing
-                .iter()
-                .find(|missing| missing.api == absent.api());
-            bail!(
-                "there is no device {absent}: {}",
-                reason.map_or("see `inflight devices`", |missing| &missing.reason)
-            );
+        let is_of = |id: &DeviceId, api| matches!(id, DeviceId::Driver(own, _) if *own == api);
+        let mut inventory = Inventory::of(|api| wanted.iter().any(|id| is_of(id, api)));
+        let Inventory { devices, missing } = &mut inventory;
+        devices.retain(|device| wanted.contains(&device.id));
+        let is_absent = |id: &&DeviceId| devices.iter().all(|device| device.id != **id);
+        if let Some(absent) = wanted.iter().find(is_absent) {
+            let missing = missing.iter().find(|missing| missing.api == absent.api());
+            let reason = missing.map_or("see `inflight devices`", |missing| &missing.reason);
+            bail!("there is no device {absent}: {reason}");
         }
         Ok(inventory)
     }
 }
 
-impl std::fmt::Display for Inventory {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl Inventory {
+    /// The simulators, and the devices of the APIs that are asked for.
+    fn of(is_asked: impl Fn(Api) -> bool) -> Self {
+        let simulator = |api| Device {
+            id: DeviceId::Sim(api),
+            name: format!("the simulator under the {api} contract"),
+            simulated: true,
+        };
+        let (mut devices, mut missing) = (Vec::from_iter(Api::iter().map(simulator)), Vec::new());
+        let apis = Api::iter().filter(|&api| api != Api::Full && is_asked(api));
+        // All the drivers start before the first is waited for.
+        for (api, names) in Vec::from_iter(apis.map(|api| (api, worker::ask_names(api)))) {
+            let device = |(index, name): (usize, String)| Device {
+                id: DeviceId::Driver(api, index),
+                simulated: name.starts_with("Inflight simulated"),
+                name,
+            };
+            match names() {
+                Ok(names) => devices.extend(names.into_iter().enumerate().map(device)),
+                Err(Unavailable(reason)) => missing.push(Missing { api, reason }),
+            }
+        }
+        Self { devices, missing }
+    }
+
+    /// What a count of runs must add, so that nobody takes simulated ones for real.
+    pub fn caveat(&self) -> &'static str {
+        match self.devices.iter().all(|device| device.simulated) {
+            true => ", on simulated devices only",
+            false => "",
+        }
+    }
+}
+
+impl fmt::Display for Inventory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let present = self.devices.iter().map(|device| {
-            (
+            let note = if device.simulated { " (simulated)" } else { "" };
+            format!(
+                "{:15} {}{note}",
                 device.id.to_string(),
-                format!(
-                    "{}{}",
-                    device.name,
-                    if device.simulated { " (simulated)" } else { "" }
-                ),
+                printable(&device.name)
             )
         });
-        let absent = self.missing.iter().map(|missing| {
-            (
-                missing.api.to_string(),
-                format!("not found: {}", missing.reason),
-            )
+        let absent = self.missing.iter().map(|Missing { api, reason }| {
+            format!("{:15} not found: {}", api.to_string(), printable(reason))
         });
-        let lines: Vec<String> = present
-            .chain(absent)
-            .map(|(id, what)| format!("{id:15} {}", printable(&what)))
-            .collect();
-        f.write_str(&lines.join("\n"))
+        f.write_str(&Vec::from_iter(present.chain(absent)).join("\n"))
     }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let inventory = Choice::default().find()?;
+    let inventory = Inventory::of(|_| true);
     if args.json {
         output::print(
             serde_json::json!({ "version": 1, "devices": inventory.devices, "missing": inventory.missing }),

@@ -9,7 +9,6 @@ mod judge;
 mod output;
 #[cfg_attr(not(simulated_drivers), path = "run/absent.rs")]
 mod run;
-mod table;
 mod tally;
 mod worker;
 
@@ -65,7 +64,17 @@ enum Exit {
 pub fn main() -> ExitCode {
     // A write past a limit on file size then fails like any other, and leaves no half of a file.
     _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
-    let ended = match Cli::parse().command {
+    let command = Cli::parse().command;
+    if !matches!(command, Command::Worker(_)) {
+        // Rust says why and aborts when an allocation fails, which is one more way not to run.
+        let always = std::sync::Arc::new(true.into());
+        _ = signal_hook::flag::register_conditional_shutdown(
+            signal_hook::consts::SIGABRT,
+            2,
+            always,
+        );
+    }
+    let ended = match command {
         Command::Devices(args) => devices::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Fuzz(args) => fuzz::run(&args),

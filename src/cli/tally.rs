@@ -1,19 +1,17 @@
 //! The findings of one command: what it prints, saves and exits with.
 
 mod files;
+mod groups;
 mod known;
 
 use super::{Exit, load, output};
 use anyhow::Context;
-use inflight::{
-    differential::Found,
-    model::{
-        Rule, Verdict, limits,
-        report::{Layer, Report, printable},
-    },
-};
+use groups::{Details, Groups, Key};
+use inflight::model::{Verdict, limits, report::printable};
+use inflight_differential::Found;
 use known::Known;
 use serde::Serialize;
+use serde_json::Value;
 use std::{cell::Cell, fmt::Display, path::PathBuf};
 
 /// The version of the object that `--json` prints.
@@ -33,24 +31,6 @@ pub struct Reporting {
     pub json: bool,
 }
 
-/// What one command adds to a finding in JSON.
-type Details = serde_json::Map<String, serde_json::Value>;
-
-/// Findings that agree in rule, verdict, device, layer and details.
-#[derive(Serialize)]
-struct Group {
-    rule: Rule,
-    verdict: Verdict,
-    device: String,
-    layer: Layer,
-    count: usize,
-    known: bool,
-    summary: String,
-    scenarios: Vec<String>,
-    #[serde(flatten)]
-    details: Details,
-}
-
 /// The object that `--json` prints.
 #[derive(Default, Serialize)]
 pub struct Totals {
@@ -60,10 +40,10 @@ pub struct Totals {
     /// States visited by `check`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub states: Option<usize>,
-    findings: Vec<Group>,
+    findings: Groups,
     /// What one command adds for itself.
     #[serde(flatten)]
-    pub more: serde_json::Map<String, serde_json::Value>,
+    pub more: serde_json::Map<String, Value>,
 }
 
 pub struct Tally<'a> {
@@ -71,8 +51,6 @@ pub struct Tally<'a> {
     known: Known,
     folder: Option<PathBuf>,
     pub totals: Totals,
-    /// The first report of each group, after where it was found.
-    reports: Vec<(String, Report)>,
     exit: Exit,
     /// Whether standard output belongs to a program that the command runs.
     spares_stdout: bool,
@@ -97,7 +75,6 @@ impl<'a> Tally<'a> {
                 version: JSON_VERSION,
                 ..Totals::default()
             },
-            reports: Vec::new(),
             exit: Exit::Passed,
             spares_stdout: false,
             stdout_failed: Cell::new(false),
@@ -167,43 +144,27 @@ impl<'a> Tally<'a> {
         if report.verdict == Verdict::Violation && !known {
             self.at_best(Exit::Violation);
         }
-        let key = (report.rule, report.verdict, device, layer, known);
-        if let Some(group) = self.totals.findings.iter_mut().find(|group| {
-            (
-                group.rule,
-                group.verdict,
-                &*group.device,
-                group.layer,
-                group.known,
-            ) == key
-                && group.details == details
-        }) {
-            group.count += count;
-            if !group.scenarios.iter().any(|name| name == scenario) {
-                group.scenarios.push(scenario.into());
-            }
-            return;
-        }
-        let (rule, verdict, summary) = (report.rule, report.verdict, report.summary.clone());
-        self.totals.findings.push(Group {
-            rule,
-            verdict,
+        let key = Key {
+            rule: report.rule,
+            verdict: report.verdict,
             device: device.into(),
             layer,
-            count,
             known,
-            summary,
-            scenarios: vec![scenario.into()],
             details,
-        });
-        let (style, note) = (output::style(verdict), if known { ", known" } else { "" });
-        let place = format!("{scenario} on {device}");
-        self.reports
-            .push((format!("{place} ({layer}{note})"), report.clone()));
-        self.say(format_args!(
-            "{style}{}{style:#} ({layer}{note})\n{report}",
-            printable(&place)
-        ));
+        };
+        let note = key.note();
+        if self.totals.findings.add(key, report, scenario, count) {
+            let style = output::style(report.verdict);
+            let place = printable(&format!("{scenario} on {device}"));
+            self.say(format_args!("{style}{place}{style:#} {note}\n{report}"));
+        }
+    }
+
+    /// Adds the keys of an object to the one that `--json` prints.
+    pub fn extend(&mut self, object: Value) {
+        if let Value::Object(keys) = object {
+            self.totals.more.extend(keys);
+        }
     }
 
     /// Reports something that could not be done, and goes on.
@@ -214,28 +175,7 @@ impl<'a> Tally<'a> {
 
     /// The findings in a few words.
     pub fn verdicts(&self) -> String {
-        let count = |verdict, known: &[bool]| -> usize {
-            let groups = self
-                .totals
-                .findings
-                .iter()
-                .filter(|group| group.verdict == verdict && known.contains(&group.known));
-            groups.map(|group| group.count).sum()
-        };
-        let (violations, known) = (
-            count(Verdict::Violation, &[false]),
-            count(Verdict::Violation, &[true]),
-        );
-        let known = if known > 0 {
-            format!(" ({known} more known)")
-        } else {
-            String::new()
-        };
-        format!(
-            "{violations} violation{}{known}, {} non-portable",
-            if violations == 1 { "" } else { "s" },
-            count(Verdict::NonPortable, &[false, true])
-        )
+        self.totals.findings.to_string()
     }
 
     /// Saves the page and prints the JSON object, if they were asked for, and gives the exit status.

@@ -3,11 +3,6 @@
 use super::Exit;
 use inflight::{
     DeviceId, Runtime,
-    differential::{
-        InProcess, Simulator, Subject, Unavailable,
-        campaign::Rig,
-        worker::{self, Remote, Worker},
-    },
     model::{
         Api,
         backend::{AnyBackend, Error},
@@ -15,13 +10,18 @@ use inflight::{
     },
     sim::{Host, Sim, SimOptions},
 };
+use inflight_differential::{
+    InProcess, Simulator, Subject, Unavailable,
+    campaign::Rig,
+    worker::{self, Remote},
+};
 use std::process::Command;
 
 /// The layers at which each device is judged.
-pub const LAYERS: &[Layer] = &[Layer::Driver, Layer::Runtime];
+pub const LAYERS: [Layer; 2] = [Layer::Driver, Layer::Runtime];
 
 /// Opens a device at one of [`LAYERS`].
-pub fn open(device: DeviceId, layer: Layer) -> Result<AnyBackend, Error> {
+fn open(device: DeviceId, layer: Layer) -> Result<AnyBackend, Error> {
     device.backend().map(|driver| at_layer(driver, layer))
 }
 
@@ -69,21 +69,15 @@ pub enum Job {
 }
 
 /// This program again, as a worker with these arguments.
-pub fn command(arguments: &[&str]) -> Command {
+fn command(arguments: &[&str]) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap_or_else(|_| "inflight".into()));
     command.arg("worker").args(arguments);
     command
 }
 
 /// Starts to list an API's devices. The closure waits for the answer.
-pub fn ask_names(api: Api) -> impl FnOnce() -> Result<Vec<String>, String> {
-    let child = Worker::spawn(command(&["names", &api.to_string()]));
-    || {
-        child
-            .map_err(|error| error.to_string())?
-            .receive(worker::START_TIME)
-            .map_err(|silence| silence.to_string())?
-    }
+pub fn ask_names(api: Api) -> impl FnOnce() -> Result<Vec<String>, Unavailable> {
+    worker::ask(command(&["names", &api.to_string()]))
 }
 
 /// What runs scenarios on one layer of a device. Drivers get a process of their own.
@@ -132,13 +126,9 @@ fn in_process(
 
 pub fn run(job: &Job) -> anyhow::Result<Exit> {
     match *job {
-        Job::Names { api } => {
-            let (_messages, socket) = worker::listen::<()>()?;
-            worker::send(
-                &socket,
-                &inflight_real_backends::names(api).map_err(|absent| absent.to_string()),
-            )?;
-        }
+        Job::Names { api } => worker::answer(|| {
+            inflight_real_backends::names(api).map_err(|absent| Unavailable(absent.to_string()))
+        })?,
         Job::Scenarios {
             device,
             layer,

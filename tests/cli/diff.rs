@@ -116,6 +116,10 @@ fn what_cannot_run_is_status_2_with_the_cause() {
             "--device sim --known known",
             "known:1:1: expected the name of a rule",
         ),
+        (
+            "--device sim diamnod",
+            "diamnod: no such file, nor a scenario",
+        ),
         ("--device gpu", "found `gpu`"),
         ("--device cuda:99", "there is no device cuda:99"),
     ];

@@ -31,10 +31,17 @@ fn with_findings() -> TempDir {
     folder
 }
 
-/// Runs a script in which `$0` is the command.
+/// A script in which `$0` is the command.
+fn script_in(folder: &Path, script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command
+        .current_dir(folder)
+        .args(["-c", script, env!("CARGO_BIN_EXE_inflight")]);
+    command
+}
+
 pub fn shell(folder: &Path, script: &str) -> Ran {
-    let arguments = ["-c", script, env!("CARGO_BIN_EXE_inflight")];
-    ran(Command::new("sh").current_dir(folder).args(arguments))
+    ran(&mut script_in(folder, script))
 }
 
 pub fn saved(folder: &Path) -> Vec<String> {
@@ -205,6 +212,59 @@ fn input_past_each_limit_is_refused_in_little_memory() {
     }
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn under_a_memory_cap_valid_input_runs_in_full_or_ends_with_status_2() {
+    let folder = tempfile::tempdir().unwrap();
+    let capped = |megabytes: u32, arguments: &str| {
+        let script =
+            format!("ulimit -v {megabytes}000; exec \"$0\" diff --device sim:cuda {arguments}");
+        shell(folder.path(), &script)
+    };
+    let whole = ran(&mut inflight(
+        folder.path(),
+        "diff --device sim:cuda --json",
+    ))
+    .json();
+    for megabytes in [100, 200, 300, 400, 1000] {
+        let ran = capped(megabytes, "--json");
+        let is_whole = ran.status == Some(0) && ran.json()["cases"] == whole["cases"];
+        assert!(
+            is_whole || ran.status == Some(2),
+            "{megabytes}: {}",
+            ran.stderr
+        );
+    }
+    let text = "queue q in-order\nbuffer x 0x4000_0000\nq.fill x with 1";
+    fs::write(folder.path().join("big.flight"), text).unwrap();
+    let ran = capped(900, "big.flight");
+    assert!(
+        ran.status == Some(2) && ran.stderr.contains("memory"),
+        "{}",
+        ran.stderr
+    );
+}
+
+#[test]
+#[ignore = "needs PoCL"]
+fn on_pocl_a_worker_that_dies_under_a_memory_cap_is_no_finding() {
+    let folder = tempfile::tempdir().unwrap();
+    for (cap, status, words) in [
+        ("unlimited", 1, "valid-call-succeeds"),
+        ("1000000000", 2, "under a limit on memory"),
+    ] {
+        let (parent, worker) = holding_a_gate(folder.path(), cap);
+        // The LLVM in PoCL would catch the usual signals of a crash.
+        kill_process(Pid::from_raw(worker).unwrap(), Signal::ALARM).unwrap();
+        let output = parent.wait_with_output().unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(
+            output.status.code() == Some(status) && said.contains(words),
+            "{said}"
+        );
+    }
+}
+
 pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
@@ -244,14 +304,29 @@ pub fn workers_of(parent: &Child) -> Vec<i32> {
 }
 
 /// Starts `diff` on a scenario that holds a gate for a while, and finds its worker.
-fn holding_a_gate(folder: &Path) -> (Child, i32) {
+fn holding_a_gate(folder: &Path, memory_cap: &str) -> (Child, i32) {
     let text = "queue q in-order\ngate g\nq.kernel held-by g\nflush q\nsleep 1s\nsleep 1s\nopen g";
     fs::write(folder.join("slow.flight"), text).unwrap();
     let device = find("Portable Computing Language");
-    let mut command = inflight(folder, &format!("diff --device {device} slow.flight"));
-    let parent = command.stdout(Stdio::piped()).spawn().unwrap();
+    let script = format!("ulimit -v {memory_cap}; exec \"$0\" diff --device {device} slow.flight");
+    let mut command = script_in(folder, &script);
+    let parent = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // The worker has the scenario once a thread sleeps for it.
     let worker = eventually(|| workers_of(&parent).pop());
-    std::thread::sleep(Duration::from_secs(1));
+    let sleeps = |task: fs::DirEntry| {
+        fs::read_to_string(task.path().join("wchan")).is_ok_and(|call| call.contains("nanosleep"))
+    };
+    eventually(|| {
+        fs::read_dir(format!("/proc/{worker}/task"))
+            .ok()?
+            .flatten()
+            .any(sleeps)
+            .then_some(())
+    });
     (parent, worker)
 }
 
@@ -259,7 +334,7 @@ fn holding_a_gate(folder: &Path) -> (Child, i32) {
 #[ignore = "needs PoCL"]
 fn on_pocl_a_killed_worker_is_replaced_and_is_no_finding() {
     let folder = tempfile::tempdir().unwrap();
-    let (parent, worker) = holding_a_gate(folder.path());
+    let (parent, worker) = holding_a_gate(folder.path(), "unlimited");
     kill_process(Pid::from_raw(worker).unwrap(), Signal::KILL).unwrap();
     let output = parent.wait_with_output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
@@ -273,7 +348,7 @@ fn on_pocl_a_killed_worker_is_replaced_and_is_no_finding() {
 #[ignore = "needs PoCL"]
 fn on_pocl_a_worker_does_not_outlive_a_killed_command() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut parent, worker) = holding_a_gate(folder.path());
+    let (mut parent, worker) = holding_a_gate(folder.path(), "unlimited");
     parent.kill().unwrap();
     parent.wait().unwrap();
     eventually(|| parent_of_worker(worker).is_none().then_some(()));

@@ -9,7 +9,7 @@ use serde_json::Value;
 use std::{
     io::{BufRead, BufReader, Read},
     path::Path,
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
 };
 
 /// What the bare simulator's cases exercised.
@@ -23,12 +23,12 @@ fn a_clean_campaign_passes_and_leaves_no_files() {
     let folder = tempfile::tempdir().unwrap();
     let ran = ran(&mut inflight(
         folder.path(),
-        "fuzz --device sim:opencl --cases 2 --seed 1 --json",
+        "fuzz --device sim:opencl --cases 40 --seed 1 --json",
     ));
     let json = ran.json();
     assert_eq!(
         (ran.status, &json["cases"], &json["seed"]),
-        (Some(0), &2.into(), &1.into())
+        (Some(0), &40.into(), &1.into())
     );
     assert_eq!(json["findings"], Value::Array(Vec::new()));
     assert_eq!(json["coverage"][1]["layer"], "runtime");
@@ -36,9 +36,24 @@ fn a_clean_campaign_passes_and_leaves_no_files() {
 }
 
 #[test]
-fn a_layer_that_ran_no_case_is_inconclusive() {
-    let ran = with_files(&[], "fuzz --device sim:cuda --cases 1");
-    assert!(ran.status == Some(3) && ran.stdout.contains("not tested"));
+fn a_campaign_too_short_to_test_anything_is_inconclusive() {
+    for (cases, why) in [
+        (1, "no case ran on sim:cuda (runtime)"),
+        (
+            2,
+            "too few cases ran on sim:cuda (driver) to test any dependency",
+        ),
+    ] {
+        let ran = with_files(
+            &[],
+            &format!("fuzz --device sim:cuda --cases {cases} --seed 1"),
+        );
+        let said = ran.stdout;
+        assert!(
+            ran.status == Some(3) && said.contains(&format!("inconclusive: {why}")),
+            "{said}"
+        );
+    }
 }
 
 #[test]
@@ -119,7 +134,7 @@ fn an_interrupted_campaign_is_inconclusive() {
         "TERM",
     );
     assert!(
-        status == Some(3) && rest.contains("before the interruption: 0 violations"),
+        status == Some(3) && rest.contains("inconclusive: the campaign was interrupted"),
         "{rest}"
     );
 }
@@ -174,8 +189,64 @@ fn on_pocl_a_killed_campaign_leaves_its_first_finding_and_nothing_else() {
     }
     let replay = format!("diff --device sim:opencl out/{}", scenario().unwrap());
     assert_eq!(ran(&mut inflight(folder.path(), &replay)).status, Some(0));
-    // A worker that is starting has a named file for a moment.
-    assert!(temporary.path().read_dir().unwrap().count() <= 1);
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+    assert!(
+        saved(folder.path())
+            .iter()
+            .all(|name| !name.starts_with('.'))
+    );
+}
+
+/// PoCL refuses copies of zero bytes, which a campaign of this many cases finds.
+const ENOUGH: &str = "--cases 120 --json";
+
+fn refusal(output: &Output) -> Value {
+    let json: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let mut findings = json["findings"].as_array().unwrap().iter();
+    findings
+        .find(|finding| finding["rule"] == "zero-bytes-accepted")
+        .unwrap()
+        .clone()
+}
+
+#[test]
+#[ignore = "needs PoCL"]
+fn on_pocl_two_campaigns_share_a_folder_even_if_one_has_no_reader() {
+    let (folder, (_, unread)) = (tempfile::tempdir().unwrap(), std::io::pipe().unwrap());
+    let mut deaf = on_pocl(folder.path(), "--cases 120")
+        .stdout(unread)
+        .spawn()
+        .unwrap();
+    let heard = on_pocl(folder.path(), ENOUGH).output().unwrap();
+    assert!(matches!(deaf.wait().unwrap().code(), Some(0 | 1 | 3)));
+    for file in ["scenario", "history", "reproducer"] {
+        assert!(
+            folder
+                .path()
+                .join(refusal(&heard)[file].as_str().unwrap())
+                .is_file()
+        );
+    }
+    // A history has times in it, so each campaign's has a name of its own.
+    let is_history = |name: &String| name.starts_with("zero-bytes") && name.ends_with(".jsonl");
+    assert!(saved(folder.path()).into_iter().filter(is_history).count() >= 2);
+}
+
+#[test]
+#[ignore = "needs PoCL"]
+#[cfg(target_os = "linux")]
+fn on_pocl_a_campaign_that_can_write_nowhere_still_gives_its_scenarios() {
+    let mut command = inflight(
+        Path::new("/proc"),
+        &format!("fuzz --device opencl:0 --seed 1 {ENOUGH}"),
+    );
+    let output = command
+        .envs([ONLY_POCL, ("TMPDIR", "/proc")])
+        .output()
+        .unwrap();
+    assert!(matches!(output.status.code(), Some(1 | 2)));
+    let finding = refusal(&output);
+    assert!(finding["scenario"].is_null() && finding["text"].as_str().unwrap().contains(".copy"));
 }
 
 #[test]

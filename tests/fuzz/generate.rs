@@ -1,13 +1,13 @@
-use inflight::differential::generate::{Ingredient, Ingredients, Scenarios};
 use inflight::model::{
     Api, Contract, Feature, Rule,
     scenario::{Plan, Scenario, Unfit},
 };
 use inflight::{
-    differential::{Outcome, Runner},
     model::{backend::AnyBackend, report::Layer},
     sim::{Sim, SimOptions},
 };
+use inflight_differential::{Ingredient, Ingredients, Scenarios};
+use inflight_differential::{Outcome, Runner};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 use strum::IntoEnumIterator;
 

@@ -1,7 +1,6 @@
 //! What holds for every scenario, on the simulator.
 
 use inflight::{
-    differential::{Runner, generate::Scenarios},
     model::{
         Api, Contract,
         backend::AnyBackend,
@@ -12,6 +11,7 @@ use inflight::{
     },
     sim::{Fault, Sim, SimOptions},
 };
+use inflight_differential::{Runner, Scenarios};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed, TestError, TestRunner},
@@ -67,7 +67,7 @@ fn faulty(contract: Contract) -> impl Strategy<Value = SimOptions> {
     })
 }
 
-fn run(plan: &Plan, options: SimOptions) -> inflight::differential::Run {
+fn run(plan: &Plan, options: SimOptions) -> inflight_differential::Run {
     Runner::default().run(&AnyBackend::new(Sim::new(options)), plan)
 }
 
@@ -75,7 +75,7 @@ fn run(plan: &Plan, options: SimOptions) -> inflight::differential::Run {
 fn the_simulator_has_no_finding_at_any_pace() {
     for_all(800, healthy, |plan, options| {
         let outcome = run(plan, options).judge(plan, Layer::Driver);
-        prop_assert_eq!(outcome, inflight::differential::Outcome::Ran(Vec::new()));
+        prop_assert_eq!(outcome, inflight_differential::Outcome::Ran(Vec::new()));
         Ok(())
     });
 }

@@ -1,17 +1,16 @@
 //! Reproducers build without Inflight, pass on a sound driver and fail on a faulty one.
 
-use inflight::{
-    differential::{
-        generate::{Ingredient, Ingredients, Scenarios},
-        reproducer::{MAX_STEPS, NoReproducer, Reproducer},
-    },
-    model::{
-        Api, Rule, Verdict,
-        report::{Report, Timeline},
-        scenario::Scenario,
-    },
+use inflight::model::{
+    Api, Rule, Verdict,
+    report::{Report, Timeline},
+    scenario::Scenario,
+};
+use inflight_differential::{
+    Ingredient, Ingredients, Scenarios,
+    reproducer::{MAX_STEPS, NoReproducer, Reproducer},
 };
 use std::{
+    os::unix::process::ExitStatusExt,
     path::PathBuf,
     process::{Command, Output},
 };
@@ -167,6 +166,11 @@ fn pocl_with_a_planted_fault_fails_its_reproducer() {
             "out of order",
         ),
         (
+            "static int asked;\n#define clGetEventInfo(e, what, size, to, n) (*to = asked++ == 1 ? CL_COMPLETE : asked == 1 ? CL_QUEUED : -1, 0)",
+            "a = q.marker held-by g\nflush q\nfail g\npoll a",
+            "e1 succeeded, although it must fail",
+        ),
+        (
             "#define clFlush(q) CL_OUT_OF_RESOURCES",
             "flush q",
             "a valid call was refused",
@@ -181,6 +185,25 @@ fn pocl_with_a_planted_fault_fails_its_reproducer() {
             complaint,
         );
     }
+}
+
+#[test]
+#[ignore = "needs PoCL and a C compiler"]
+fn pocl_gets_a_new_process_for_each_run_that_fails_a_gate() {
+    let text = "queue q in-order\ngate g\na = q.marker held-by g\nfail g\nstatus a";
+    let scenario = text.parse().unwrap();
+    expect(&run(&scenario, Api::OpenCl, ""), 0, "not seen in 1 runs");
+    let in_third_run = |then: &str| {
+        let fault = format!(
+            "#define clSetUserEventStatus(e, s) clSetUserEventStatus(e, earlier_runs == 2 ? {then} : s)"
+        );
+        run(&scenario, Api::OpenCl, &fault)
+    };
+    expect(&in_third_run("CL_COMPLETE"), 1, "run 3, at `status a`");
+    assert_eq!(
+        in_third_run("raise(SIGKILL)").status.signal(),
+        Some(rustix::process::Signal::KILL.as_raw())
+    );
 }
 
 #[test]

@@ -5,13 +5,26 @@ use super::{
     pattern::{Makeup, Pattern},
 };
 use crate::{Found, generate::Ingredients};
-use inflight_model::{Rule, Verdict, scenario::Scenario};
+use enumset::enum_set;
+use inflight_model::{Rule, Rules, Verdict, scenario::Scenario};
 use std::time::Duration;
 
 /// How often a failing case is shrunk, each time for twice as long, before it is left as it is.
 const TURNS: u32 = 5;
 /// More failing cases than this are kept only as a count.
 const MOST_SUSPECTS: usize = 256;
+/// Work that runs or seems done too soon breaks any of these, depending on how the host looks.
+const ORDER: Rules = enum_set!(
+    Rule::DepsBeforeStart
+        | Rule::InOrderChain
+        | Rule::BarrierFences
+        | Rule::MarkerCovers
+        | Rule::HostTaskOrdered
+        | Rule::WaitCompletes
+        | Rule::EmptySound
+        | Rule::CompleteClosed
+        | Rule::WaitPublishes
+);
 
 /// Findings of one rule that shrink to scenarios made of the same things.
 #[derive(Clone, Debug)]
@@ -43,7 +56,8 @@ impl Cause {
             .map(|pattern| pattern.needs.without_gates())
     }
 
-    fn kind(&self) -> (Rule, Verdict) {
+    /// Its rule and its verdict.
+    pub fn kind(&self) -> (Rule, Verdict) {
         (self.found.report.rule, self.found.report.verdict)
     }
 
@@ -103,6 +117,25 @@ impl Causes {
                 largest.case.count = count;
             }
         }
+    }
+
+    /// The simplest other cause that also loses order, and needs nothing that this scenario lacks.
+    /// Such a cause is never merged with this one, since a second fault can look just the same.
+    pub fn root_of(&self, cause: &Cause) -> Option<&Cause> {
+        let made_of = Makeup::of(&cause.scenario);
+        let is_root = |other: &&Cause| {
+            let is_within = |needs: Makeup| !needs.whole.is_empty() && made_of.includes(&needs);
+            ORDER.is_superset(cause.kind().0 | other.kind().0)
+                && other.needs().is_some_and(is_within)
+        };
+        let size = |other: &&Cause| {
+            (
+                other.ingredients().map(|needs| needs.len()),
+                other.scenario.steps.len(),
+            )
+        };
+        let simplest = self.known.iter().filter(is_root).min_by_key(size);
+        simplest.filter(|root| !std::ptr::eq(*root, cause))
     }
 
     pub fn is_new_rule(&self, suspect: &Suspect) -> bool {

@@ -3,6 +3,7 @@
 use super::{
     Coverage,
     pattern::{Makeup, Pattern},
+    tolls::Costly,
 };
 use crate::{Attempt, Outcome, Patience, generate::Scenarios};
 use inflight_model::{Contract, scenario::Scenario};
@@ -16,8 +17,8 @@ pub(super) fn case_seed(seed: u64, number: u64) -> u64 {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Source {
-    /// Every `stride`th generated case, but none that includes an entry of `skipped`.
-    Generated { stride: u64, skipped: Vec<Makeup> },
+    /// Every `stride`th generated case. The first of `costly` that one includes decides its fate.
+    Generated { stride: u64, costly: Vec<Costly> },
     /// One scenario again and again, where only findings like this one matter.
     Repeated { text: String, sought: Pattern },
 }

@@ -3,8 +3,9 @@
 use super::{
     job::{Done, Job, Progress, Source, case_seed},
     pattern::Makeup,
+    trail::Trail,
 };
-use crate::{Attempt, Outcome, Runner, Unavailable, subject::warmed_up, watched};
+use crate::{Attempt, Outcome, Runner, Unavailable, Watchdog, subject::warmed_up};
 use inflight_model::{
     Backend, Contract,
     backend::{AnyBackend, Error},
@@ -12,18 +13,24 @@ use inflight_model::{
     scenario::{Plan, Scenario},
 };
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Instant};
+use std::{
+    cell::LazyCell,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// How much longer a call may take in a case of no sort that is known to stall. A loaded machine
+/// keeps a sound driver's threads waiting for longer than a search's own patience.
+const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(1);
 
 pub(super) type Open = Arc<dyn Fn(u64) -> Result<AnyBackend, Error> + Send + Sync>;
-
-/// Hears of each run before it begins.
-pub(super) type Trail = Arc<dyn Fn(Progress) + Send + Sync>;
 
 pub(super) struct Local {
     open: Open,
     layer: Layer,
-    pub trail: Option<Trail>,
+    pub trail: Option<Arc<Trail>>,
     backend: Option<AnyBackend>,
+    watchdog: Watchdog,
 }
 
 /// A job under way. The watchdog takes `done` away if a run hangs.
@@ -33,7 +40,7 @@ struct Batch {
     /// Present where time is virtual: each case then gets a device, and a schedule, of its own.
     open: Option<Open>,
     layer: Layer,
-    trail: Option<Trail>,
+    trail: Option<Arc<Trail>>,
     done: Mutex<Option<Done>>,
 }
 
@@ -53,6 +60,7 @@ impl Local {
             layer,
             trail: None,
             backend: None,
+            watchdog: Watchdog::default(),
         }
     }
 
@@ -60,7 +68,7 @@ impl Local {
         let backend = self
             .backend
             .take()
-            .map_or_else(|| warmed_up(|| (self.open)(seed), self.layer), Ok)?;
+            .map_or_else(|| warmed_up(&mut self.watchdog, || (self.open)(seed)), Ok)?;
         Ok(self.backend.insert(backend).clone())
     }
 
@@ -75,20 +83,18 @@ impl Local {
             trail: self.trail.clone(),
             done: Mutex::new(Some(Done::before(job))),
         });
-        let ended = watched(job.patience, {
+        let ended = self.watchdog.watch(job.patience, {
             let batch = batch.clone();
             move |runner| batch.run(runner)
-        });
+        })?;
         let mut done = batch.done.lock().take().unwrap_or_default();
         match ended {
             Ok(result) => result?,
             Err(run) => {
                 let scenario = job.scenario(&contract, done.progress.number);
-                done.add(
-                    job,
-                    &scenario,
-                    Attempt::of(*run, &plan(&scenario, &contract)?, self.layer, false),
-                );
+                let plan = plan(&scenario, &contract)?;
+                done.coverage.add(&plan, &run);
+                done.add(job, &scenario, Attempt::of(*run, &plan, self.layer, false));
             }
         }
         self.backend
@@ -108,27 +114,30 @@ impl Batch {
                 .then_some(done.progress)
         };
         match &job.source {
-            Source::Generated { skipped, .. } => {
+            Source::Generated { costly, .. } => {
+                let is_real_time = self.open.is_none();
                 while let Some(progress) = next() {
                     let scenario = job.scenario(&contract, progress.number);
-                    if skipped
-                        .iter()
-                        .any(|costly| Makeup::of(&scenario).includes(costly))
-                    {
-                        self.done
-                            .lock()
-                            .iter_mut()
-                            .for_each(|done| done.progress.number += job.stride());
-                    } else {
-                        self.run_case(runner, &plan(&scenario, &contract)?, progress)?;
-                    }
+                    let makeup = LazyCell::new(|| Makeup::of(&scenario));
+                    let mut sorts = costly.iter().filter(|sort| is_real_time || sort.is_skipped);
+                    let extra = match sorts.find(|sort| makeup.includes(&sort.makeup)) {
+                        None => BENEFIT_OF_DOUBT,
+                        Some(sort) if !sort.is_skipped => Duration::ZERO,
+                        Some(_) => {
+                            if let Some(done) = &mut *self.done.lock() {
+                                done.progress.number += job.stride();
+                            }
+                            continue;
+                        }
+                    };
+                    self.run_case(runner, &plan(&scenario, &contract)?, progress, extra)?;
                 }
             }
             Source::Repeated { .. } => {
                 let scenario = job.scenario(&contract, job.first);
                 let plan = plan(&scenario, &contract)?;
                 while let Some(progress) = next() {
-                    self.run_case(runner, &plan, progress)?;
+                    self.run_case(runner, &plan, progress, Duration::ZERO)?;
                 }
             }
         }
@@ -140,8 +149,12 @@ impl Batch {
         runner: &Runner,
         plan: &Plan,
         progress: Progress,
+        extra: Duration,
     ) -> Result<(), Unavailable> {
-        self.trail.iter().for_each(|trail| trail(progress));
+        if let Some(trail) = &self.trail {
+            // The parent has just written these same bytes, so there is room for them.
+            _ = trail.write(progress);
+        }
         let own = self
             .open
             .as_ref()
@@ -149,14 +162,12 @@ impl Batch {
         let own = own
             .transpose()
             .map_err(|error| Unavailable(error.to_string()))?;
-        let run = runner.run(own.as_ref().unwrap_or(&self.backend), plan);
+        let run = runner.run_allowing(own.as_ref().unwrap_or(&self.backend), plan, extra);
         if let Some(done) = &mut *self.done.lock() {
             done.coverage.add(plan, &run);
             let mut attempt = Attempt::of(run, plan, self.layer, false);
-            if let Outcome::Skipped(reason) = &attempt.outcome {
-                return Err(Unavailable(format!(
-                    "it cannot do all that its contract lists: {reason}"
-                )));
+            if let Outcome::CutShort(reason) = &attempt.outcome {
+                return Err(Unavailable(format!("a case was cut short: {reason}")));
             }
             attempt.spent &= own.is_none();
             done.add(&self.job, plan.scenario(), attempt);

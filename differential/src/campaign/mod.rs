@@ -23,7 +23,9 @@ mod local;
 mod pattern;
 mod rig;
 mod tolls;
+mod trail;
 mod triage;
+mod turns;
 
 pub use causes::Cause;
 pub use coverage::{Coverage, Pair};
@@ -32,8 +34,7 @@ pub use triage::Rate;
 
 use crate::Unavailable;
 use causes::{Causes, Suspect};
-use job::{Job, Source, Stop};
-use pattern::Makeup;
+use inflight_model::Rule;
 use std::{
     num::NonZeroU32,
     sync::{
@@ -43,14 +44,11 @@ use std::{
     time::{Duration, Instant},
 };
 use tolls::Tolls;
-use triage::{Examined, Triage};
 
 /// How long cases run before the caller hears of them.
 const BATCH_TIME: Duration = Duration::from_millis(100);
 /// How long the end of a campaign may be put off, so that each broken rule has a small scenario.
 const OVERTIME: Duration = Duration::from_secs(5);
-/// Shrinking cases that seem to have a known cause may take one part in this many of the time.
-const AUDIT_SHARES: u32 = 10;
 
 /// One of the equal parts that a campaign's cases are dealt into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,12 +60,12 @@ pub struct Shard {
 }
 
 /// The cases that stalled and are not findings.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Stalls {
-    /// Those that passed when they were run again with more patience.
-    pub passed: u64,
+    /// Those that did not stall when they were run again with more patience.
+    pub passed: Vec<Cause>,
     /// Those that there was no time to run again. Any of them may be a hang.
-    pub unexamined: u64,
+    pub unexamined: Vec<Cause>,
 }
 
 /// The generated cases of one seed on one device, and what they have found so far.
@@ -124,19 +122,14 @@ impl Campaign {
         }
     }
 
-    /// The device.
-    pub fn rig(&self) -> &Rig {
-        &self.rig
-    }
-
     /// The generated cases that have run. Reruns are not counted.
     pub fn cases(&self) -> u64 {
         self.cases
     }
 
     /// The stalls that are not among the causes.
-    pub fn stalls(&self) -> Stalls {
-        self.stalls
+    pub fn stalls(&self) -> &Stalls {
+        &self.stalls
     }
 
     /// What has been found, in that order. Until the campaign is [concluded](Self::conclude),
@@ -153,9 +146,19 @@ impl Campaign {
             .map(|suspect| &suspect.case)
     }
 
-    /// What the cases have exercised.
-    pub fn coverage(&self) -> &Coverage {
-        &self.coverage
+    /// A simpler cause of which this one may be only another sign.
+    pub fn root_of(&self, cause: &Cause) -> Option<&Cause> {
+        self.causes.root_of(cause)
+    }
+
+    /// Each rule that the device promises, with the number of cases that exercised it.
+    pub fn rules(&self) -> impl Iterator<Item = (Rule, u64)> {
+        self.coverage.rules(&self.rig.contract)
+    }
+
+    /// Each pair that the device has, with the number of cases that exercised it.
+    pub fn pairs(&self) -> impl Iterator<Item = (Pair, u64)> {
+        self.coverage.pairs(&self.rig.contract)
     }
 
     /// The time spent on cases and on shrinking.
@@ -167,10 +170,12 @@ impl Campaign {
     /// being shrunk. New cases get a third of the time at least.
     pub fn advance(&mut self, most: u64) -> Result<(), Unavailable> {
         let earned = (2 * self.search_time).saturating_sub(self.shrink_time);
-        // Many drivers hang after a failure, which must not use up a short campaign at its start.
-        let is_turn = |_: &Causes, suspect: &Suspect| {
-            let can_wait = suspect.is_doubtful && suspect.case.scenario.breaks_device();
-            earned > suspect.turn() * if can_wait { 3 } else { 0 }
+        // Many drivers hang or crash after a failure, which must not use up a short campaign.
+        let has_time_to_spare = self.search_time > 2 * self.shrink_time;
+        let is_turn = |_: &Causes, suspect: &Suspect| match suspect.case.scenario.breaks_device() {
+            true if suspect.is_doubtful => earned > 3 * suspect.turn(),
+            true if suspect.turns > 0 && !suspect.case.found.is_violation() => has_time_to_spare,
+            _ => !earned.is_zero(),
         };
         let is_slowed = 2 * self.tolls.unexplained > self.search_time;
         if let Some(suspect) = self.causes.next_suspect(is_slowed, is_turn) {
@@ -209,110 +214,10 @@ impl Campaign {
             .sort_by_key(|suspect| std::cmp::Reverse(suspect.case.scenario.steps.len()));
         while let Some(suspect) = self.causes.suspects.pop() {
             match suspect.is_doubtful {
-                true => self.stalls.unexamined += suspect.case.count,
+                true => self.stalls.unexamined.push(suspect.case),
                 false => self.causes.file(suspect.case),
             }
         }
         result
-    }
-
-    /// Runs cases until one has a finding of no known cause, or spends the device.
-    fn search(&mut self, runs: u64, time: Duration) -> Result<(), Unavailable> {
-        self.rig.prepare(job::case_seed(self.seed, self.next))?;
-        // A case that includes all of a known cause may still fail for another, so now and then
-        // one is shrunk anyway.
-        let is_audit =
-            self.causes.suspects.is_empty() && self.shrink_time * AUDIT_SHARES < self.time();
-        let patterns = self
-            .causes()
-            .iter()
-            .map(|cause| cause.pattern.clone().filter(|_| !is_audit));
-        let (known, counted): (Vec<usize>, _) = patterns
-            .enumerate()
-            .filter_map(|(at, pattern)| Some((at, pattern?)))
-            .unzip();
-        let job = Job {
-            source: Source::Generated {
-                stride: self.stride,
-                skipped: self.tolls.overdrawn(self.time()),
-            },
-            seed: self.seed,
-            first: self.next,
-            runs,
-            time,
-            counted,
-            patience: triage::QUICK,
-        };
-        let began = Instant::now();
-        let done = self.rig.work(&job)?;
-        self.next = done.progress.number;
-        self.cases += done.progress.runs;
-        self.coverage.merge(&done.coverage);
-        for (&at, count) in known.iter().zip(&done.counts) {
-            self.causes.known[at].count += count;
-        }
-        let Some(Stop { number, attempt }) = done.stop else {
-            return Ok(());
-        };
-
-        let scenario = job.scenario(&self.rig.contract, number);
-        for found in attempt.outcome.findings() {
-            let case = Cause {
-                found: found.clone(),
-                history: attempt.history.clone(),
-                scenario: scenario.clone(),
-                rate: Rate::default(),
-                count: 1,
-                pattern: None,
-            };
-            let (is_costly, is_doubtful) = (attempt.stalled || attempt.spent, attempt.stalled);
-            self.causes.suspect(Suspect {
-                case,
-                is_costly,
-                is_doubtful,
-                turns: 0,
-            });
-        }
-        let lost_since = if attempt.stalled {
-            began
-        } else {
-            Instant::now()
-        };
-        self.rig.prepare(job::case_seed(self.seed, self.next))?;
-        self.tolls
-            .charge(&Makeup::of(&scenario), lost_since.elapsed());
-        Ok(())
-    }
-
-    /// Gives a suspect one turn.
-    fn shrink(&mut self, mut suspect: Suspect, deadline: Instant) -> Result<(), Unavailable> {
-        let began = Instant::now();
-        let examined = Triage::new(
-            &mut self.rig,
-            &suspect,
-            self.seed,
-            deadline,
-            &self.interrupted,
-        )
-        .examine(&mut suspect);
-        self.shrink_time += began.elapsed();
-        match examined {
-            Ok(Examined::Shrunk) => {
-                if suspect.is_costly {
-                    self.tolls.learn(Makeup::of(&suspect.case.scenario));
-                }
-                self.causes.file(suspect.case);
-            }
-            Ok(Examined::Vanished) if suspect.is_doubtful => {
-                self.stalls.passed += suspect.case.count
-            }
-            Ok(Examined::Vanished) => self.causes.file(suspect.case),
-            Ok(Examined::Unfinished) if suspect.is_last_turn() => self.causes.file(suspect.case),
-            Ok(Examined::Unfinished) | Err(_) => self.causes.suspects.push(Suspect {
-                turns: suspect.turns + 1,
-                ..suspect
-            }),
-        }
-        examined.map(drop)
     }
 }

@@ -46,9 +46,9 @@ impl Rig {
     /// again after a hang, a crash or a failure.
     pub fn in_worker(
         layer: Layer,
-        command: impl FnMut() -> Command + 'static,
+        command: impl FnMut() -> Command + Send + 'static,
     ) -> Result<Self, Unavailable> {
-        let mut isolated = Isolated::new(command);
+        let mut isolated = Isolated::new(command)?;
         Ok(Self {
             contract: isolated.prepare()?,
             layer,
@@ -62,11 +62,6 @@ impl Rig {
         open: impl Fn(u64) -> Result<AnyBackend, Error> + Send + Sync + 'static,
     ) -> io::Result<()> {
         isolated::serve(Local::new(layer, Arc::new(open)))
-    }
-
-    /// The device's contract.
-    pub fn contract(&self) -> &Contract {
-        &self.contract
     }
 
     pub(super) fn work(&mut self, job: &Job) -> Result<Done, Unavailable> {

@@ -2,12 +2,21 @@
 
 use super::pattern::Makeup;
 use crate::generate::Ingredient;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// Each sort of costly case may take one part in this many of a campaign's time.
 const SHARES: u32 = 16;
 /// A stop that costs less than this is not worth avoiding.
 const NEGLIGIBLE: Duration = Duration::from_millis(5);
+
+/// A sort of case that is likely to stall or to spend its device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Costly {
+    pub makeup: Makeup,
+    /// Whether it has had its share of the time.
+    pub is_skipped: bool,
+}
 
 /// The time lost to stalls and restarts, by what brings them about.
 pub(super) struct Tolls {
@@ -51,12 +60,14 @@ impl Tolls {
         }
     }
 
-    /// The sorts that have had their share of a campaign that has run for `time`.
-    pub fn overdrawn(&self, time: Duration) -> Vec<Makeup> {
-        let overdrawn = self
-            .known
-            .iter()
-            .filter(|(_, total)| *total * SHARES > time);
-        overdrawn.map(|(sort, _)| sort.clone()).collect()
+    /// The costly sorts of a campaign that has run for `time`, the skipped ones first.
+    pub fn costly(&self, time: Duration) -> Vec<Costly> {
+        let sorts = self.known.iter().map(|(makeup, total)| Costly {
+            makeup: makeup.clone(),
+            is_skipped: *total * SHARES > time,
+        });
+        let mut sorts: Vec<_> = sorts.collect();
+        sorts.sort_by_key(|sort| !sort.is_skipped);
+        sorts
     }
 }

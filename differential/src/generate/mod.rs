@@ -1,15 +1,4 @@
 //! Generates scenarios that are valid, race-free and deadlock-free by construction.
-//!
-//! ```
-//! use inflight_differential::generate::Scenarios;
-//! use inflight_model::{Api, scenario::Plan};
-//!
-//! let contract = Api::Cuda.contract();
-//! proptest::proptest!(|(scenario in Scenarios::new(contract))| {
-//!     let plan = Plan::new(&scenario, &contract).unwrap();
-//!     assert!(plan.steps().len() > scenario.steps.len());
-//! });
-//! ```
 
 mod dice;
 mod draft;

@@ -67,7 +67,7 @@ impl<'a> Checks<'a> {
     pub fn of_answer(&self, step: usize) -> Vec<String> {
         let action = self.outline.plan.steps()[step].action;
         match action {
-            _ if !self.outline.is_healthy(step) => self.after_failure(step, action),
+            _ if !self.outline.is_healthy(step) => Vec::new(),
             Action::Status(id, _) | Action::Poll(Target::Event(id)) => self.status(step, id),
             Action::Empty(queue, _) | Action::Poll(Target::Queue(queue)) => {
                 self.emptiness(step, queue)
@@ -78,8 +78,11 @@ impl<'a> Checks<'a> {
         }
     }
 
-    /// The lines that check that what a step shows to have finished can have.
+    /// The lines that check that what a step, or a poll's last query, shows to have finished can have.
     pub fn of_proof(&self, step: usize) -> Vec<String> {
+        if !self.outline.is_healthy(step) {
+            return self.after_failure(step, self.outline.plan.steps()[step].action);
+        }
         let Some(Proof {
             condition,
             finished,

@@ -1,10 +1,12 @@
 /* ---- What every reproducer needs. The calls that matter are in run(), at the end. ---- */
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,7 +16,7 @@
 #define STORE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
 #define ADD(x, value) __atomic_add_fetch(&(x), value, __ATOMIC_SEQ_CST)
 
-enum { NOT_SEEN, SEEN, CANNOT_RUN };
+enum { NOT_SEEN, SEEN, CANNOT_RUN, AGAIN };
 enum { SUBMITTED, RUNNING, COMPLETE, FAILED };
 enum { GIVEN, NOT_READY, PROFILING_OFF, LOST };
 
@@ -22,6 +24,7 @@ enum { GIVEN, NOT_READY, PROFILING_OFF, LOST };
 #define SECONDS_OF_RUNS 3
 #endif
 #define SECONDS_TO_HANG 10
+#define MOST_PROCESSES 100
 
 /* A gate holds commands until the host opens it. `word` turns from 0 to 1 at that moment. */
 struct gate {
@@ -39,7 +42,7 @@ struct stamps {
 
 static struct gate gates[GATES + 1];
 static int ran[COMMANDS + 1], delivered[COMMANDS + 1];
-static int runs, steps_taken, failure_caused, is_device_named, is_other_device;
+static int runs, earlier_runs, steps_taken, failure_caused, is_device_named, is_other_device;
 static uint64_t run_began;
 static const char *latest_step = "opening the device";
 
@@ -75,7 +78,7 @@ static void STEP(const char *step) {
 
 static void EXPECT(int holds, const char *otherwise) {
     if (holds) return;
-    printf("run %d, at `%s`: %s\n", LOAD(runs), LOAD(latest_step), otherwise);
+    printf("run %d, at `%s`: %s\n", earlier_runs + LOAD(runs), LOAD(latest_step), otherwise);
     leave(LOAD(runs) ? SEEN : CANNOT_RUN);
 }
 
@@ -97,7 +100,7 @@ static size_t likeness(const char *name, const char *wanted) {
 
 /* A program that sees nothing on another driver has not shown that the fault is gone. */
 static void note_device(const char *name, const char *wanted) {
-    printf("%s\n", name);
+    if (!earlier_runs) printf("%s\n", name);
     EXPECT(!is_device_named || strstr(name, wanted), "no device has that in its name");
     is_other_device = likeness(name, wanted) < strcspn(wanted, " ");
 }
@@ -204,7 +207,21 @@ static void *watch(void *unused) {
     return unused;
 }
 
+/* A failure can spoil a driver for as long as its process lasts, so a scenario that makes work fail
+ * gets a new process for each run. Only those processes return. */
+static void fork_for_each_run(void) {
+    for (int status;; earlier_runs++) {
+        pid_t child = fork();
+        if (child == 0) return;
+        if (child < 0 || waitpid(child, &status, 0) < 0) leave(CANNOT_RUN);
+        if (WIFSIGNALED(status)) raise(WTERMSIG(status));
+        if (WEXITSTATUS(status) != AGAIN) leave(WIFEXITED(status) ? WEXITSTATUS(status) : SEEN);
+    }
+}
+
 int main(int count, char **arguments) {
+    uint64_t started = now();
+    if (FAILS) fork_for_each_run();
     is_device_named = count > 1;
     open_device(is_device_named ? arguments[1] : DEVICE);
     spawn(watch, NULL);
@@ -221,8 +238,9 @@ int main(int count, char **arguments) {
         }
         run();
         for (int at = 1; at <= GATES; at++) destroy_gate(&gates[at]);
-    } while (!failure_caused && now() - began < SECONDS_OF_RUNS * 1000000000ull);
-    printf("not seen in %d runs\n", runs);
+    } while (!FAILS && now() - began < SECONDS_OF_RUNS * 1e9);
+    if (FAILS && earlier_runs + 1 < MOST_PROCESSES && now() - started < 10 * SECONDS_OF_RUNS * 1e9) leave(AGAIN);
+    printf("not seen in %d runs\n", earlier_runs + runs);
     if (is_other_device) printf("but this is not %s: give part of a name to test another device\n", DEVICE);
     leave(is_other_device ? CANNOT_RUN : NOT_SEEN);
 }

@@ -117,11 +117,12 @@ impl Reproducer {
             .map(|line| format!("\n * {}", inert(line)).trim_end().to_owned())
             .collect();
         let text = format!(
-            "/*{about}\n */\n\n#define DEVICE \"{}\"\n#define COMMANDS {}\n#define GATES {}\n#define SPINS {}\n\n{}\n{}\n/* ---- The scenario ---- */\n\n{program}",
+            "/*{about}\n */\n\n#define DEVICE \"{}\"\n#define COMMANDS {}\n#define GATES {}\n#define SPINS {}\n#define FAILS {}\n\n{}\n{}\n/* ---- The scenario ---- */\n\n{program}",
             inert(device),
             scenario.commands.len(),
             scenario.gates.len(),
             u8::from(scenario.features().contains(Feature::HoldInKernel)),
+            u8::from(scenario.breaks_device()),
             include_str!("harness.h"),
             dialect.prelude(),
         );

@@ -28,7 +28,7 @@ pub(super) struct Log {
     pub records: Vec<Record>,
     steps: Vec<Option<usize>>,
     pub unexpected: Vec<usize>,
-    pub unsupported: Option<String>,
+    pub lacked: Option<String>,
     /// What each thread is in the middle of.
     pub doing: Vec<Option<(Origin, Stalled)>>,
     /// The call that was stalled when the watchdog opened the gates.
@@ -45,6 +45,8 @@ pub(super) struct Session {
     pub log: Mutex<Log>,
     /// Counts the steps begun.
     pub progress: AtomicU64,
+    /// Whether no further step is to be taken.
+    pub is_cut_short: AtomicBool,
     pub is_abandoned: AtomicBool,
 }
 
@@ -63,12 +65,13 @@ impl Log {
 }
 
 impl Session {
-    pub fn new(backend: AnyBackend, plan: &Plan) -> Self {
+    pub fn new(backend: AnyBackend, plan: &Plan, extra: Duration) -> Self {
         let calls = plan.steps().len() + plan.scenario().queues.len();
+        let started = backend.virtual_now().is_none().then(Instant::now);
         Self {
-            started: backend.virtual_now().is_none().then(Instant::now),
+            started,
             backend,
-            allowance: Patience::allowance(plan.scenario()),
+            allowance: started.map_or(extra, |_| extra + Patience::allowance(plan.scenario())),
             gates: OnceLock::new(),
             log: Mutex::new(Log {
                 records: Vec::with_capacity(calls),
@@ -76,6 +79,7 @@ impl Session {
                 ..Log::default()
             }),
             progress: AtomicU64::new(0),
+            is_cut_short: AtomicBool::new(false),
             is_abandoned: AtomicBool::new(false),
         }
     }
@@ -127,6 +131,16 @@ impl Session {
                 trouble,
             },
         );
+    }
+
+    /// Ends the run for lack of something that the contract has, or that the host should have had.
+    pub fn note_lack(&self, error: &Error) {
+        let why = match error {
+            Error::Unsupported(what) => format!("it needs {what}"),
+            other => other.to_string(),
+        };
+        self.is_cut_short.store(true, Ordering::SeqCst);
+        self.log.lock().lacked = Some(why);
     }
 
     pub fn gate(&self, gate: GateId) -> Result<&AnyHandle, Error> {
@@ -208,7 +222,7 @@ impl Session {
             contract: description.contract,
             steps: log.steps,
             unexpected: log.unexpected,
-            unsupported: log.unsupported,
+            lacked: log.lacked,
         }
     }
 }

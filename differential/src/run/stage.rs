@@ -1,5 +1,6 @@
 //! The life of one run: its handles, its threads and its timers.
 
+mod crew;
 mod step;
 mod submit;
 
@@ -8,13 +9,12 @@ use inflight_model::{
     Backend, QueueId, Target, ThreadId,
     backend::{AnyHandle, Error},
     history::{Call, Stalled, Trouble},
-    scenario::{Action, Plan, blocks},
+    scenario::{Action, Plan},
 };
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use std::{
-    collections::BTreeSet,
     sync::{
-        Arc, Barrier,
+        Arc, LazyLock,
         atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     thread::Scope,
@@ -44,6 +44,12 @@ fn no_handle() -> Error {
     Error::Misuse("the submission returned no event".into())
 }
 
+/// Room for a copy of a buffer's bytes, which the host may well not have.
+fn room(bytes: usize) -> Result<Vec<u8>, Error> {
+    bytemuck::try_zeroed_vec(bytes)
+        .map_err(|()| Error::Unsupported(format!("a copy of {bytes} bytes in the host's memory")))
+}
+
 /// A host that has no more threads cannot run the scenario, which is no fault of the device.
 fn spawn<'s>(scope: &'s Scope<'s, '_>, job: impl FnOnce() + Send + 's) -> Result<(), Error> {
     let spawned = std::thread::Builder::new().spawn_scoped(scope, job);
@@ -60,7 +66,6 @@ struct Stage<'a> {
     queues: Handles<AnyHandle>,
     buffers: Handles<Arc<AnyHandle>>,
     timers: AtomicUsize,
-    is_cut_short: AtomicBool,
 }
 
 const MAIN: Origin = Origin {
@@ -77,7 +82,6 @@ pub(super) fn perform(session: &Arc<Session>, plan: &Plan) {
         queues: Handles::new(scenario.queues.len()),
         buffers: Handles::new(scenario.buffers.len()),
         timers: AtomicUsize::new(0),
-        is_cut_short: AtomicBool::new(false),
     };
     if let Err(error) = stage.set_up() {
         stage.cut_short(MAIN, Stalled::Other, error);
@@ -85,9 +89,9 @@ pub(super) fn perform(session: &Arc<Session>, plan: &Plan) {
     if session.is_virtual() {
         (0..plan.steps().len()).for_each(|at| stage.take(at, None));
     } else {
-        std::thread::scope(|timers| stage.take_on_threads(timers));
+        std::thread::scope(|scope| stage.take_on_threads(scope));
     }
-    if stage.is_cut_short.load(Ordering::SeqCst) {
+    if session.is_cut_short.load(Ordering::SeqCst) {
         stage.drain();
     }
     session.begin(ThreadId::MAIN, Some((MAIN, Stalled::Other)));
@@ -112,19 +116,14 @@ impl<'a> Stage<'a> {
                 },
             );
         }
-        let zeros = vec![
-            0;
-            scenario
-                .buffers
-                .iter()
-                .map(|buffer| buffer.bytes)
-                .max()
-                .unwrap_or(0)
-        ];
+        static ZEROS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; 1 << 20]);
         for (at, buffer) in scenario.buffers.iter().enumerate() {
             next_call();
             let handle = session.backend.create_buffer(buffer.place, buffer.bytes)?;
-            session.backend.write(&handle, 0, &zeros[..buffer.bytes])?;
+            for start in (0..buffer.bytes).step_by(ZEROS.len()) {
+                let length = ZEROS.len().min(buffer.bytes - start);
+                session.backend.write(&handle, start, &ZEROS[..length])?;
+            }
             self.buffers.replace(at, Some(Arc::new(handle)));
         }
         let gates = scenario
@@ -136,47 +135,10 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    fn take_on_threads<'s>(&'s self, timers: &'s Scope<'s, '_>) {
-        let mut first = 0;
-        for block in blocks(self.plan.steps()) {
-            let range = first..first + block.len();
-            first = range.end;
-            if block[0].thread == ThreadId::MAIN {
-                range.for_each(|at| self.take(at, Some(timers)));
-                continue;
-            }
-            let threads: BTreeSet<ThreadId> = block.iter().map(|step| step.thread).collect();
-            let (start, all_exist) = (&Barrier::new(threads.len()), &RwLock::new(false));
-            self.session.begin(ThreadId::MAIN, None);
-            std::thread::scope(|scope| {
-                let mut spawning = all_exist.write();
-                for thread in threads {
-                    let own = range
-                        .clone()
-                        .filter(move |&at| self.plan.steps()[at].thread == thread);
-                    let job = move || {
-                        if !*all_exist.read() {
-                            return;
-                        }
-                        start.wait();
-                        own.for_each(|at| self.take(at, Some(timers)));
-                        self.session.begin(thread, None);
-                    };
-                    if let Err(error) = spawn(scope, job) {
-                        return self.cut_short(MAIN, Stalled::Other, error);
-                    }
-                }
-                *spawning = true;
-            });
-        }
-        self.session
-            .begin(ThreadId::MAIN, Some((MAIN, Stalled::Other)));
-    }
-
     /// Takes the plan's step at this position. With no scope for timers, time is virtual.
     #[inline]
     fn take<'s>(&'s self, at: usize, timers: Option<&'s Scope<'s, '_>>) {
-        if self.is_cut_short.load(Ordering::Relaxed) {
+        if self.session.is_cut_short.load(Ordering::Relaxed) {
             return;
         }
         let step = &self.plan.steps()[at];
@@ -201,12 +163,12 @@ impl<'a> Stage<'a> {
 
     /// Records why the run cannot go on, and frees the threads that wait behind gates.
     fn cut_short(&self, origin: Origin, stalled: Stalled, error: Error) {
-        self.is_cut_short.store(true, Ordering::SeqCst);
+        self.session.is_cut_short.store(true, Ordering::SeqCst);
         let action = origin.step.map(|at| self.plan.steps()[at].action);
         let is_zero_bytes = matches!(action, Some(Action::Submit(id)) if self.plan.scenario().command(id).op.is_zero_bytes());
         let trouble = match error {
             Error::Lacks(_) | Error::Unsupported(_) => {
-                self.session.log.lock().unsupported = Some(error.to_string());
+                self.session.note_lack(&error);
                 None
             }
             Error::WouldHang => Some(Trouble::Hung(stalled)),
@@ -222,6 +184,7 @@ impl<'a> Stage<'a> {
 
     /// Lets the work of a run that was cut short end before its buffers go.
     fn drain(&self) {
+        self.session.open_all();
         let queues = || {
             (0..self.queues.0.len())
                 .filter_map(|at| Some((QueueId::at(at), self.queues.get(at).ok()?)))

@@ -1,19 +1,17 @@
 //! Notices a call that stalls, opens the gates, and in the end gives the run up.
 
 use super::{
-    Run, Runner,
+    Patience, Run, Runner,
     session::{Origin, Session},
 };
-use inflight_model::{
-    history::{Stalled, Trouble},
-    scenario::{Action, Scenario},
-};
-use serde::{Deserialize, Serialize};
+use crate::Unavailable;
+use inflight_model::history::{Stalled, Trouble};
 use std::{
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::{
         Arc, Weak,
         atomic::Ordering,
-        mpsc::{self, RecvTimeoutError},
+        mpsc::{self, Sender},
     },
     time::Duration,
 };
@@ -22,126 +20,96 @@ use std::{
 /// against the driver.
 const LOOK: Duration = Duration::from_millis(20);
 
-/// How long one call may take, beyond what the scenario's own work and delays explain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Patience {
-    /// After this long every gate is opened.
-    pub before_opening: Duration,
-    /// After this much longer the call is given up.
-    pub after_opening: Duration,
+type Job = Box<dyn FnOnce(&Runner) + Send>;
+
+/// Runs jobs on a thread of its own, and watches each run that they make.
+#[derive(Default)]
+pub struct Watchdog {
+    /// The thread ends when its sender goes.
+    idle: Option<(Sender<Job>, Arc<Runner>)>,
 }
 
-impl Default for Patience {
-    fn default() -> Self {
-        Self {
-            before_opening: Duration::from_secs(1),
-            after_opening: Duration::from_secs(2),
-        }
-    }
+fn start_thread() -> Result<(Sender<Job>, Arc<Runner>), Unavailable> {
+    let ((sender, jobs), runner) = (mpsc::channel::<Job>(), Arc::new(Runner::default()));
+    let shared = runner.clone();
+    std::thread::Builder::new()
+        .spawn(move || jobs.iter().for_each(|job| job(&shared)))
+        .map_err(|error| Unavailable(format!("cannot start a thread: {error}")))?;
+    Ok((sender, runner))
 }
 
-impl Patience {
-    /// A generous bound on the time that a scenario's own work and delays take.
-    pub(crate) fn allowance(scenario: &Scenario) -> Duration {
-        const PER_BYTE: u64 = 100;
-        const PER_COMMAND: u64 = 100_000;
-        let time = |action| match action {
-            Action::Sleep(delay) | Action::OpenAfter(_, delay) => delay.0,
-            Action::Submit(id) => {
-                PER_COMMAND
-                    + PER_BYTE
-                        * scenario
-                            .command(id)
-                            .op
-                            .accesses()
-                            .map(|(span, _)| span.len() as u64)
-                            .sum::<u64>()
+impl Watchdog {
+    /// The result of `job`, or the run in which the backend hung or panicked. A hung thread is left
+    /// behind, so the backend, and perhaps the process, is of no further use. A panic outside a
+    /// run is passed on.
+    pub fn watch<T: Send + 'static>(
+        &mut self,
+        patience: Patience,
+        job: impl FnOnce(&Runner) -> T + Send + 'static,
+    ) -> Result<Result<T, Box<Run>>, Unavailable> {
+        let (jobs, runner) = self.idle.take().map_or_else(start_thread, Ok)?;
+        let (done, ending) = mpsc::sync_channel(1);
+        // The thread outlives any panic, so it is there to take this.
+        _ = jobs.send(Box::new(move |runner| {
+            _ = done.send(catch_unwind(AssertUnwindSafe(|| job(runner))));
+        }));
+        let mut stall = Stall::default();
+        let ended = loop {
+            if let Ok(ended) = ending.recv_timeout(LOOK) {
+                break ended;
             }
-            _ => 0,
+            let session = runner.current.lock().clone();
+            if let Some(run) = session.and_then(|session| stall.look(session, patience)) {
+                return Ok(Err(run));
+            }
         };
-        let buffers = scenario
-            .buffers
-            .iter()
-            .map(|buffer| PER_BYTE * buffer.bytes as u64);
-        Duration::from_nanos(
-            scenario
-                .steps
-                .iter()
-                .map(|step| time(step.action))
-                .chain(buffers)
-                .sum(),
-        )
-    }
-
-    /// How long a worker may be silent. Its own watchdog answers much sooner, unless the whole
-    /// process is stuck.
-    pub(crate) fn of_a_process(self) -> Duration {
-        (self.before_opening + self.after_opening).saturating_mul(10)
-    }
-
-    /// The patience of a rerun that confirms a stall.
-    #[must_use]
-    pub fn longer(self) -> Self {
-        Self {
-            before_opening: 4 * self.before_opening,
-            after_opening: 4 * self.after_opening,
-        }
+        let session = runner.current.lock().take();
+        self.idle = Some((jobs, runner));
+        Ok(ended.map_err(|panic| {
+            let Some(session) = session else {
+                resume_unwind(panic)
+            };
+            rescue(session.clone());
+            let crash = Trouble::Crashed("the backend panicked".into());
+            give_up(&session, culprit(&session).0, crash)
+        }))
     }
 }
 
-/// Runs `job` on a new thread, and watches each run that it makes with the runner given.
-///
-/// The error is the run in which the backend hung or panicked. A hung thread is left behind, so
-/// the backend, and perhaps the process, is of no further use. A panic outside a run is passed on.
-pub fn watched<T: Send + 'static>(
-    patience: Patience,
-    job: impl FnOnce(&Runner) -> T + Send + 'static,
-) -> Result<T, Box<Run>> {
-    let runner = Arc::new(Runner::default());
-    let (done, is_done) = mpsc::channel::<()>();
-    let thread = std::thread::spawn({
-        let runner = runner.clone();
-        move || {
-            let _done = done;
-            job(&runner)
+/// For how long one run has made no progress.
+#[derive(Default)]
+struct Stall {
+    session: Weak<Session>,
+    progress: u64,
+    length: Duration,
+    has_opened_gates: bool,
+}
+
+impl Stall {
+    /// Looks once more, and gives the run if that has hung.
+    fn look(&mut self, session: Arc<Session>, patience: Patience) -> Option<Box<Run>> {
+        if session.is_virtual() {
+            return None;
         }
-    });
-    let (mut last, mut last_progress, mut stalled_for) = (Weak::new(), 0, Duration::ZERO);
-    let mut opened = false;
-    while is_done.recv_timeout(LOOK) == Err(RecvTimeoutError::Timeout) {
-        let Some(session) = runner
-            .current
-            .lock()
-            .clone()
-            .filter(|session| !session.is_virtual())
-        else {
-            continue;
-        };
         let progress = session.progress.load(Ordering::Relaxed);
-        if !last.ptr_eq(&Arc::downgrade(&session)) || progress != last_progress {
-            (last, last_progress, stalled_for, opened) =
-                (Arc::downgrade(&session), progress, Duration::ZERO, false);
+        if self.session.as_ptr() != Arc::as_ptr(&session) || progress != self.progress {
+            *self = Self {
+                session: Arc::downgrade(&session),
+                progress,
+                ..Self::default()
+            };
         }
-        stalled_for += LOOK;
-        let overdue = stalled_for.saturating_sub(session.allowance);
+        self.length += LOOK;
+        let overdue = self.length.saturating_sub(session.allowance);
         if overdue > patience.before_opening + patience.after_opening {
             let (origin, stalled) = culprit(&session);
-            return Err(give_up(&session, origin, Trouble::Hung(stalled)));
-        } else if overdue > patience.before_opening && !std::mem::replace(&mut opened, true) {
+            return Some(give_up(&session, origin, Trouble::Hung(stalled)));
+        } else if overdue > patience.before_opening && !self.has_opened_gates {
+            self.has_opened_gates = true;
             rescue(session);
         }
+        None
     }
-    thread.join().map_err(|panic| {
-        let Some(session) = runner.current.lock().take() else {
-            std::panic::resume_unwind(panic)
-        };
-        rescue(session.clone());
-        give_up(
-            &session,
-            culprit(&session).0,
-            Trouble::Crashed("the backend panicked".into()),
-        )
-    })
 }
 
 /// The stalled call. One that should not block may be what the other threads are waiting for.
@@ -180,7 +148,11 @@ fn rescue(session: Arc<Session>) {
             stalled,
         ));
         // The driver may block this call too.
-        std::thread::spawn(move || session.open_all());
+        let opener = session.clone();
+        let spawned = std::thread::Builder::new().spawn(move || opener.open_all());
+        if spawned.is_err() {
+            session.open_all();
+        }
     }
 }
 

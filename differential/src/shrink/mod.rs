@@ -13,7 +13,7 @@ use proptest::strategy::ValueTree;
 
 /// A search for the smallest scenario that still fails.
 ///
-/// It is the value tree of [`Scenarios`](crate::generate::Scenarios): call `simplify` if the
+/// It is the value tree of [`Scenarios`](crate::Scenarios): call `simplify` if the
 /// current scenario fails, and `complicate` if it does not.
 #[derive(Clone, Debug)]
 pub struct Shrinker {

@@ -1,7 +1,8 @@
 //! A driver that blocks, hangs or crashes becomes a finding, and the run goes on.
 
 use inflight_differential::{
-    Attempt, Case, InProcess, Patience, Subject, Unavailable, examine, worker::Remote,
+    Attempt, Case, InProcess, Outcome, Patience, Subject, Unavailable, examine, run_scenario,
+    worker::Remote,
 };
 use inflight_model::{
     Api, Backend, Place, QueueOptions, Rule, Status, Verdict,
@@ -9,7 +10,11 @@ use inflight_model::{
     report::Layer,
 };
 use inflight_sim_backend::{Host, Sim, SimBuffer, SimEvent, SimGate, SimOptions, SimQueue};
-use std::{process::Command, time::Duration};
+use std::{
+    process::Command,
+    sync::mpsc::{self, Receiver},
+    time::Duration,
+};
 
 const HELD: &str =
     "queue q in-order\ngate g\na = q.marker held-by g\nopen g\nflush q\npoll a\nwait a";
@@ -199,15 +204,25 @@ fn a_backend_that_panics_is_a_violation() {
     );
 }
 
+/// A worker that runs `script` at its first request, and a message for each time that it starts.
+fn shell_worker(script: &str) -> (Remote, Receiver<()>) {
+    let script = format!(r#"echo '{{"Ok":null}}' >&0; read request; {script}"#);
+    let (starts, started) = mpsc::channel();
+    let command = move || {
+        starts.send(()).unwrap();
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script]);
+        shell
+    };
+    (
+        Remote::new(Api::Cuda.contract(), Layer::Driver, command),
+        started,
+    )
+}
+
 #[test]
 fn a_worker_that_dies_is_a_violation_and_is_replaced() {
-    let mut started = 0;
-    let mut subject = Remote::new(Api::Cuda.contract(), Layer::Driver, || {
-        started += 1;
-        let mut shell = Command::new("sh");
-        shell.args(["-c", r#"echo '{"Ok":null}' >&0; read request; exit 70"#]);
-        shell
-    });
+    let (mut subject, started) = shell_worker("exit 70");
     for _ in 0..2 {
         let summary = "the driver's process died (exit status: 70) during this scenario";
         assert_eq!(
@@ -215,8 +230,7 @@ fn a_worker_that_dies_is_a_violation_and_is_replaced() {
             [(Rule::ValidCallSucceeds, Verdict::Violation, summary.into())]
         );
     }
-    drop(subject);
-    assert_eq!(started, 2);
+    assert_eq!(started.try_iter().count(), 2);
 }
 
 /// The rules that `text` breaks on a device with the first flaw, which has the second if it is
@@ -260,6 +274,22 @@ fn a_violation_outlives_a_clean_rerun_and_a_missing_feature() {
 }
 
 #[test]
+fn a_run_that_is_cut_short_is_no_pass() {
+    let open = || {
+        Ok(Flawed(
+            Sim::new(SimOptions {
+                host: Host::Threads,
+                ..SimOptions::eager(Api::Cuda.contract())
+            }),
+            Flaw::EarlyThenLacks,
+        ))
+    };
+    let outcome = run_scenario(&"queue q in-order\nflush q".parse().unwrap(), open).unwrap();
+    assert_eq!(outcome, Outcome::CutShort("it needs flushing".into()));
+    assert!(!outcome.passed());
+}
+
+#[test]
 fn an_excused_hang_after_a_failure_on_purpose_is_not_run_again() {
     struct Counted<S>(S, usize);
     impl<S: Subject> Subject for Counted<S> {
@@ -286,20 +316,10 @@ fn an_excused_hang_after_a_failure_on_purpose_is_not_run_again() {
 
 #[test]
 fn a_worker_that_is_killed_from_outside_is_no_finding() {
-    let mut started = 0;
-    let mut subject = Remote::new(Api::Cuda.contract(), Layer::Driver, || {
-        started += 1;
-        let mut shell = Command::new("sh");
-        shell.args([
-            "-c",
-            r#"echo '{"Ok":null}' >&0; read request; kill -KILL $$"#,
-        ]);
-        shell
-    });
+    let (mut subject, started) = shell_worker("kill -KILL $$");
     let error = subject
         .attempt(&Case::new("test", PLAIN).unwrap(), PATIENCE)
         .unwrap_err();
     assert!(error.0.contains("ended from outside"), "{error}");
-    drop(subject);
-    assert_eq!(started, 2);
+    assert_eq!(started.try_iter().count(), 2);
 }

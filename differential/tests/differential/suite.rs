@@ -1,6 +1,6 @@
 //! The built-in suite on the simulator.
 
-use inflight_differential::{Outcome, Runner, run_suite, suite};
+use inflight_differential::{Case, Outcome, Runner, run_suite, suite};
 use inflight_model::{
     Api, Feature, Features, Rule, backend::AnyBackend, report::Layer, scenario::Plan,
 };
@@ -11,11 +11,14 @@ use strum::IntoEnumIterator;
 fn the_suite_is_explained_and_uses_every_feature() {
     let cases = suite();
     assert!(cases.len() >= 40);
-    assert!(cases.iter().all(|case| !case.scenario.about.is_empty()));
+    assert!(cases.iter().all(|case| !case.scenario().about.is_empty()));
+    for case in &cases {
+        Case::new(case.origin(), case.text()).unwrap();
+    }
     assert_eq!(
         cases
             .iter()
-            .flat_map(|case| case.scenario.features())
+            .flat_map(|case| case.scenario().features())
             .collect::<Features>(),
         Features::all()
     );
@@ -54,7 +57,7 @@ fn a_scenario_that_a_device_cannot_run_is_skipped_with_the_reason() {
         let skipped = outcome == Outcome::Skipped("no host tasks".into());
         assert_eq!(
             skipped,
-            case.scenario.features().contains(Feature::HostTasks),
+            case.scenario().features().contains(Feature::HostTasks),
             "{}",
             case.name()
         );

@@ -18,7 +18,7 @@ fn every_scenario_runs_without_a_finding_on_every_contract_at_every_pace() {
                     |needs: Features| can_fault || !needs.contains(Feature::FaultingKernels);
                 let runnable = suite()
                     .into_iter()
-                    .filter(|case| can_run(case.scenario.features()));
+                    .filter(|case| can_run(case.scenario().features()));
                 assert_eq!(results.ran(), runnable.count(), "{options:?}\n{results}");
                 let is_clean = results
                     .0
@@ -38,6 +38,6 @@ fn a_driver_with_no_optional_feature_is_enough() {
     let of_the_device = Feature::HoldInKernel | Feature::FaultingKernels;
     let runnable = suite()
         .into_iter()
-        .filter(|case| case.scenario.features().is_disjoint(of_the_device));
+        .filter(|case| case.scenario().features().is_disjoint(of_the_device));
     assert_eq!(results.ran(), runnable.count(), "{results}");
 }

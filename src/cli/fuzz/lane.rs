@@ -1,24 +1,16 @@
 //! The campaign on one layer of one device, and how it is reported.
 
-use crate::cli::{
-    devices::Device,
-    output::{self, quoted},
-    tally::Tally,
+use crate::cli::{devices::Device, diff::replay_line, tally::Tally};
+use inflight::model::{Rule, Verdict, report::Layer};
+use inflight_differential::{
+    Unavailable,
+    campaign::{Campaign, Cause},
 };
-use inflight::{
-    differential::{
-        Unavailable,
-        campaign::{Campaign, Cause, Stalls},
-    },
-    model::{Rule, Verdict, report::Layer},
-};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use std::{collections::HashMap, fmt, path::PathBuf};
 
 /// A longer scenario is left to its file, if that could be saved.
 const SHOWN_LINES: usize = 40;
-/// More that was not exercised is left to `--json`.
-const SHOWN_GAPS: usize = 6;
 
 pub struct Lane {
     pub device: Device,
@@ -26,7 +18,7 @@ pub struct Lane {
     pub campaign: Campaign,
     /// The cases to run.
     pub quota: u64,
-    is_lost: bool,
+    pub is_lost: bool,
     /// For each cause.
     saved: Vec<Saved>,
     /// Each broken rule that has been seen, with the file of its first case until a cause is saved.
@@ -47,10 +39,6 @@ fn name(cause: &Cause) -> String {
         .map_or("fuzz-unshrunk".into(), |needed| {
             needed.iter().fold("fuzz".into(), add)
         })
-}
-
-fn kind(cause: &Cause) -> (Rule, Verdict) {
-    (cause.found.report.rule, cause.found.report.verdict)
 }
 
 impl Lane {
@@ -74,30 +62,35 @@ impl Lane {
         self.campaign.advance(self.quota - self.campaign.cases())
     }
 
+    /// Saves the scenario of a case, with its finding in a comment.
+    pub fn save_scenario(&self, tally: &mut Tally, prefix: &str, case: &Cause) -> Option<PathBuf> {
+        let (rule, verdict) = case.kind();
+        // At the end, the comment leaves the lines where the report has them.
+        let text = format!("{}# {verdict}: {rule} on {self}\n", case.scenario);
+        tally.save(&format!("{prefix}{}", self.stem(case)), "flight", &text)
+    }
+
+    fn stem(&self, case: &Cause) -> String {
+        format!(
+            "{}-{}-{}",
+            case.found.report.rule, self.device.id, self.layer
+        )
+    }
+
     /// Saves each new cause at once, and the first case of a rule that has none yet, so that they
     /// outlast any end of the process.
     pub fn take_news(&mut self, tally: &mut Tally, advanced: Result<(), Unavailable>) {
-        let (id, layer) = (self.device.id, self.layer);
-        // At the end, the comment leaves the lines where the report has them.
-        let text = |cause: &Cause| {
-            let (rule, verdict) = kind(cause);
-            format!("{}# {verdict}: {rule} on {id} ({layer})\n", cause.scenario)
-        };
         for cause in &self.campaign.causes()[self.saved.len()..] {
-            let rule = cause.found.report.rule;
-            let stem = format!("{rule}-{id}-{layer}");
-            let scenario = tally.save(&stem, "flight", &text(cause));
-            let stand_in = self.stand_ins.entry(kind(cause)).or_default();
+            let (stem, scenario) = (self.stem(cause), self.save_scenario(tally, "", cause));
+            let stand_in = self.stand_ins.entry(cause.kind()).or_default();
             if let Some(path) = stand_in.take_if(|_| scenario.is_some()) {
                 // Another campaign may have had the same file, and removed it first.
                 _ = std::fs::remove_file(path);
             }
+            let history = cause.history.as_ref();
             self.saved.push(Saved {
                 scenario,
-                history: cause
-                    .history
-                    .as_ref()
-                    .and_then(|history| tally.save(&stem, "jsonl", history)),
+                history: history.and_then(|history| tally.save(&stem, "jsonl", history)),
                 reproducer: tally.save_reproducer(
                     &stem,
                     &cause.scenario,
@@ -105,172 +98,78 @@ impl Lane {
                     &cause.found,
                 ),
             });
-            tally.say(format_args!("found {rule} on {id} ({layer})"));
+            tally.say(format_args!("found {} on {self}", cause.found.report.rule));
         }
         for case in self.campaign.waiting() {
-            self.stand_ins.entry(kind(case)).or_insert_with(|| {
-                let stem = format!("unshrunk-{}-{id}-{layer}", case.found.report.rule);
-                tally.save(&stem, "flight", &text(case))
-            });
+            if !self.stand_ins.contains_key(&case.kind()) {
+                let path = self.save_scenario(tally, "unshrunk-", case);
+                self.stand_ins.insert(case.kind(), path);
+            }
         }
         if let Err(error) = advanced
             && !std::mem::replace(&mut self.is_lost, true)
         {
-            tally.fail(format_args!("{id} ({layer}) cannot be used: {error}"));
+            tally.fail(format_args!("{self} cannot be used: {error}"));
         }
     }
 
     /// Adds the causes to the findings.
     pub fn report(&self, tally: &mut Tally) {
-        let id = self.device.id.to_string();
+        let path = |path: Option<&PathBuf>| json!(path.map(|path| path.to_string_lossy()));
         for (cause, saved) in self.campaign.causes().iter().zip(&self.saved) {
-            let (mut found, text) = (cause.found.clone(), cause.scenario.to_string());
-            let next = &mut found.report.next;
-            if text.lines().count() <= SHOWN_LINES || saved.scenario.is_none() {
-                next.extend(
-                    (1..)
-                        .zip(text.lines())
-                        .skip(1)
-                        .map(|(number, line)| format!("{number:3}  {line}")),
-                );
-                next.push(String::new());
-            }
-            let (count, cases, rate) = (cause.count, self.campaign.cases(), cause.rate);
-            let reruns = if rate.runs == 0 {
-                String::new()
-            } else {
-                format!(", and {rate} of this scenario")
-            };
-            next.push(format!("rate: {count} of {cases} cases{reruns}"));
-            next.extend(
-                saved
-                    .history
-                    .iter()
-                    .map(|path| format!("history: {}", path.display())),
-            );
-            next.extend(
-                saved
-                    .reproducer
-                    .iter()
-                    .map(|(_, build)| format!("reproducer: {build}")),
-            );
-            let replay = |path: &PathBuf| {
-                let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
-                format!(
-                    "replay: {} diff --device {id} {}",
-                    output::program(),
-                    quoted(&path.to_string_lossy())
-                )
-            };
-            next.extend(saved.scenario.iter().map(replay));
+            let mut found = cause.found.clone();
+            found.report.next.extend(self.next_steps(cause, saved));
             let details = [
-                ("rate", json!(rate)),
+                ("rate", json!(cause.rate)),
                 ("steps", cause.scenario.steps.len().into()),
-                ("text", text.into()),
-                (
-                    "scenario",
-                    json!(saved.scenario.as_ref().map(|path| path.to_string_lossy())),
-                ),
-                (
-                    "history",
-                    json!(saved.history.as_ref().map(|path| path.to_string_lossy())),
-                ),
+                ("text", cause.scenario.to_string().into()),
+                ("scenario", path(saved.scenario.as_ref())),
+                ("history", path(saved.history.as_ref())),
                 (
                     "reproducer",
-                    json!(
-                        saved
-                            .reproducer
-                            .as_ref()
-                            .map(|(path, _)| path.to_string_lossy())
-                    ),
+                    path(saved.reproducer.as_ref().map(|(path, _)| path)),
                 ),
             ];
-            let details = details
-                .map(|(key, value)| (key.to_owned(), value))
-                .into_iter()
-                .collect();
-            tally.add_with(&found, &id, &name(cause), count as usize, details);
+            let details = details.into_iter().map(|(key, value)| (key.into(), value));
+            let (id, count) = (self.device.id.to_string(), cause.count as usize);
+            tally.add_with(&found, &id, &name(cause), count, details.collect());
         }
     }
 
-    /// The rules and the pairs, each with the number of cases that exercised it.
-    fn counts(&self) -> [(&'static str, Vec<(String, u64)>); 2] {
-        let (coverage, contract) = (self.campaign.coverage(), self.campaign.rig().contract());
-        [
-            (
-                "rules",
-                coverage
-                    .rules(contract)
-                    .map(|(rule, count)| (rule.to_string(), count))
-                    .collect(),
-            ),
-            (
-                "pairs",
-                coverage
-                    .pairs(contract)
-                    .map(|(pair, count)| (pair.to_string(), count))
-                    .collect(),
-            ),
-        ]
-    }
-
-    pub fn coverage(&self) -> Value {
-        let mut object = json!({
-            "device": self.device.id.to_string(),
-            "layer": self.layer,
-            "cases": self.campaign.cases(),
-            "seconds": self.campaign.time().as_secs_f64(),
-            "stalls": self.campaign.stalls(),
-        });
-        for (key, counts) in self.counts() {
-            object[key] = counts
-                .into_iter()
-                .map(|(name, count)| (name, count.into()))
-                .collect::<Map<_, _>>()
-                .into();
+    /// The lines that end a cause's report.
+    fn next_steps(&self, cause: &Cause, saved: &Saved) -> Vec<String> {
+        let (text, mut lines) = (cause.scenario.to_string(), Vec::new());
+        if text.lines().count() <= SHOWN_LINES || saved.scenario.is_none() {
+            // The first line only states the format's version.
+            let numbered = (1..).zip(text.lines()).skip(1);
+            lines.extend(numbered.map(|(number, line)| format!("{number:3}  {line}")));
+            lines.push(String::new());
         }
-        object
+        let reruns = match cause.rate.runs {
+            0 => String::new(),
+            _ => format!(", and {} of this scenario", cause.rate),
+        };
+        lines.push(format!(
+            "rate: {} of {} cases{reruns}",
+            cause.count,
+            self.campaign.cases()
+        ));
+        lines.extend(self.campaign.root_of(cause).map(|root| {
+            let (rule, name) = (root.found.report.rule, name(root));
+            format!("this may be the same fault as {rule} in {name}")
+        }));
+        lines.extend((saved.history.iter()).map(|path| format!("history: {}", path.display())));
+        lines.extend((saved.reproducer.iter()).map(|(_, build)| format!("reproducer: {build}")));
+        lines.extend(saved.scenario.iter().map(|path| {
+            let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
+            replay_line(self.device.id, &path.to_string_lossy())
+        }));
+        lines
     }
 }
 
 impl fmt::Display for Lane {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (cases, counts) = (self.campaign.cases(), self.counts());
-        let rate = cases as f64 / self.campaign.time().as_secs_f64().max(1e-9);
-        write!(
-            f,
-            "{:15} {:8} {cases:>9} cases {rate:>7.0}/s   exercised",
-            self.device.id.to_string(),
-            self.layer.to_string()
-        )?;
-        for ((what, counts), joint) in counts.iter().zip(["", ","]) {
-            let exercised = counts.iter().filter(|(_, count)| *count > 0).count();
-            write!(f, "{joint} {exercised} of {} {what}", counts.len())?;
-        }
-        if cases == 0 {
-            return write!(f, "\n  not tested");
-        }
-        let gaps = counts
-            .iter()
-            .flat_map(|(_, counts)| counts)
-            .filter(|(_, count)| *count == 0);
-        let gaps: Vec<&str> = gaps.map(|(name, _)| &**name).collect();
-        match gaps.split_at(gaps.len().min(SHOWN_GAPS)) {
-            ([], _) => {}
-            (all, []) => write!(f, "\n  not exercised: {}", all.join(", "))?,
-            (first, rest) => write!(
-                f,
-                "\n  not exercised: {} and {} more",
-                first.join(", "),
-                rest.len()
-            )?,
-        }
-        let Stalls { passed, unexamined } = self.campaign.stalls();
-        let stalls = [
-            (passed, "passed when run again with more patience"),
-            (unexamined, "there was no time to run them again"),
-        ];
-        let mut stalls = stalls.iter().filter(|(count, _)| *count > 0);
-        stalls.try_for_each(|(count, fate)| write!(f, "\n  {count} stalled, and {fate}"))
+        write!(f, "{} ({})", self.device.id, self.layer)
     }
 }

@@ -2,6 +2,7 @@
 
 mod lane;
 mod limit;
+mod summary;
 
 use super::{
     Exit,
@@ -10,9 +11,10 @@ use super::{
     worker,
 };
 use indicatif::{ProgressBar, ProgressStyle};
-use inflight::differential::campaign::{Campaign, Shard};
+use inflight_differential::campaign::{Campaign, Shard};
 use lane::Lane;
-use limit::{Limit, shard};
+use limit::{Budget, Limit, shard};
+use serde_json::json;
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     flag,
@@ -25,12 +27,16 @@ use std::{
     },
     time::Duration,
 };
+use summary::Summary;
 
 /// Where findings go without `--out`. It is made only if there is one.
 const DEFAULT_FOLDER: &str = "inflight-out";
 const BAR_STEPS: u64 = 1000;
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Without --out, findings go to ./inflight-out. Ctrl-C ends a campaign and keeps what it found."
+)]
 pub struct Args {
     #[command(flatten)]
     limit: Limit,
@@ -69,7 +75,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
     let mut lanes = Vec::new();
     for device in &inventory.devices {
-        for &layer in worker::LAYERS {
+        for layer in worker::LAYERS {
             match worker::rig(device.id, layer) {
                 Ok(rig) => {
                     let campaign = Campaign::new(rig, seed)
@@ -86,60 +92,69 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
 
     let budget = args.limit.start(&mut lanes, args.shard);
-    let style = ProgressStyle::with_template("{spinner} {elapsed:>4} [{bar:30}] {wide_msg}")?
-        .progress_chars("=> ");
-    let bar = ProgressBar::new(BAR_STEPS).with_style(style);
-    bar.enable_steady_tick(Duration::from_millis(200));
-    while !interrupted.load(Ordering::Relaxed)
-        && let Some(lane) = budget.next(&mut lanes)
-    {
-        let advanced = lane.advance();
-        bar.suspend(|| lane.take_news(&mut tally, advanced));
-        let cases: u64 = lanes.iter().map(|lane| lane.campaign.cases()).sum();
-        let causes: usize = lanes.iter().map(|lane| lane.campaign.causes().len()).sum();
-        bar.set_position((budget.share_used(&lanes) * BAR_STEPS as f64) as u64);
-        bar.set_message(format!("{cases} cases, {causes} found"));
-    }
-    bar.set_message("shrinking");
-    for lane in &mut lanes {
-        let concluded = lane.campaign.conclude(budget.time_to_conclude());
-        bar.suspend(|| lane.take_news(&mut tally, concluded));
-    }
-    bar.finish_and_clear();
+    search(&mut lanes, &budget, &interrupted, &mut tally)?;
 
     for lane in &lanes {
         lane.report(&mut tally);
     }
+    let mut coverage = Vec::new();
     for lane in &lanes {
-        tally.say(lane);
+        let summary = Summary::new(lane, &mut tally);
+        tally.say(&summary);
+        coverage.push(summary.json());
         tally.totals.cases += lane.campaign.cases() as usize;
     }
     let was_interrupted = interrupted.load(Ordering::Relaxed);
-    let is_undecided =
-        |lane: &Lane| lane.campaign.cases() == 0 || lane.campaign.stalls().unexamined > 0;
-    if was_interrupted || lanes.is_empty() || lanes.iter().any(is_undecided) {
-        tally.at_best(Exit::Inconclusive);
-    }
-    let ending = if was_interrupted {
-        " before the interruption"
-    } else {
-        ""
-    };
+    let mut doubts = summary::doubts(&lanes);
+    doubts.extend(was_interrupted.then(|| "the campaign was interrupted".into()));
     tally.say(format_args!(
-        "\n{} cases{ending}: {}",
+        "\n{} cases{}: {}",
         tally.totals.cases,
+        inventory.caveat(),
         tally.verdicts()
     ));
-    let more = [
-        ("seed", seed.into()),
-        ("interrupted", was_interrupted.into()),
-        ("devices", serde_json::to_value(&inventory.devices)?),
-        ("missing", serde_json::to_value(&inventory.missing)?),
-        ("coverage", lanes.iter().map(Lane::coverage).collect()),
-    ];
-    tally
-        .totals
-        .more
-        .extend(more.map(|(key, value)| (key.to_owned(), value)));
+    for doubt in &doubts {
+        tally.say(format_args!("inconclusive: {doubt}"));
+        tally.at_best(Exit::Inconclusive);
+    }
+    tally.extend(json!(inventory));
+    tally.extend(json!({
+        "seed": seed,
+        "interrupted": was_interrupted,
+        "inconclusive": doubts,
+        "coverage": coverage,
+    }));
     tally.finish()
+}
+
+/// Gives the lanes their turns until the budget is spent, and then lets each finish its shrinking.
+fn search(
+    lanes: &mut [Lane],
+    budget: &Budget,
+    interrupted: &AtomicBool,
+    tally: &mut Tally,
+) -> anyhow::Result<()> {
+    let style = ProgressStyle::with_template("{spinner} {elapsed:>4} [{bar:30}] {wide_msg}")?
+        .progress_chars("=> ");
+    let bar = ProgressBar::new(BAR_STEPS).with_style(style);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    while !interrupted.load(Ordering::Relaxed)
+        && let Some(lane) = budget.next(lanes)
+    {
+        let advanced = lane.advance();
+        bar.suspend(|| lane.take_news(tally, advanced));
+        let cases: u64 = lanes.iter().map(|lane| lane.campaign.cases()).sum();
+        let causes: usize = lanes.iter().map(|lane| lane.campaign.causes().len()).sum();
+        bar.set_position((budget.share_used(lanes) * BAR_STEPS as f64) as u64);
+        bar.set_message(format!("{cases} cases, {causes} found"));
+    }
+    bar.set_message("shrinking");
+    for lane in lanes {
+        let concluded = lane.campaign.conclude(budget.time_to_conclude());
+        bar.suspend(|| lane.take_news(tally, concluded));
+    }
+    bar.finish_and_clear();
+    Ok(())
 }

@@ -4,13 +4,13 @@ use super::Tally;
 use crate::cli::{devices::Device, files::write_whole, output};
 use inflight::{
     DeviceId,
-    differential::{Found, reproducer::Reproducer},
     model::{
         page::Page,
         report::Layer,
         scenario::{Scenario, digest},
     },
 };
+use inflight_differential::{Found, reproducer::Reproducer};
 use std::path::PathBuf;
 
 impl Tally<'_> {
@@ -65,11 +65,10 @@ impl Tally<'_> {
 
     /// Saves the page of all the findings, if there are any.
     pub(super) fn save_page(&mut self) -> Option<PathBuf> {
-        if self.reports.is_empty() || self.folder.is_none() {
-            return None;
-        }
-        let reports = self.reports.iter();
-        let reports: Vec<_> = reports.map(|(place, report)| (&**place, report)).collect();
+        self.folder.as_ref()?;
+        let placed: Vec<_> = self.totals.findings.reports().collect();
+        let reports = placed.iter().map(|(place, report)| (&**place, *report));
+        let reports = Some(Vec::from_iter(reports)).filter(|reports| !reports.is_empty())?;
         let page = Page {
             title: "Inflight report",
             outcome: &self.verdicts(),

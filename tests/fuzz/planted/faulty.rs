@@ -15,6 +15,7 @@ use std::{
         Arc, Mutex, Weak,
         atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
     },
+    thread::{self, ThreadId},
     time::Duration,
 };
 
@@ -32,9 +33,10 @@ pub struct Faulty {
     pub luck: Mutex<Seeded>,
     commands: Mutex<Vec<Weak<Command>>>,
     gates: AtomicU32,
-    /// The threads in code that lacks a lock, and the gates that they are failing.
+    /// The threads in code that lacks a lock.
     unguarded: AtomicU32,
-    failing: Mutex<u64>,
+    /// Each gate that a thread other than its maker has failed, with that thread.
+    failed: Mutex<Vec<(u64, ThreadId)>>,
 }
 
 pub struct Command {
@@ -107,6 +109,18 @@ pub struct Gate {
     pub inner: SimGate,
     pub bit: u64,
     pub has_failed: AtomicBool,
+    maker: ThreadId,
+}
+
+impl Gate {
+    fn new(inner: SimGate, bit: u64) -> Self {
+        Self {
+            inner,
+            bit,
+            has_failed: AtomicBool::new(false),
+            maker: thread::current().id(),
+        }
+    }
 }
 
 /// Unwinds as a panic does, but prints nothing.
@@ -143,16 +157,12 @@ impl Faulty {
                 ..sim.describe().clone()
             },
             blank: Arc::new(Command::new(blank, Kind::Blank)),
-            never: Gate {
-                inner: sim.create_gate().unwrap(),
-                bit: 0,
-                has_failed: AtomicBool::new(false),
-            },
+            never: Gate::new(sim.create_gate().unwrap(), 0),
             luck: Mutex::new(Seeded::new(!seed)),
             commands: Mutex::default(),
             gates: AtomicU32::new(0),
             unguarded: AtomicU32::new(0),
-            failing: Mutex::new(0),
+            failed: Mutex::default(),
             sim,
             bugs,
         }
@@ -177,12 +187,12 @@ impl Faulty {
             .any(|command| test(&command))
     }
 
-    /// Code that crashes if another thread is in it too and they `clash`.
-    pub fn unguarded(&self, clash: impl FnOnce() -> bool) {
-        if self.unguarded.fetch_add(1, SeqCst) > 0 && clash() {
+    /// Code that crashes if another thread is in it too.
+    pub fn unguarded(&self) {
+        if self.unguarded.fetch_add(1, SeqCst) > 0 {
             crash();
         }
-        std::thread::sleep(Duration::from_micros(200));
+        thread::sleep(Duration::from_micros(200));
         self.unguarded.fetch_sub(1, SeqCst);
     }
 
@@ -244,11 +254,7 @@ impl Backend for Faulty {
 
     fn create_gate(&self) -> Result<Gate> {
         let bit = 1u64.rotate_left(self.gates.fetch_add(1, SeqCst));
-        Ok(Gate {
-            inner: self.sim.create_gate()?,
-            bit,
-            has_failed: AtomicBool::new(false),
-        })
+        Ok(Gate::new(self.sim.create_gate()?, bit))
     }
 
     fn open_gate(&self, gate: &Gate) -> Result<()> {
@@ -256,11 +262,18 @@ impl Backend for Faulty {
     }
 
     fn fail_gate(&self, gate: &Gate) -> Result<()> {
-        if self.has(TwoFailuresFinishOneWaiter) {
-            let other = std::mem::replace(&mut *self.failing.lock().unwrap(), gate.bit);
-            self.unguarded(|| {
-                self.any_command(|waiter| waiter.gates & gate.bit != 0 && waiter.gates & other != 0)
-            });
+        // The two calls need not overlap in time, which would be left to the machine's load.
+        let this = thread::current().id();
+        if self.has(TwoFailuresFinishOneWaiter) && this != gate.maker {
+            let mut failed = self.failed.lock().unwrap();
+            let others = failed.iter().filter(|(_, thread)| *thread != this);
+            let others = others.fold(0, |bits, (bit, _)| bits | bit);
+            failed.push((gate.bit, this));
+            drop(failed);
+            if self.any_command(|waiter| waiter.gates & gate.bit != 0 && waiter.gates & others != 0)
+            {
+                crash();
+            }
         }
         gate.has_failed.store(true, SeqCst);
         self.sim.fail_gate(&gate.inner)

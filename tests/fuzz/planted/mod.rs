@@ -6,12 +6,10 @@ mod submit;
 
 use bug::{Bug, Bugs};
 use faulty::Faulty;
-use inflight::{
-    differential::{
-        campaign::{Campaign, Cause, Rig},
-        generate::{Ingredient, Ingredients},
-    },
-    model::{Api, Rule, backend::AnyBackend, report::Layer},
+use inflight::model::{Api, Rule, backend::AnyBackend, report::Layer};
+use inflight_differential::{
+    Ingredient, Ingredients,
+    campaign::{Campaign, Cause, Rig},
 };
 use std::process::Command;
 use strum::IntoEnumIterator;
@@ -158,6 +156,20 @@ fn a_frequent_fault_hides_no_other_of_the_same_rule() {
             && !needs_fill(cause)
     });
     assert!(needs(&frequent).contains(Ingredient::Copy));
+}
+
+#[test]
+fn the_signs_of_one_fault_point_to_the_simplest() {
+    let mut campaign = campaign(Api::OpenCl, Bug::FinishAfterFlushReturns);
+    let [_, wrong_data] = [Rule::WaitCompletes, Rule::WaitPublishes]
+        .map(|rule| find(&mut campaign, |cause| cause.kind().0 == rule));
+    let is_root =
+        |cause: &&Cause| campaign.root_of(cause).is_none() && cause.ingredients().is_some();
+    assert_eq!(campaign.causes().iter().filter(is_root).count(), 1);
+    assert_eq!(
+        needs(campaign.root_of(&wrong_data).unwrap()),
+        Ingredient::Flush
+    );
 }
 
 #[test]

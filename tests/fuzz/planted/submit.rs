@@ -37,7 +37,7 @@ impl Faulty {
             self.sim.wait(&task.event)?;
         }
         if kind == Kind::Barrier && after.is_empty() && self.has(BarriersOfTwoThreadsCrash) {
-            self.unguarded(|| true);
+            self.unguarded();
         }
         let mut state = queue.state.lock().unwrap();
         let barriers = state

@@ -1,6 +1,6 @@
 //! One step of a plan as calls to the backend.
 
-use super::{Stage, spawn, submit::thrower};
+use super::{Stage, room, spawn, submit::thrower};
 use crate::run::session::Origin;
 use inflight_model::{
     Backend, CommandId, GateId, Nanos, Status, Target,
@@ -8,7 +8,6 @@ use inflight_model::{
     history::{Call, Record, StampsAnswer, Trouble},
     scenario::{Action, digest},
 };
-use smallvec::SmallVec;
 use std::{sync::atomic::Ordering, thread::Scope};
 
 /// A poll makes this many queries back to back before it starts to pause between them.
@@ -87,7 +86,7 @@ impl<'a> Stage<'a> {
                 }
             }
             Action::Read(span) => {
-                let mut bytes = SmallVec::<[u8; 256]>::from_elem(0, span.len());
+                let mut bytes = room(span.len())?;
                 backend.read(
                     &**self.buffers.get(span.buffer.index())?,
                     span.start,
@@ -103,11 +102,10 @@ impl<'a> Stage<'a> {
                 }
             }
             Action::Write(span, value) => {
-                return backend.write(
-                    &**self.buffers.get(span.buffer.index())?,
-                    span.start,
-                    &vec![value; span.len()],
-                );
+                let mut bytes = room(span.len())?;
+                bytes.fill(value);
+                let buffer = self.buffers.get(span.buffer.index())?;
+                return backend.write(&buffer, span.start, &bytes);
             }
             Action::Sleep(duration) => return session.sleep(duration),
             Action::Drop(target) => {

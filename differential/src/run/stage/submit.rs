@@ -1,6 +1,6 @@
 //! A scenario's command as a submission to the backend.
 
-use super::{Stage, no_handle};
+use super::{Stage, no_handle, room};
 use crate::run::session::Origin;
 use inflight_model::{
     Backend, CommandId, Span,
@@ -126,7 +126,8 @@ impl Stage<'_> {
             let begin = session.now();
             let [input, output] = operands.map(|span| {
                 let span = span?.try_map(|buffer| buffer.upgrade().ok_or(())).ok()?;
-                let mut bytes = vec![0; span.len()];
+                let mut bytes =
+                    (room(span.len()).inspect_err(|error| session.note_lack(error))).ok()?;
                 session
                     .backend
                     .read(&span.buffer, span.start, &mut bytes)

@@ -1,0 +1,101 @@
+//! One run of one scenario, with what its caller must know of the device afterwards.
+
+use crate::{Found, Outcome, Run, worker::Silence};
+use inflight_model::{
+    Contract, Rule, Verdict,
+    history::Trouble,
+    report::{Layer, Report, Timeline},
+    scenario::{Plan, Scenario, Unfit},
+};
+use serde::{Deserialize, Serialize};
+
+/// One run of one scenario.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    /// What became of it.
+    pub outcome: Outcome,
+    /// Its history as JSON Lines, if it has findings or all histories were asked for.
+    pub history: Option<String>,
+    /// Whether a call blocked or hung.
+    pub stalled: bool,
+    /// Whether the device, and perhaps its process, is of no further use.
+    pub(crate) spent: bool,
+    /// If it stalled, the violations that need no rerun.
+    pub(crate) despite_stall: Vec<Found>,
+}
+
+impl Attempt {
+    fn without_history(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            history: None,
+            stalled: false,
+            spent: false,
+            despite_stall: Vec::new(),
+        }
+    }
+
+    pub(crate) fn of(mut run: Run, plan: &Plan, layer: Layer, keeps_history: bool) -> Self {
+        let outcome = run.judge(plan, layer);
+        let history =
+            (keeps_history || !outcome.findings().is_empty()).then(|| run.history.to_string());
+        let is_broken = run.has_trouble(|trouble| {
+            matches!(
+                trouble,
+                Trouble::Hung(_) | Trouble::Crashed(_) | Trouble::Failed(_)
+            )
+        });
+        let was_refused = |found: &Found| found.report.rule == Rule::ValidCallSucceeds;
+        let spent = is_broken
+            || outcome.findings().iter().any(was_refused)
+            || plan.scenario().breaks_device();
+        let stalled = run.stalled();
+        Self {
+            outcome,
+            history,
+            stalled,
+            spent,
+            despite_stall: if stalled {
+                run.violations_despite_stall(plan, layer)
+            } else {
+                Vec::new()
+            },
+        }
+    }
+
+    /// The attempt at a scenario that does not fit the device's contract.
+    pub(crate) fn of_unfit(unfit: Unfit) -> Self {
+        Self::without_history(Outcome::Skipped(match unfit {
+            Unfit::Fault { reason, .. } | Unfit::Malformed(reason) => {
+                format!("line {}: {}", reason.at.line, reason.message)
+            }
+            lacks @ Unfit::Lacks(_) => lacks.to_string(),
+        }))
+    }
+
+    /// The run of `scenario` in a worker that went silent.
+    pub(crate) fn of_silence(
+        silence: &Silence,
+        scenario: &Scenario,
+        contract: &Contract,
+        layer: Layer,
+    ) -> Self {
+        let is_excused = scenario.breaks_device() && !contract.survives_failure;
+        let report = Report {
+            rule: Rule::ValidCallSucceeds,
+            verdict: if is_excused {
+                Verdict::NonPortable
+            } else {
+                Verdict::Violation
+            },
+            summary: format!("{silence} during this scenario"),
+            timeline: Timeline::default(),
+            next: Vec::new(),
+        };
+        Self {
+            stalled: *silence == Silence::TimedOut,
+            spent: true,
+            ..Self::without_history(Outcome::Ran(vec![Found { layer, report }]))
+        }
+    }
+}

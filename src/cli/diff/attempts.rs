@@ -1,0 +1,57 @@
+//! Running every case on one layer of a device.
+
+use crate::cli::{devices::Device, worker};
+use inflight::{DeviceId, model::report::Layer};
+use inflight_differential::{Attempt, Case, Patience, Unavailable, examine};
+use std::{collections::HashMap, panic::resume_unwind, thread::ScopedJoinHandle};
+
+/// How many scenarios share a thread when they run side by side.
+const SHARE: usize = 8;
+
+/// One for each case, in order.
+pub type Attempts<'a> = Box<dyn Iterator<Item = Result<Attempt, Unavailable>> + 'a>;
+
+/// Runs each case when its turn comes. Once the device cannot be used, the rest fail alike.
+pub fn in_turn(id: DeviceId, layer: Layer, cases: &[Case], keeps_histories: bool) -> Attempts<'_> {
+    let mut subject = Ok(worker::subject(id, layer, keeps_histories));
+    Box::new(cases.iter().map(move |case| {
+        let usable = subject
+            .as_mut()
+            .map_err(|error: &mut Unavailable| error.clone())?;
+        let attempt = examine(&mut **usable, case, Patience::default());
+        attempt.inspect_err(|error| subject = Err(error.clone()))
+    }))
+}
+
+/// The attempts on the runtime over each simulator among `devices`, all made at once. There the
+/// simulator keeps real time, and small scenarios spend most of it asleep. A simulator that there
+/// are too few threads for is left out.
+pub fn side_by_side(
+    devices: &[Device],
+    cases: &[Case],
+    keeps_histories: bool,
+) -> HashMap<(DeviceId, Layer), Attempts<'static>> {
+    let ids = devices.iter().map(|device| device.id);
+    std::thread::scope(|scope| {
+        let start = |id| {
+            let spawn = |share| {
+                let job =
+                    move || Vec::from_iter(in_turn(id, Layer::Runtime, share, keeps_histories));
+                std::thread::Builder::new().spawn_scoped(scope, job).ok()
+            };
+            let threads: Option<Vec<_>> = cases.chunks(SHARE).map(spawn).collect();
+            Some((id, threads?))
+        };
+        let simulators = ids.filter(|id| matches!(id, DeviceId::Sim(_)));
+        let running: Vec<_> = simulators.filter_map(start).collect();
+        let join = |thread: ScopedJoinHandle<_>| {
+            thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+        };
+        let mut made = HashMap::<_, Attempts>::new();
+        for (id, threads) in running {
+            let attempts: Vec<_> = threads.into_iter().flat_map(join).collect();
+            made.insert((id, Layer::Runtime), Box::new(attempts.into_iter()));
+        }
+        made
+    })
+}

@@ -1,0 +1,217 @@
+//! `inflight diff`.
+
+mod attempts;
+mod table;
+
+use super::{
+    Exit,
+    devices::{Choice, Device},
+    load,
+    output::{self, quoted},
+    tally::{Reporting, Tally},
+    worker::LAYERS,
+};
+use anyhow::Context;
+use attempts::Attempts;
+use inflight::{
+    DeviceId,
+    model::{limits, report::Layer},
+};
+use inflight_differential::{Attempt, Case, Outcome, suite, worker::memory_is_capped};
+use serde_json::{Value, json};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+use table::{Mark, Table};
+
+static SUITE: LazyLock<Vec<Case>> = LazyLock::new(suite);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  inflight diff                              the built-in suite on every device
+  inflight diff --device cuda:0 bug.flight   your scenario on one device
+  inflight diff finish-after-flush           one built-in scenario")]
+pub struct Args {
+    /// Scenario files, or names of built-in scenarios [default: the built-in suite]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    devices: Choice,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+/// The scenario in a file or, if there is no such file, the built-in one of that name.
+fn case(path: &Path) -> anyhow::Result<Case> {
+    let is_bare_name = path.extension().is_none() && path.components().count() == 1;
+    if is_bare_name && !path.exists() {
+        let built_in = SUITE.iter().find(|case| path.as_os_str() == case.origin());
+        return built_in.cloned().with_context(|| {
+            let name = path.display();
+            format!("{name}: no such file, nor a scenario that `inflight diff --device sim` lists")
+        });
+    }
+    load(path, limits::SCENARIO_BYTES, |text| {
+        Case::new(&path.to_string_lossy(), text)
+    })
+}
+
+/// The line that runs a file or a built-in scenario again.
+pub fn replay_line(device: DeviceId, scenario: &str) -> String {
+    let (program, scenario) = (output::program(), quoted(scenario));
+    format!("replay: {program} diff --device {device} {scenario}")
+}
+
+/// What the attempts so far have come to.
+struct Comparison<'a> {
+    cases: &'a [Case],
+    tally: Tally<'a>,
+    table: Table,
+    /// For each case, whether some device's contract covered it.
+    was_tried: Vec<bool>,
+    /// The `results` of `--json`.
+    results: Vec<Value>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let tally = Tally::new(&args.reporting)?;
+    let is_suite = args.files.is_empty();
+    let cases: Vec<Case> = match is_suite {
+        true => SUITE.clone(),
+        false => (args.files.iter().map(|path| case(path))).collect::<Result<_, _>>()?,
+    };
+    let inventory = args.devices.find()?;
+    tally.say(format_args!("{inventory}\n"));
+
+    let keeps_histories = args.reporting.out.is_some();
+    // Each thread takes much address space, for its stack and for its part of the allocator.
+    let mut ahead = match is_suite && !memory_is_capped() {
+        true => attempts::side_by_side(&inventory.devices, &cases, keeps_histories),
+        false => HashMap::new(),
+    };
+    let mut comparison = Comparison {
+        cases: &cases,
+        tally,
+        table: Table::new(cases.iter().map(Case::name)),
+        was_tried: vec![false; cases.len()],
+        results: Vec::new(),
+    };
+    for device in &inventory.devices {
+        let marks = LAYERS.map(|layer| {
+            let attempts = (ahead.remove(&(device.id, layer)))
+                .unwrap_or_else(|| attempts::in_turn(device.id, layer, &cases, keeps_histories));
+            comparison.add(device, layer, attempts)
+        });
+        comparison.table.add_column(device.id, marks);
+    }
+
+    let mut tally = comparison.tally;
+    let (runs, all) = (tally.totals.cases, comparison.results.len());
+    tally.say(comparison.table);
+    tally.say(format_args!(
+        "{runs} runs and {} skipped{}: {}",
+        all - runs,
+        inventory.caveat(),
+        tally.verdicts()
+    ));
+    // The suite has scenarios for every API, but a file that ran nowhere has proved nothing.
+    for (case, was_tried) in cases.iter().zip(comparison.was_tried) {
+        if !was_tried && !is_suite {
+            tally.fail(format_args!("no chosen device can run {}", case.origin()));
+        }
+    }
+    tally.extend(json!(inventory));
+    tally
+        .totals
+        .more
+        .insert("results".into(), comparison.results.into());
+    tally.finish()
+}
+
+impl Comparison<'_> {
+    /// Takes in the attempts on one layer of a device, and gives each case's mark.
+    fn add(&mut self, device: &Device, layer: Layer, attempts: Attempts) -> Vec<Mark> {
+        let (id, mut marks, mut is_lost) = (device.id.to_string(), Vec::new(), false);
+        for ((at, case), attempt) in self.cases.iter().enumerate().zip(attempts) {
+            let outcome = match attempt {
+                Ok(attempt) => self.report(case, device, layer, attempt),
+                Err(error) => {
+                    if !std::mem::replace(&mut is_lost, true) {
+                        (self.tally).fail(format_args!("{id} ({layer}) cannot be used: {error}"));
+                    }
+                    Outcome::CutShort("the device cannot be used".into())
+                }
+            };
+            let (findings, skipped) = (outcome.findings(), outcome.why_not_run());
+            self.was_tried[at] |= !matches!(outcome, Outcome::Skipped(_));
+            self.tally.totals.cases += usize::from(skipped.is_none());
+            let mut violations = findings.iter().filter(|found| found.is_violation());
+            let is_known = violations.all(|found| self.tally.is_known(found, &id, case.name()));
+            marks.push(self.table.mark(&outcome, is_known));
+            self.results.push(json!({
+                "scenario": case.name(),
+                "device": id,
+                "layer": layer,
+                "skipped": skipped,
+                "rules": Vec::from_iter(findings.iter().map(|found| found.report.rule)),
+            }));
+        }
+        marks
+    }
+
+    /// Saves an attempt's history and reports its findings.
+    fn report(&mut self, case: &Case, device: &Device, layer: Layer, attempt: Attempt) -> Outcome {
+        let (tally, name, id) = (&mut self.tally, case.name(), device.id);
+        let stem = format!("{name}-{id}-{layer}");
+        let history = (attempt.history).and_then(|history| tally.save(&stem, "jsonl", &history));
+        let mut outcome = attempt.outcome;
+        match &mut outcome {
+            Outcome::Skipped(_) => {}
+            Outcome::CutShort(reason) => {
+                tally.fail(format_args!(
+                    "{name} was cut short on {id} ({layer}): {reason}"
+                ));
+            }
+            Outcome::Ran(findings) if findings.is_empty() && attempt.stalled => {
+                tally.say(format_args!(
+                    "note: {name} stalled on {id} ({layer}), and passed when it was run again"
+                ))
+            }
+            Outcome::Ran(findings) => {
+                for found in findings {
+                    let reproducer = tally.save_reproducer(&stem, case.scenario(), device, found);
+                    let next = &mut found.report.next;
+                    next.extend(reproducer.map(|(_, build)| format!("reproducer: {build}")));
+                    next.extend(
+                        (history.iter()).map(|path| format!("history: {}", path.display())),
+                    );
+                    next.push(replayable(tally, case).map_or_else(
+                        || "to get a scenario to replay, add `--out DIR`".into(),
+                        |scenario| replay_line(id, &scenario),
+                    ));
+                    tally.add(found, &id.to_string(), name, 1);
+                }
+            }
+        }
+        outcome
+    }
+}
+
+/// What names a case on a command line, in any folder.
+fn replayable(tally: &mut Tally, case: &Case) -> Option<String> {
+    let path = Path::new(case.origin());
+    if SUITE
+        .iter()
+        .any(|own| (own.origin(), own.text()) == (case.origin(), case.text()))
+    {
+        return Some(case.origin().into());
+    }
+    // A pipe cannot be read twice, and a report cannot show every name as it is.
+    let pasteable = |path: &Path| {
+        let path = path.canonicalize().ok().filter(|path| path.is_file())?;
+        Some(path.to_str()?.to_owned()).filter(|path| !path.contains(char::is_control))
+    };
+    pasteable(path).or_else(|| pasteable(&tally.save(case.name(), "flight", case.text())?))
+}
