@@ -1,10 +1,11 @@
 //! A scenario with the place that it came from.
 
 use inflight_model::{
-    Api, Contract, Malformed,
+    Api, Contract, Malformed, Rule,
     scenario::{Plan, Scenario, Unfit},
 };
 use std::{borrow::Cow, fmt, path::Path, sync::Arc};
+use strum::IntoEnumIterator;
 
 /// The plan under the full contract, which is kept since a large one takes long to make.
 type FullPlan<'a> = Option<Plan<'a>>;
@@ -29,7 +30,15 @@ impl Case {
     /// Reads a scenario, and refuses one that no device could run.
     pub fn new(origin: &str, text: &str) -> Result<Self, Unfit> {
         let planned = Planned::try_new(text.parse()?, |scenario| {
-            Plan::new(scenario, &Api::Full.contract()).map(Some)
+            let fits = |api: Api| Plan::new(scenario, &api.contract());
+            match fits(Api::Full) {
+                // Asking for stamps blocks under the full contract, but not under every other.
+                Err(Unfit::Fault {
+                    rule: Rule::Deadlock,
+                    ..
+                }) if Api::iter().any(|api| fits(api).is_ok()) => Ok(None),
+                planned => planned.map(Some),
+            }
         })?;
         Ok(Self::of(origin, text, planned))
     }

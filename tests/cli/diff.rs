@@ -133,6 +133,18 @@ fn what_cannot_run_is_status_2_with_the_cause() {
     }
 }
 
+/// `fuzz` finds such scenarios, and gives a line that replays them.
+#[test]
+fn a_scenario_that_blocks_only_under_some_contracts_runs_under_the_others() {
+    let text = b"queue q in-order profiling\ngate g\na = q.kernel held-by g\nstamps a";
+    let ran = with_files(&[("f", text)], "diff --device sim:opencl f");
+    assert!(
+        ran.status == Some(0) && ran.stdout.contains("ok/skip1"),
+        "{}",
+        ran.stderr
+    );
+}
+
 #[test]
 fn a_file_in_utf_16_reads_like_one_in_utf_8() {
     let wide: Vec<u8> = "\u{feff}queue q in-order\r\nq.marker\r\n"

@@ -1,13 +1,13 @@
-use inflight::model::{
-    Api, Contract, Feature, Rule,
-    scenario::{Plan, Scenario, Unfit},
-};
 use inflight::{
-    model::{backend::AnyBackend, report::Layer},
+    model::{
+        Api, Contract, Feature, Rule,
+        backend::AnyBackend,
+        report::Layer,
+        scenario::{Plan, Scenario, Unfit},
+    },
     sim::{Sim, SimOptions},
 };
-use inflight_differential::{Ingredient, Ingredients, Scenarios};
-use inflight_differential::{Outcome, Runner};
+use inflight_differential::{Case, Ingredient, Ingredients, Outcome, Runner, Scenarios};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 use strum::IntoEnumIterator;
 
@@ -33,6 +33,10 @@ fn every_scenario_is_fit_and_together_they_use_the_whole_vocabulary() {
         for seed in 0..1500 {
             let scenario = Scenarios::new(contract).generate(seed);
             if let Err(unfit) = Plan::new(&scenario, &strictest) {
+                panic!("{}, seed {seed}: {unfit}\n{scenario}", contract.api);
+            }
+            // Or else `diff` could not replay what `fuzz` finds.
+            if let Err(unfit) = Case::new("", &scenario.to_string()) {
                 panic!("{}, seed {seed}: {unfit}\n{scenario}", contract.api);
             }
             used |= Ingredient::used_by(&scenario);

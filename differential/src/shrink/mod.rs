@@ -69,6 +69,7 @@ impl Shrinker {
             self.next %= self.edits.len();
             self.candidate = self.edits[self.next]
                 .apply(&self.best)
+                .filter(|edited| !edited.steps.is_empty())
                 .filter(|edited| Plan::new(edited, &self.contract).is_ok());
             self.next += 1;
             self.fruitless += 1;
