@@ -1,4 +1,4 @@
-//! `explore` on grids of queues, and beside PyTorch's stream sanitizer if `python3` can find it.
+//! `explore` on grids and other shapes, and beside PyTorch's stream sanitizer if `python3` can find it.
 
 mod sweep;
 
@@ -55,8 +55,9 @@ fn launches(device: &Device, width: usize, count: usize) -> TaskResult {
 
 /// The best time in seconds, and the verdict, which must be a pass.
 fn time(program: impl Fn(&Device) -> TaskResult + Copy + Send + Sync + 'static) -> (f64, Outcome) {
+    let explorer = Explorer::new().combine_polling_loops();
     let timed = (0..REPEATS).map(|_| {
-        let (started, outcome) = (Instant::now(), Explorer::new().check(program));
+        let (started, outcome) = (Instant::now(), explorer.check(program));
         assert!(matches!(outcome, Outcome::Passed(_)), "{outcome}");
         (started.elapsed().as_secs_f64(), outcome)
     });

@@ -9,7 +9,7 @@ use super::{
     run::Run,
 };
 use inflight_model::{
-    Access, CommandId, GateId, Kind, Order, QueueId, QueueOptions, Span, ThreadId,
+    Access, CommandId, GateId, Kind, Order, QueueId, QueueOptions, Span,
     backend::AsyncError,
     happens_before::Moment,
     machine::{GateState, QueueTail},
@@ -24,8 +24,6 @@ pub(super) struct Queue {
     pub emptiness_polls: Polls,
     pub error_polls: Polls,
     pub errors: Vec<(CommandId, AsyncError)>,
-    /// The thread that has run one of its host tasks, and waits for the next.
-    pub spare_thread: Option<ThreadId>,
 }
 
 pub(super) struct Gate {
@@ -98,7 +96,6 @@ impl Run {
             emptiness_polls: Polls::default(),
             error_polls: Polls::default(),
             errors: Vec::new(),
-            spare_thread: None,
         });
         QueueId::at(self.queues.len() - 1)
     }

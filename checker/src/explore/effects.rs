@@ -205,7 +205,8 @@ impl Run {
     /// The first error of a host task that the ended program should have asked for.
     pub fn unheard_error(&self) -> Option<Finding> {
         // After an injected fault, a task may pass its error on as the program may.
-        let is_owed = |task: CommandId| self.faults == 0 && task.index() >= self.failures.forsaken;
+        let is_owed =
+            |task: CommandId| self.faults.struck == 0 && task.index() >= self.failures.forsaken;
         let errors = self.queues.iter().flat_map(|queue| &queue.errors);
         let (task, error) = errors.filter(|it| is_owed(it.0)).min_by_key(|it| it.0)?;
         Some(Finding::Unheard(*task, error.0.clone()))

@@ -1,13 +1,14 @@
 //! Turns a finding into words: both parties, where each came from, and what to do.
 
+mod memory;
+
 use super::{
     faults::LOST,
-    log::{Act, Row},
-    memory::Party,
+    log::Row,
     run::{Finding, Run},
-    threads::{MAIN, Wait},
+    threads::Wait,
 };
-use inflight_model::{Access, CommandId, Kind, Rule, Span, ThreadId, Verdict, report::Report};
+use inflight_model::{Access, CommandId, Kind, Rule, Verdict, report::Report};
 
 const END_THE_LOOP: &str =
     "fix: end the loop on this answer, or raise `endless_after` if it does give up";
@@ -44,18 +45,7 @@ impl Run {
         let mut verdict = Verdict::Violation;
         let draft = match finding {
             Finding::Race { parties, span, knower } => self.explain_race(*parties, *span, *knower),
-            Finding::UseAfterFree { user, freed, span } => Draft {
-                rule: Rule::UseAfterFree,
-                summary: format!(
-                    "{} {} {}, which went back to their pool at {}",
-                    self.actor(user.row),
-                    verb(user.access),
-                    self.bytes(*span),
-                    self.site(*freed)
-                ),
-                marks: vec![(*freed, String::new()), self.mark_of(*user, *span)],
-                advice: vec!["fix: keep the block until its last use has been submitted".into()],
-            },
+            Finding::UseAfterFree { user, freed, span } => self.explain_use_after_free(*user, *freed, *span),
             Finding::Deadlock { waits, others } => {
                 if waits.iter().any(|wait| wait.is_stalled) {
                     verdict = Verdict::NonPortable;
@@ -68,7 +58,7 @@ impl Run {
                 summary: format!(
                     "the call at {} goes on after {} refusals that cannot change: {LOST}",
                     self.site(*row),
-                    self.retries
+                    self.faults.retries
                 ),
                 marks: vec![(*row, String::new())],
                 advice: vec![END_THE_LOOP.into()],
@@ -123,92 +113,6 @@ impl Run {
     pub fn name(&self, command: CommandId) -> String {
         let command = &self.commands[command.index()];
         format!("the {} at {}", noun(command.kind), self.site(command.row))
-    }
-
-    /// The command that did what `row` records, unless a thread of the program did.
-    fn command_behind(&self, row: Row) -> Option<CommandId> {
-        match self.log[self.issued(row)].act {
-            Act::Submit(command) => Some(command),
-            _ => None,
-        }
-    }
-
-    fn actor(&self, row: Row) -> String {
-        match (self.log[row].act, self.command_behind(row)) {
-            (Act::Submit(command), _) => self.name(command),
-            (_, Some(task)) => format!("{} (at {})", self.name(task), self.site(row)),
-            (_, None) => format!("the host at {}", self.site(row)),
-        }
-    }
-
-    fn bytes(&self, Span { buffer, start, end }: Span) -> String {
-        let site = self.buffers[buffer.index()].site;
-        format!("bytes {start}..{end} of the buffer from {site}")
-    }
-
-    fn mark_of(&self, party: Party, span: Span) -> (Row, String) {
-        match self.log[party.row].act {
-            Act::Submit(_) => (
-                party.row,
-                format!(" {} {}", verb(party.access), span.buffer),
-            ),
-            _ => (party.row, String::new()),
-        }
-    }
-
-    fn explain_race(&self, mut parties: [Party; 2], span: Span, knower: Option<ThreadId>) -> Draft {
-        parties.sort_by_key(|party| self.issued(party.row));
-        let [first, second] = parties;
-        let between = self.issued(first.row)..self.issued(second.row);
-        let mut releases = self.buffers[span.buffer.index()].releases.iter();
-        let freed = releases.rfind(|(block, row)| block.overlaps(&span) && between.contains(row));
-        let reuse =
-            freed.map(|(_, row)| format!("; their pool took them back at {}", self.site(*row)));
-        let advice = match [first, second].map(|party| self.command_behind(party.row)) {
-            [Some(earlier), Some(later)] => format!(
-                "submit {} with `.after([&event])`, where `event` comes from {}",
-                self.name(later),
-                self.name(earlier)
-            ),
-            [Some(earlier), None] => format!(
-                "call `event.wait()` before {}, where `event` comes from {}",
-                self.site(second.row),
-                self.name(earlier)
-            ),
-            [None, _] => format!(
-                "order {} before {} with a join, a lock or a channel of `explore`",
-                self.site(first.row),
-                self.site(between.end)
-            ),
-        };
-        let note = knower.map(|thread| {
-            let knower = match self.threads.task(thread) {
-                Some(_) => "a host task".into(),
-                None if thread == MAIN => "the main thread".into(),
-                None => format!("thread {thread}"),
-            };
-            format!(
-                "note: {knower} knew that one of the two was over. If `std::sync` passes that on, as to the last owner of an `Arc`, this is no race: import that type from `explore::sync`"
-            )
-        });
-        Draft {
-            rule: freed.map_or(Rule::Race, |_| Rule::UseAfterFree),
-            summary: format!(
-                "{} {} {}, and {} {} them, with nothing {}to order the two{}",
-                self.actor(first.row),
-                verb(first.access),
-                self.bytes(span),
-                self.actor(second.row),
-                verb(second.access),
-                knower.map_or("", |_| "that `explore` can see "),
-                reuse.unwrap_or_default()
-            ),
-            marks: parties.map(|party| self.mark_of(party, span)).into(),
-            advice: [format!("missing wait: {advice}")]
-                .into_iter()
-                .chain(note)
-                .collect(),
-        }
     }
 
     /// The command at the root of what holds `command`, and why that one cannot finish.

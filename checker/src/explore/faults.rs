@@ -13,14 +13,23 @@ use inflight_sim_backend::Chooser;
 
 pub(super) const LOST: &str = "the device is lost (an injected fault)";
 
+#[derive(Default)]
+pub(super) struct Faults {
+    pub struck: u32,
+    is_lost: bool,
+    /// Calls that were refused because the device is lost.
+    pub retries: u32,
+}
+
 impl Run {
     /// Whether an injected fault strikes here.
     #[inline]
     pub fn fault_strikes(&mut self) -> bool {
-        let strikes = self.faults < self.settings.branching.faults && self.search.choose(2) == 1;
+        let strikes =
+            self.faults.struck < self.settings.branching.faults && self.search.choose(2) == 1;
         let access = if strikes { Access::Write } else { Access::Read };
         self.footprint.touch(Resource::Faults, access);
-        self.faults += u32::from(strikes);
+        self.faults.struck += u32::from(strikes);
         strikes
     }
 
@@ -45,14 +54,14 @@ impl Run {
     /// Lets the device be lost, and with it all its work that is not known to have finished.
     #[inline]
     pub fn may_lose_work(&mut self, site: Site) {
-        if self.settings.branching.losses && !self.is_lost && self.fault_strikes() {
+        if self.settings.branching.losses && !self.faults.is_lost && self.fault_strikes() {
             self.lose(site);
         }
     }
 
     #[cold]
     fn lose(&mut self, site: Site) {
-        self.is_lost = true;
+        self.faults.is_lost = true;
         self.footprint.touch(Resource::Device, Access::Write);
         self.record(Some(site), Act::Loss);
         for (at, command) in self.commands.iter_mut().enumerate() {
@@ -65,7 +74,7 @@ impl Run {
     /// Refuses a call that needs the device, if that is lost.
     #[inline]
     pub fn expect_device(&mut self, site: Site) -> Result<()> {
-        match self.is_lost {
+        match self.faults.is_lost {
             true => Err(self.refuse_as_lost(site)),
             false => Ok(()),
         }
@@ -74,8 +83,8 @@ impl Run {
     #[cold]
     fn refuse_as_lost(&mut self, site: Site) -> Error {
         let row = self.record(Some(site), Act::RefusedAsLost);
-        self.retries += 1;
-        if self.retries >= self.settings.endless_after {
+        self.faults.retries += 1;
+        if self.faults.retries >= self.settings.endless_after {
             self.find(Finding::EndlessRetry(row));
             self.threads.halt();
         }

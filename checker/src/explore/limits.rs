@@ -14,7 +14,7 @@ pub enum Limit {
     Dependencies,
     /// Threads, with those of host tasks.
     #[error(
-        "one run started over {THREADS} threads, counting one for each host task that does not follow the last of its queue"
+        "one run started over {THREADS} threads, counting those of host tasks that follow no earlier one"
     )]
     Threads,
     /// Bytes in the buffers that are alive at once.

@@ -126,10 +126,14 @@ impl Run {
     #[inline]
     pub fn check_in_use(&mut self, span: Span, access: Access, row: Row) {
         self.footprint.touch(Resource::Pools, Access::Read);
-        let pooled = &self.buffers[span.buffer.index()].pooled;
-        if pooled.is_empty() || span.is_empty() {
-            return;
+        if !self.buffers[span.buffer.index()].pooled.is_empty() && !span.is_empty() {
+            self.check_pool(span, access, row);
         }
+    }
+
+    #[inline(never)]
+    fn check_pool(&mut self, span: Span, access: Access, row: Row) {
+        let pooled = &self.buffers[span.buffer.index()].pooled;
         let overlapping = pooled.range(..span.end).rev();
         let mut overlapping = overlapping.take_while(|(_, (end, _))| *end > span.start);
         if let Some((&start, &(end, freed))) =

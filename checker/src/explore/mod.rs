@@ -1,7 +1,7 @@
 //! Runs a program under every schedule that it could tell from another, with no GPU.
 //!
 //! Start with [`explore`](fn@explore), or with an [`Explorer`] to change the settings. A pass
-//! covers the inputs that the program used, and polls up to the count that the verdict prints.
+//! covers the inputs that the program used, and polls as far as the verdict says.
 //! Threads and host tasks must synchronise through [`thread`] and [`sync`].
 
 mod answers;

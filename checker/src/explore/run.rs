@@ -8,6 +8,7 @@ use super::{
     atomics::Unordered,
     commands::{Command, Deferred, Gate, Queue},
     effects::Failures,
+    faults::Faults,
     footprint::Footprint,
     holds::Holds,
     log::{Act, Entry, Log, Row, Site},
@@ -122,10 +123,7 @@ pub(super) struct Run {
     pub steps: u64,
     /// The size of the buffers that the program holds.
     pub bytes: u64,
-    pub faults: u32,
-    pub is_lost: bool,
-    /// Calls that were refused because the device is lost.
-    pub retries: u32,
+    pub faults: Faults,
     /// Polls that could learn nothing, since anything last changed.
     pub futile_polls: u32,
     pub cut_a_poll: bool,
@@ -165,9 +163,7 @@ impl Run {
             calls: 0,
             steps: 0,
             bytes: 0,
-            faults: 0,
-            is_lost: false,
-            retries: 0,
+            faults: Faults::default(),
             futile_polls: 0,
             cut_a_poll: false,
             unlocks_show: false,

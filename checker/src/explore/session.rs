@@ -256,7 +256,7 @@ fn run_main(program: &Program) {
             Ok(Ok(())) => None,
             // Passing on the error of an injected fault is a right way to handle it.
             Ok(Err(error)) => {
-                let returned = (run.faults == 0).then_some(Finding::Returned(error));
+                let returned = (run.faults.struck == 0).then_some(Finding::Returned(error));
                 run.failures.panic(false).or(returned)
             }
             Err(_) => Some(Finding::Panic(panics::caught())),

@@ -1,7 +1,7 @@
 //! The threads that run host tasks.
 //!
-//! A task has a thread from when it could start. Each thread makes every clock longer, so a queue
-//! keeps one for its next task. That thread knows all that its last task did, so it takes only a
+//! A task has a thread from when it could start. Each thread makes every clock longer, so one that
+//! has ended its task waits for another. It knows all that its last task did, so it takes only a
 //! task that follows that one anyway.
 
 use super::{
@@ -10,7 +10,7 @@ use super::{
     run::{self, Run},
     threads,
 };
-use inflight_model::{CommandId, Order};
+use inflight_model::{CommandId, Order, ThreadId};
 use shuttle_engine::runtime::execution::ExecutionState;
 use std::task::Waker;
 
@@ -40,48 +40,42 @@ fn work(first: CommandId) {
         let mut released = job.perform_task();
         // A waker is the user's code, which may need turns.
         released.wakers.drain(..).for_each(Waker::wake);
-        let stays = run::with(|run| run.stand_by(task));
+        run::with(|run| run.threads.me().is_spare = true);
         release(released);
-        if !stays {
-            return;
-        }
         threads::pause();
         next = run::with(|run| run.threads.task(run.threads.current)).filter(|next| *next != task);
     }
 }
 
 impl Run {
-    /// The current thread has ended `task`. It stays for the next unless its queue has one that does.
-    fn stand_by(&mut self, task: CommandId) -> bool {
-        let spare = &mut self.queues[self.commands[task.index()].queue.index()].spare_thread;
-        let stays = *spare.get_or_insert(self.threads.current) == self.threads.current;
-        self.threads.me().is_spare = stays;
-        stays
-    }
-
-    /// Gives `task` to the spare thread of its queue, if there is one that may take it.
+    /// Gives `task`, which the current thread has released, to a spare thread if one may take it.
     fn hand_over(&mut self, task: CommandId) -> bool {
-        let queue = self.commands[task.index()].queue;
-        let Some(spare) = self.queues[queue.index()].spare_thread else {
+        let mut threads = (0..self.threads.all.len()).map(ThreadId::at);
+        let Some(spare) = threads.rfind(|thread| self.may_take(*thread, task)) else {
             return false;
         };
-        let follows = self.order(queue) == Order::InOrder || {
-            let ended = self.threads.all[spare.index()].moment.as_ref();
-            let dependencies = self.dependencies(task).iter();
-            let dependencies =
-                dependencies.filter_map(|id| self.commands[id.index()].moment.as_ref());
-            let mut earlier = dependencies.chain(self.threads.moment());
-            earlier.any(|moment| ended.is_some_and(|ended| ended.precedes(moment)))
+        self.threads.assign(spare, task, self.log.next_row());
+        // As a spawn would.
+        ExecutionState::with(|state| {
+            let clock = state.increment_clock().clone();
+            state.get_mut(spare.index().into()).clock.update(&clock);
+        });
+        true
+    }
+
+    fn may_take(&self, thread: ThreadId, task: CommandId) -> bool {
+        let is_spare = self.threads.all[thread.index()].is_spare;
+        let Some(last) = self.threads.task(thread).filter(|_| is_spare) else {
+            return false;
         };
-        if follows {
-            self.queues[queue.index()].spare_thread = None;
-            self.threads.assign(spare, task, self.log.next_row());
-            // As a spawn would.
-            ExecutionState::with(|state| {
-                let clock = state.increment_clock().clone();
-                state.get_mut(spare.index().into()).clock.update(&clock);
-            });
-        }
-        follows
+        let (last, queue) = (
+            &self.commands[last.index()],
+            self.commands[task.index()].queue,
+        );
+        let dependencies = self.dependencies(task).iter();
+        let moments = dependencies.filter_map(|id| self.commands[id.index()].moment.as_ref());
+        let mut earlier = self.threads.moment().into_iter().chain(moments);
+        last.queue == queue && self.order(queue) == Order::InOrder
+            || (last.moment.as_ref()).is_some_and(|end| earlier.any(|moment| end.precedes(moment)))
     }
 }

@@ -49,7 +49,7 @@ fn agrees(lengths: [RangeInclusive<usize>; LISTS], polls_often: bool) {
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
     }
-    let [racy, stuck, branching] = [(); 3].map(|()| Cell::new(0));
+    let [racy, stuck, branching, apart] = [(); 4].map(|()| Cell::new(0));
     let result = TestRunner::new(config).run(&program(lengths, polls_often), |program| {
         let (expected, faults) = unreduced::search(&program);
         let explorer = Explorer::new()
@@ -82,6 +82,8 @@ fn agrees(lengths: [RangeInclusive<usize>; LISTS], polls_often: bool) {
             prop_assert_eq!(fault(&sampled), None);
             prop_assert_eq!(&*ends.lock().unwrap(), &expected);
             branching.update(|count| count + u32::from(expected.len() > 1));
+            let is_apart = matches!(outcome, Outcome::Passed(coverage) if coverage.loops_apart);
+            apart.update(|count| count + u32::from(is_apart && expected.len() > 1));
         }
         Ok(())
     });
@@ -92,6 +94,7 @@ fn agrees(lengths: [RangeInclusive<usize>; LISTS], polls_often: bool) {
         counts.iter().all(|count| *count > 0),
         "some kind is missing"
     );
+    assert!(!polls_often || 2 * apart.get() > counts[2], "{apart:?}");
 }
 
 #[test]

@@ -51,13 +51,16 @@ fn too_much_memory_is_inconclusive_whatever_the_program_makes_of_it() {
 
 #[test]
 fn tasks_that_follow_one_another_share_a_thread() {
-    for is_in_order in [true, false] {
+    for waits in [true, false] {
         let outcome = Explorer::new().runs(1).check(move |device| {
-            let queue = match is_in_order {
-                true => device.queue()?,
-                false => device.out_of_order_queue()?,
-            };
-            Ok((0..5_000).try_for_each(|_| queue.host_task(|| Ok(()))?.wait())?)
+            let queue = device.queue()?;
+            for _ in 0..5_000 {
+                match waits {
+                    true => device.queue()?.host_task(|| Ok(()))?.wait()?,
+                    false => drop(queue.host_task(|| Ok(()))?),
+                }
+            }
+            Ok(())
         });
         assert!(
             matches!(outcome, Outcome::Inconclusive(_, Unfinished::Runs)),

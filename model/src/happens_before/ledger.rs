@@ -96,7 +96,11 @@ impl<L> Ledger<L> {
     /// Adds a record. Of those with the same bytes and lane, only the latest matters.
     #[inline]
     pub fn add(&mut self, record: Record<L>) {
-        insert(&mut self.root, record);
+        match &mut self.root {
+            // Most buffers are used whole, by one queue after another.
+            Some(root) if root.record.key() == record.key() => root.renew(record),
+            root => insert(root, record),
+        }
     }
 
     /// Changes the record of exactly these bytes, in a ledger whose records are disjoint.
@@ -125,6 +129,14 @@ impl<L> Node<L> {
     #[inline]
     fn is_leaf(&self) -> bool {
         matches!(self.children, [None, None])
+    }
+
+    /// Takes a record with the same key as its own.
+    #[inline]
+    fn renew(&mut self, record: Record<L>) {
+        if record.epoch.count >= self.record.epoch.count {
+            (self.record, self.witness) = (record, None);
+        }
     }
 
     /// Takes in a change of this subtree.
@@ -213,8 +225,7 @@ fn insert<L>(link: &mut Link<L>, record: Record<L>) {
     node.ends = [node.ends[0].min(end), node.ends[1].max(end)];
     node.witness = None;
     let side = match record.key().cmp(&node.record.key()) {
-        Ordering::Equal if record.epoch.count < node.record.epoch.count => return,
-        Ordering::Equal => return node.record = record,
+        Ordering::Equal => return node.renew(record),
         side => usize::from(side.is_gt()),
     };
     insert(&mut node.children[side], record);
