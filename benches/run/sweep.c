@@ -70,6 +70,15 @@ static void ranges(int n) {
     assert(host[(size_t)n * SMALL - 1] == 1);
 }
 
+/* N downloads with no order between them. */
+static void unordered(int n) {
+    char *host = new_host_buffer((size_t)n * SMALL);
+    for (size_t i = 0; i < n; i++)
+        download(unordered_queue(), host + i * SMALL, buffer, SMALL);
+    drain_unordered();
+    assert(host[(size_t)n * SMALL - 1] == 0);
+}
+
 /* N commands that are submitted at once, and then polled for one by one. */
 static void polls(int n) {
     Event *events = malloc(n * sizeof *events);
@@ -100,6 +109,7 @@ int main(int count, char **arguments) {
     SHAPE(dense);
     SHAPE(buffers);
     SHAPE(ranges);
+    SHAPE(unordered);
     SHAPE(polls);
     SHAPE(races);
     return 2;

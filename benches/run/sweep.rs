@@ -8,13 +8,14 @@ use std::{
 };
 
 /// A shape, its N, and the exit status that it must get.
-const SHAPES: [(&str, u32, i32); 8] = [
+const SHAPES: [(&str, u32, i32); 9] = [
     ("deep", 1, 0),
     ("deep", 20_000, 0),
     ("wide", 5_000, 0),
     ("dense", 5_120, 0),
     ("buffers", 2_000, 0),
     ("ranges", 1_000, 0),
+    ("unordered", 1_000, 0),
     ("polls", 2_000, 0),
     ("races", 20_000, 1),
 ];

@@ -11,6 +11,8 @@ typedef CUevent Event;
 #define fill(queue, to, bytes) CU(cuMemsetD32Async((CUdeviceptr)(to), 0x01010101, (bytes) / 4, queue))
 #define download(queue, to, from, bytes) CU(cuMemcpyDtoHAsync(to, (CUdeviceptr)(from), bytes, queue))
 #define drain(queue) CU(cuStreamSynchronize(queue))
+#define unordered_queue new_queue
+#define drain_unordered() CU(cuCtxSynchronize())
 #define is_done(event) (cuEventQuery(event) != NOT_READY)
 
 static char *new_buffer(size_t bytes) {

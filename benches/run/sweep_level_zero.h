@@ -1,4 +1,4 @@
-/* What sweep.c asks of an API, on Level Zero's immediate in-order lists. */
+/* What sweep.c asks of an API, on Level Zero's immediate lists. */
 #include <assert.h>
 #include <level_zero/ze_api.h>
 #include <stdlib.h>
@@ -18,6 +18,8 @@ static ze_context_handle_t context;
 #define download(queue, to, from, bytes) ZE(zeCommandListAppendMemoryCopy(queue, to, from, bytes, NULL, 0, NULL))
 #define follow(queue, events, count) ZE(zeCommandListAppendWaitOnEvents(queue, count, events))
 #define drain(queue) ZE(zeCommandListHostSynchronize(queue, UINT64_MAX))
+#define new_queue() new_list(ZE_COMMAND_QUEUE_FLAG_IN_ORDER)
+#define drain_unordered() drain(unordered_queue())
 #define is_done(event) (zeEventQueryStatus(event) != ZE_RESULT_NOT_READY)
 
 static void open_device(void) {
@@ -29,11 +31,16 @@ static void open_device(void) {
     ZE(zeContextCreate(driver, &(ze_context_desc_t){ZE_STRUCTURE_TYPE_CONTEXT_DESC}, &context));
 }
 
-static Queue new_queue(void) {
-    ze_command_queue_desc_t in_order = {ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, .flags = ZE_COMMAND_QUEUE_FLAG_IN_ORDER};
-    Queue queue;
-    ZE(zeCommandListCreateImmediate(context, device, &in_order, &queue));
-    return queue;
+static Queue new_list(ze_command_queue_flags_t flags) {
+    ze_command_queue_desc_t description = {ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, .flags = flags};
+    Queue list;
+    ZE(zeCommandListCreateImmediate(context, device, &description, &list));
+    return list;
+}
+
+static Queue unordered_queue(void) {
+    static Queue list;
+    return list ? list : (list = new_list(0));
 }
 
 static char *new_buffer(size_t bytes) {

@@ -173,8 +173,9 @@ impl Device {
 
     pub fn learn_moment(&mut self, moment: &Moment) {
         if !moment.precedes(&self.host.moment) {
-            self.host.moment = self.causality.next(Some(&self.host.moment), [moment]);
-            self.guards.lift_before(&self.host.moment);
+            let next = self.causality.next(Some(&self.host.moment), [moment]);
+            let before = std::mem::replace(&mut self.host.moment, next);
+            self.guards.lift_before(&self.host.moment, &before);
         }
     }
 

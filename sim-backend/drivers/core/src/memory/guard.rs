@@ -11,9 +11,10 @@ use crate::{
     channel::{self, Record},
     trap,
 };
-use inflight_model::happens_before::Moment;
+use inflight_model::happens_before::{Lane, Moment};
+use rustc_hash::FxHashMap;
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, VecDeque, hash_map::Entry},
     ops::Range,
     sync::Arc,
 };
@@ -48,8 +49,8 @@ pub(crate) struct Guards {
     armed: u64,
     /// The most bytes that a standing guard may have, which bounds a search by address.
     longest: usize,
-    /// Runs of commands that are each ordered after the last, so that the host learns of them in turn.
-    chains: Vec<VecDeque<(Arc<Act>, Key)>>,
+    /// The guards of each lane, in the order in which the host learns of their commands.
+    lanes: FxHashMap<Lane, VecDeque<(Arc<Act>, Key)>>,
     pages: Pages,
     steps_left: u32,
     has_shared_a_page: bool,
@@ -62,7 +63,7 @@ impl Guards {
             guards: BTreeMap::new(),
             armed: 0,
             longest: 0,
-            chains: Vec::new(),
+            lanes: FxHashMap::default(),
             pages: Pages::new(),
             steps_left: if may_step { STEPS } else { 0 },
             has_shared_a_page: false,
@@ -96,15 +97,8 @@ impl Guards {
         self.longest = self.longest.max(bytes.end.since(bytes.start));
         self.armed += 1;
         let (key, end) = ((bytes.start, self.armed), bytes.end);
-        let leads_here = |chain: &&mut VecDeque<(Arc<Act>, Key)>| {
-            chain
-                .back()
-                .is_some_and(|(last, _)| last.moment.precedes(&act.moment))
-        };
-        match self.chains.iter_mut().find(leads_here) {
-            Some(chain) => chain.push_back((act.clone(), key)),
-            None => self.chains.push([(act.clone(), key)].into()),
-        }
+        let lane = self.lanes.entry(act.moment.lane()).or_default();
+        lane.push_back((act.clone(), key));
         self.guards.insert(
             key,
             Guard {
@@ -124,17 +118,23 @@ impl Guards {
         Some(guard)
     }
 
-    /// Lifts the guards of commands that are ordered before `host`.
+    /// Lifts the guards of commands that are ordered before `host`, which was at `before`.
     #[inline]
-    pub fn lift_before(&mut self, host: &Moment) {
-        let mut chains = std::mem::take(&mut self.chains);
-        chains.retain_mut(|chain| {
-            while let Some((_, key)) = chain.pop_front_if(|(act, _)| act.moment.precedes(host)) {
+    pub fn lift_before(&mut self, host: &Moment, before: &Moment) {
+        if self.lanes.is_empty() {
+            return;
+        }
+        host.lanes_since(before, |lane| {
+            while let Entry::Occupied(mut entry) = self.lanes.entry(lane)
+                && let Some((_, key)) =
+                    (entry.get_mut()).pop_front_if(|(act, _)| act.moment.precedes(host))
+            {
+                if entry.get().is_empty() {
+                    entry.remove();
+                }
                 self.lift(key);
             }
-            !chain.is_empty()
         });
-        self.chains = chains;
     }
 
     /// Lifts the chosen guards among those that start in `starts`, and gives one of them.
@@ -178,7 +178,7 @@ impl Guards {
 
     /// Makes the standing guards give up the pages that they share.
     fn narrow(&mut self) {
-        for (_, key) in std::mem::take(&mut self.chains).into_iter().flatten() {
+        for (_, key) in std::mem::take(&mut self.lanes).into_values().flatten() {
             if let Some(guard) = self.lift(key) {
                 self.arm(guard.allocation, key.0..guard.end, guard.act);
             }
