@@ -28,6 +28,11 @@ fn an_allocation_that_only_the_host_refuses_is_no_finding() {
 }
 
 #[test]
+fn uploads_that_are_held_back_take_bounded_memory() {
+    capped("uploads_and_never_waits").expect(0, "2 schedules");
+}
+
+#[test]
 fn a_driver_that_runs_out_of_memory_says_so() {
     capped("creates_events_for_ever").expect(2, "ran out of host memory");
 }

@@ -27,6 +27,14 @@ CASE(ignores_the_answer) {
     cuCtxSynchronize();
 }
 
+CASE(uploads_and_never_waits) {
+    enum { SIZE = 4 << 20 };
+    void *bytes = calloc(SIZE, 1);
+    CU(cuMemAlloc(&y, SIZE));
+    for (int i = 0; i < 80; i++)
+        CU(cuMemcpyHtoDAsync(y, bytes, SIZE, s1));
+}
+
 CASE(creates_events_for_ever) {
     for (;;)
         new_event();

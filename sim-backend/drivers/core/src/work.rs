@@ -139,6 +139,13 @@ impl Work {
         }
     }
 
+    pub(crate) fn staged_bytes(&self) -> usize {
+        match self {
+            Self::Write { bytes, .. } => bytes.len(),
+            _ => 0,
+        }
+    }
+
     /// The bytes that a copy or a fill reads, and those that it writes.
     pub(crate) fn transfers(&self) -> [Range<Address>; 2] {
         let bytes = |start: Address, len: usize| start..start.offset(len);

@@ -78,6 +78,7 @@ impl Device {
         let end = Point { moment, time };
         let ticket = &command.ticket;
         let (_, end) = ticket.0.span.get_or_init(|| (command.at.time, end));
+        self.staged_bytes -= command.work.staged_bytes();
         self.latest_end = self.latest_end.max(time);
         self.end(Step::Finish(ticket.id()));
         for signal in &command.sets {

@@ -57,6 +57,8 @@ pub(crate) struct Device {
     pub findings: Findings,
     /// Held commands, oldest first. Some have finished.
     held: VecDeque<CommandId>,
+    /// The bytes that unfinished commands keep for their uploads.
+    staged_bytes: usize,
     /// Every command that is neither held nor blocked, among some that are.
     due: VecDeque<CommandId>,
     /// Commands that wait for memory to change, in the order of their turns to look.
@@ -130,6 +132,7 @@ impl Device {
             to_guard: Vec::new(),
             findings: Findings::new(api),
             held: VecDeque::new(),
+            staged_bytes: 0,
             due: VecDeque::new(),
             polling: VecDeque::new(),
             failing_callbacks: 0,

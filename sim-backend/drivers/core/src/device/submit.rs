@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 /// The most commands that a schedule holds, which is about as many as a GPU's queue takes.
 const MOST_HELD: usize = 1024;
+/// An upload runs at once if the device keeps more bytes than this for those that have yet to.
+const MOST_STAGED_BYTES: usize = 64 << 20;
 /// A command's id has 32 bits.
 const MOST_COMMANDS: usize = 4_000_000_000;
 
@@ -101,6 +103,8 @@ impl Device {
         let number = self.number(queue);
         let is_held = self.policy.holds(number);
         let is_visible = self.is_visible_without_a_call(&work);
+        let staged_bytes = work.staged_bytes();
+        self.staged_bytes += staged_bytes;
         let gate = (!until.is_empty()).then(|| self.engine.add_gate());
         until.reverse();
         let command = Box::new(Command {
@@ -135,6 +139,9 @@ impl Device {
         {
             oldest.is_held = false;
             self.due.push_back(id);
+        }
+        if staged_bytes > 0 && self.staged_bytes > MOST_STAGED_BYTES {
+            self.drive(id);
         }
         self.settle();
         if is_visible && ticket.end().is_none() {
