@@ -2,14 +2,14 @@
 
 use super::{Backend, Error, Event, Result, Submission, Work};
 use crate::{Contract, Feature, Hold, Order, Place, QueueOptions, Span};
-use std::ptr;
+use std::{ops::Range, ptr};
 
 #[inline]
 fn require(holds: bool, otherwise: &str) -> Result<()> {
     if holds {
         Ok(())
     } else {
-        Err(Error::Misuse(otherwise.into()))
+        Err(Error::misuse(otherwise))
     }
 }
 
@@ -22,6 +22,11 @@ fn check_apart<B>(one: Span<&B>, other: Span<&B>) -> Result<()> {
     )
 }
 
+#[cold]
+fn outside(range: Range<usize>, size: usize) -> Error {
+    Error::Misuse(format!("bytes {range:?} are not inside a buffer of {size}"))
+}
+
 impl<B> Span<B> {
     /// Refuses a range that does not lie in a buffer of `size` bytes.
     #[inline]
@@ -29,10 +34,7 @@ impl<B> Span<B> {
         if self.fits(size) {
             return Ok(());
         }
-        Err(Error::Misuse(format!(
-            "bytes {:?} are not inside a buffer of {size}",
-            self.range()
-        )))
+        Err(outside(self.range(), size))
     }
 }
 
@@ -96,16 +98,14 @@ impl<B: Backend> Work<'_, B> {
         &self,
         extent: impl Fn(&B::Buffer) -> Result<(Place, usize)>,
     ) -> Result<()> {
-        let (mut on_host, mut ranges) = (0, Ok(()));
-        self.for_each_access(|span, _| {
-            if ranges.is_ok() {
-                ranges = extent(span.buffer).and_then(|(place, size)| {
-                    on_host += usize::from(place == Place::Host);
-                    span.check_fits(size)
-                });
-            }
+        let (mut on_host, mut refused) = (0, None);
+        self.for_each_access(|span, _| match extent(span.buffer) {
+            Ok((place, size)) if span.fits(size) => on_host += usize::from(place == Place::Host),
+            _ => refused = refused.or(Some(span)),
         });
-        ranges?;
+        if let Some(span) = refused {
+            span.check_fits(extent(span.buffer)?.1)?;
+        }
         match self {
             Self::Copy { from, to } => {
                 require(from.len() == to.len(), "a copy's ranges differ in length")?;

@@ -40,10 +40,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error for a precondition that the caller broke.
+    #[cold]
+    pub fn misuse(what: &str) -> Self {
+        Self::Misuse(what.into())
+    }
+
     /// The error for a handle that another backend gave out.
     #[cold]
     pub fn foreign() -> Self {
-        Self::Misuse("the handle belongs to another device".into())
+        Self::misuse("the handle belongs to another device")
     }
 
     /// The error for a `call` that ran out of memory, which any API allows.

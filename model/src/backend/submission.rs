@@ -87,7 +87,7 @@ impl<'a, B: Backend + ?Sized> Work<'a, B> {
     }
 
     /// Visits each range that the device touches.
-    #[inline]
+    #[inline(always)]
     pub fn for_each_access(&self, mut visit: impl FnMut(Span<&'a B::Buffer>, Access)) {
         let (read, written) = match self {
             Self::Mix(mix) => (mix.input, mix.output),
@@ -148,7 +148,7 @@ impl<'a, B: Backend + ?Sized> Submission<'a, B> {
     }
 
     /// Submits the same command to a backend that `B` wraps, translating each handle.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn forward<C: Backend>(
         self,

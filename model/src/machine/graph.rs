@@ -50,7 +50,9 @@ impl<T: Clone> QueueTail<T> {
     #[inline]
     pub fn take_implied(&mut self, kind: Kind, has_wait_list: bool, mut take: impl FnMut(T)) {
         if kind != Kind::Blank && kind.covers_earlier(self.order, has_wait_list) {
-            std::iter::from_fn(|| self.uncovered.pop()).for_each(take);
+            while let Some(covered) = self.uncovered.pop() {
+                take(covered);
+            }
         } else if let [fence] = self.implied(kind, has_wait_list) {
             take(fence.clone());
         }

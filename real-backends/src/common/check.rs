@@ -109,12 +109,13 @@ where
         backend.check_owns(launch.kernel)?;
         if !launch.vouched.covers_device_code() {
             let why = "the launch was vouched for only as a closure's";
-            return Err(Error::Misuse(why.into()));
+            return Err(Error::misuse(why));
         }
     }
     backend.describe().contract.check_submission(submission)?;
     submission.work.check_operands(|buffer| {
+        backend.check_owns(buffer)?;
         let place = buffer.host().map_or(Place::Device, |_| Place::Host);
-        backend.check_owns(buffer).map(|()| (place, buffer.size()))
+        Ok((place, buffer.size()))
     })
 }

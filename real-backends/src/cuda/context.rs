@@ -94,7 +94,7 @@ impl Context {
     #[inline]
     pub(super) fn enter(&self) -> Result<()> {
         if in_host_task() {
-            return Err(Error::Misuse("a host task may not call CUDA".into()));
+            return Err(Error::misuse("a host task may not call CUDA"));
         }
         let mut current = ptr::null_mut();
         // SAFETY: the driver writes one handle, and `self` keeps the context alive.

@@ -9,7 +9,6 @@ use inflight_model::backend::{
     self, Arg, Grid, HostFn, Launch, Mix, Result, SPIN_DEADLINE, Submission, Work,
 };
 use inflight_model::{Hold, Span};
-use smallvec::SmallVec;
 use std::{ffi::c_void, ptr, sync::Arc};
 
 const BLOCK: usize = 128;
@@ -110,24 +109,24 @@ fn mix(backend: &Cuda, queue: &Queue, mix: Mix<&Buffer>, held_by: Option<&Gate>)
 
 #[inline]
 fn launch(queue: &Queue, launch: &Launch<'_, Cuda>) -> Result<()> {
-    let mut arguments = SmallVec::<[*mut c_void; 16]>::new();
-    let mut addresses = SmallVec::<[u64; 16]>::new();
-    if launch.args.len() > addresses.capacity() {
-        addresses.grow(launch.args.len());
-    }
-    let first = addresses.as_mut_ptr();
-    for (index, argument) in launch.args.iter().enumerate() {
-        arguments.push(match argument {
+    // Each argument is passed by its address, so a buffer's own address needs a place too.
+    let (count, mut few, mut many) = (launch.args.len(), [ptr::null_mut(); 16], Vec::new());
+    let room = few.get_mut(..2 * count).unwrap_or_else(|| {
+        many.resize(2 * count, ptr::null_mut::<c_void>());
+        &mut many
+    });
+    let (arguments, places) = room.split_at_mut(count);
+    for ((argument, place), given) in arguments.iter_mut().zip(places).zip(launch.args) {
+        *argument = match given {
             Arg::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
-            // SAFETY: the index is within the capacity.
-            Arg::Buffer(span, _) => unsafe {
-                first.add(index).write(span.buffer.address(span.start));
-                first.add(index).cast()
-            },
-        });
+            Arg::Buffer(span, _) => {
+                *place = ptr::without_provenance_mut(span.buffer.address(span.start) as usize);
+                ptr::from_mut(place).cast()
+            }
+        };
     }
     // SAFETY: the launch carries its caller's word for the arguments.
-    unsafe { launch.kernel.launch(queue, launch.grid, &mut arguments) }
+    unsafe { launch.kernel.launch(queue, launch.grid, arguments) }
 }
 
 fn copy(queue: &Queue, from: Span<&Buffer>, to: Span<&Buffer>) -> Result<()> {

@@ -71,7 +71,9 @@ pub fn bad_ranges_are_refused(rig: &Rig) {
 /// Other programs share the memory, so running out makes a scenario a skip and not a finding.
 pub fn too_much_memory_is_no_fault_of_the_driver(rig: &Rig) {
     for place in [Place::Device, Place::Host] {
-        let refusal = rig.create_buffer(place, 1 << 50).err();
+        // NVIDIA's OpenCL allocates at the first use.
+        let buffer = rig.create_buffer(place, 1 << 50);
+        let refusal = buffer.and_then(|buffer| rig.write(&buffer, 0, &[0])).err();
         assert!(
             matches!(refusal, Some(Error::Unsupported(_))),
             "{refusal:?}"

@@ -102,10 +102,12 @@ impl<'a, R: Receipt> Command<'a, R> {
     ) -> Result<R> {
         to.expect_len(from.len())?;
         if (M::PLACE, N::PLACE) == (Place::Host, Place::Host) {
-            return misuse("a copy needs a device buffer on one side; use a host task");
+            return Err(Error::misuse(
+                "a copy needs a device buffer on one side; use a host task",
+            ));
         }
         if from.overlaps(to) {
-            return misuse("the two sides of a copy overlap");
+            return Err(Error::misuse("the two sides of a copy overlap"));
         }
         let (from, to) = (from.span(), to.span());
         self.submit(Work::Copy { from, to })
@@ -122,7 +124,9 @@ impl<'a, R: Receipt> Command<'a, R> {
             repeats.then_some(pattern)
         });
         let Some(pattern) = pattern else {
-            return misuse("the bytes of a fill's value must repeat with a period of 1, 2 or 4");
+            return Err(Error::misuse(
+                "the bytes of a fill's value must repeat with a period of 1, 2 or 4",
+            ));
         };
         let to = to.span();
         self.submit(Work::Fill { to, pattern })
@@ -158,7 +162,7 @@ impl<'a, R: Receipt> Command<'a, R> {
         args: &[Arg<'_>],
     ) -> Result<R> {
         if grid.groups.contains(&0) || grid.group_size.contains(&0) {
-            return misuse("a launch needs at least one thread");
+            return Err(Error::misuse("a launch needs at least one thread"));
         }
         self.submit(Work::Launch(Launch {
             kernel: &kernel.0.handle,
@@ -218,9 +222,4 @@ impl<'a, R: Receipt> Command<'a, R> {
             }
         })
     }
-}
-
-#[cold]
-fn misuse<R>(what: &str) -> Result<R> {
-    Err(Error::Misuse(what.into()))
 }

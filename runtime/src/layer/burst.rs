@@ -48,13 +48,13 @@ impl Burst {
     }
 
     /// Counts a submission, and tells whether it completes a burst.
-    #[inline]
+    #[inline(always)]
     pub fn grows(&mut self, was_empty: bool, now: impl Fn() -> Nanos) -> bool {
-        self.count = if was_empty || !self.is_worth_a_thread {
-            0
-        } else {
-            self.count % LENGTH + 1
-        };
+        if was_empty || !self.is_worth_a_thread {
+            self.count = 0;
+            return false;
+        }
+        self.count = self.count % LENGTH + 1;
         if self.count == 1 {
             self.began = now();
         }

@@ -64,10 +64,16 @@ impl<B: Backend> Core<B> {
     pub fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut Graph<B>) -> R) -> R {
         let mut graph = self.graph.lock();
         let result = change(&mut graph);
+        self.unlock(graph);
+        result
+    }
+
+    /// Releases the graph, and does what its changes have made due.
+    #[inline(always)]
+    pub fn unlock(self: &Arc<Self>, graph: MutexGuard<'_, Graph<B>>) {
         if graph.is_stirred() || graph.effects.any() {
             self.perform(graph);
         }
-        result
     }
 
     /// As [`update`](Self::update), for a job that is ending: its thread takes over one new job,
@@ -80,7 +86,7 @@ impl<B: Backend> Core<B> {
         })
     }
 
-    #[inline(never)]
+    #[cold]
     fn perform(self: &Arc<Self>, mut graph: MutexGuard<'_, Graph<B>>) {
         graph.settle();
         let effects = std::mem::take(&mut graph.effects);
@@ -98,6 +104,7 @@ impl<B: Backend> Core<B> {
         }
     }
 
+    #[cold]
     pub fn create_lane(&self, profiling: bool) -> Result<B::Queue> {
         self.driver.create_queue(QueueOptions {
             order: Order::InOrder,
@@ -106,12 +113,16 @@ impl<B: Backend> Core<B> {
     }
 
     /// Submits and flushes a command. A refusal fails it, unless the user can be told instead.
-    #[inline]
+    #[inline(always)]
     pub fn hand_over(self: &Arc<Self>, mut ticket: Ticket<B>, by: Submitter) -> Result<()> {
         match self.submit(&mut ticket) {
             Ok(event) => {
-                let probe = self.update(|graph| graph.return_ticket(ticket, Some(event)));
-                probe.inspect(|node| self.poll(node));
+                let mut graph = self.graph.lock();
+                let probe = graph.return_ticket(ticket, Some(event));
+                self.unlock(graph);
+                if let Some(node) = probe {
+                    self.poll(&node);
+                }
                 Ok(())
             }
             Err(refusal) => self.withdraw(ticket, refusal, by),
@@ -157,7 +168,6 @@ impl<B: Backend> Core<B> {
     }
 
     /// Brings a command's status up to date, without blocking.
-    #[inline]
     pub fn poll(self: &Arc<Self>, node: &Node<B>) {
         if let Some(outcome) = self.ask(node) {
             self.conclude(node, outcome);
@@ -210,7 +220,7 @@ impl<B: Backend> Core<B> {
     }
 
     /// Records the driver's answer about a command, and so about all that ended before it.
-    #[inline]
+    #[inline(never)]
     fn conclude(self: &Arc<Self>, node: &Node<B>, outcome: Outcome) {
         // Only where a fault loses the whole device does success vouch for the earlier commands.
         if outcome.is_err() || !self.contract.promises(Rule::StickyFault) {

@@ -188,7 +188,7 @@ impl<B: Backend> Graph<B> {
     }
 
     /// Ends a node: as failed if it has been blamed.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, slot: Slot) {
         let mut entry = self.entries.remove(slot.0);
         entry.node.set_finished();

@@ -103,7 +103,7 @@ pub struct Ticket<B: Backend> {
 
 impl<B: Backend> Graph<B> {
     /// A lane for a device command that is clear, if one has room.
-    #[inline]
+    #[inline(always)]
     pub fn claim(&mut self, slot: Slot, key: QueueKey) -> Option<Ticket<B>> {
         let queue = &self.queues[key.0];
         let profiling = queue.profiling;
@@ -140,6 +140,7 @@ impl<B: Backend> Graph<B> {
     }
 
     /// Best is a lane that ends with a dependency, which costs no wait and delays nothing.
+    #[inline(never)]
     fn best_lane(&self, slot: Slot, key: QueueKey) -> Option<LaneKey> {
         let lane = |key: LaneKey| &self.lanes[key.0];
         let shortest = |keys: &mut dyn Iterator<Item = LaneKey>| {
@@ -154,6 +155,7 @@ impl<B: Backend> Graph<B> {
             .or_else(|| shortest(&mut self.queues[key.0].lanes.iter().copied()))
     }
 
+    #[inline(never)]
     fn keep_last_of_each_lane(&self, nodes: &mut Vec<Shared<B>>) {
         nodes.sort_by_cached_key(|node| Reverse(self.position(node)));
         nodes.dedup_by_key(|node| self.position(node).map(|at| at.lane));
@@ -161,7 +163,7 @@ impl<B: Backend> Graph<B> {
 
     /// Takes a ticket back, with the command's event unless the driver refused it. Gives a command
     /// to ask the driver about, when that is due.
-    #[inline]
+    #[inline(always)]
     pub fn return_ticket(
         &mut self,
         ticket: Ticket<B>,

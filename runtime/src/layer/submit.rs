@@ -35,52 +35,48 @@ impl<B: Backend> Runtime<B> {
         }
         let inside = self.hold(&command, &mut after)?;
 
-        let (mut ticket, mut is_ahead) = (None, false);
-        let node = self.core.update(|graph| {
-            // Read under the lock, so that it also tells when a command is handed over at once.
-            let submit = stamp();
-            let action = match (command.work, command.hold) {
-                (Work::HostTask(body), Some(Hold::During(gate))) => {
-                    Action::Host(body, Some(gate.node.clone()))
-                }
-                (Work::HostTask(body), _) => Action::Host(body, None),
-                (work, _) => {
-                    let mut owned = graph.spare.work();
-                    (owned.inside, owned.route) = (inside, command.route);
-                    owned.reads_early = !self.core.contract.uploads_in_order
-                        && matches!(&work, Work::Copy { from, .. } if from.buffer.place == Place::Host);
-                    owned.handed.0 = submit.unwrap_or_default();
-                    if !is_instant {
-                        owned.own(work);
-                    }
-                    Action::Device(owned)
-                }
-            };
-            let node = graph.enqueue(queue.key, (kind, has_wait_list), submit, action, after);
-            if is_instant {
-                node.take_no_time();
+        let mut graph = self.core.graph.lock();
+        // Read under the lock, so that it also tells when a command is handed over at once.
+        let submit = stamp();
+        let action = match (command.work, command.hold) {
+            (Work::HostTask(body), Some(Hold::During(gate))) => {
+                Action::Host(body, Some(gate.node.clone()))
             }
-            let slot = node.slot;
-            if graph.is_clear(slot) {
-                let state = &mut graph.queues[queue.key.0];
-                if graph.entries[slot.0].is_for_driver()
-                    && state.backlog.is_empty()
-                    && !state
-                        .burst
-                        .grows(state.unfinished == 1, || self.core.clock.now())
-                {
-                    ticket = graph.claim(slot, queue.key);
+            (Work::HostTask(body), _) => Action::Host(body, None),
+            (work, _) => {
+                let mut owned = graph.spare.work();
+                (owned.inside, owned.route) = (inside, command.route);
+                owned.reads_early = !self.core.contract.uploads_in_order
+                    && matches!(&work, Work::Copy { from, .. } if from.buffer.place == Place::Host);
+                owned.handed.0 = submit.unwrap_or_default();
+                if !is_instant {
+                    owned.own(work);
                 }
-                if ticket.is_none() {
-                    graph.advance(slot);
-                }
+                Action::Device(owned)
             }
-            is_ahead = ticket.is_none() && graph.outruns_feeder(queue.key);
-            node
-        });
-        if let Some(ticket) = ticket {
-            self.core.hand_over(ticket, Submitter::User)?;
-        } else if is_ahead {
+        };
+        let node = graph.enqueue(queue.key, (kind, has_wait_list), submit, action, after);
+        if is_instant {
+            node.take_no_time();
+        }
+        if graph.is_clear(node.slot) {
+            let state = &graph.queues[queue.key.0];
+            let is_first = state.unfinished == 1;
+            if state.backlog.is_empty()
+                && graph.entries[node.slot.0].is_for_driver()
+                && !graph.queues[queue.key.0]
+                    .burst
+                    .grows(is_first, || self.core.clock.now())
+                && let Some(ticket) = graph.claim(node.slot, queue.key)
+            {
+                self.core.unlock(graph);
+                return self.core.hand_over(ticket, Submitter::User).map(|()| node);
+            }
+            graph.advance(node.slot);
+        }
+        let is_ahead = graph.outruns_feeder(queue.key);
+        self.core.unlock(graph);
+        if is_ahead {
             std::thread::sleep(burst::PAUSE);
         }
         Ok(node)

@@ -23,7 +23,7 @@ impl<T> Mutex<T> {
         Self(base::sync::Mutex::new(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
