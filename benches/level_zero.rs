@@ -4,8 +4,7 @@
 #![allow(unsafe_code)]
 
 use inflight::DeviceId;
-use inflight::model::backend::{Submission, Work};
-use inflight::model::{Api, Backend, Place, QueueOptions, Span};
+use inflight::backend::{Api, Backend, Place, QueueOptions, Span, Submission, Work};
 use inflight_level_zero_sys::*;
 use std::{ptr::null_mut, time::Instant};
 

@@ -12,7 +12,7 @@ mod raw_opencl;
 mod scaling;
 mod sweep;
 
-use inflight::model::Api;
+use inflight::backend::Api;
 
 const PARTS: [&str; 5] = ["costs", "growth", "sweep", "large", "memory"];
 

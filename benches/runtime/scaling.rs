@@ -7,10 +7,7 @@ use crate::{
 };
 use inflight::{
     Device, DeviceId, Order, QueueOptions, Runtime,
-    model::{
-        Backend, Feature, Hold,
-        backend::{Mix, Submission, Work},
-    },
+    backend::{Backend, Feature, Hold, Mix, Submission, Work},
 };
 use std::{hint::black_box, time::Instant};
 

@@ -32,7 +32,7 @@ const PATCHES: &[(&str, &str, &str)] = &[
     ),
     // intel/llvm#9094: whatever the driver has and has not finished reads running.
     (
-        "core.rs",
+        "retire.rs",
         "match self.driver.status(event) {",
         r#"if self.bug == "unfinished-is-running" { node.set_started(); }"#,
     ),

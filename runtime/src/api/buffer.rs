@@ -115,7 +115,8 @@ impl<T: Pod, M: Memory> Buffer<T, M> {
     /// As [`read`](Self::read), into a new vector.
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut elements = bytemuck::zeroed_vec(self.len);
+        let mut elements = bytemuck::try_zeroed_vec(self.len)
+            .map_err(|()| Error::out_of_memory("to_vec", "no allocation"))?;
         self.read(&mut elements)?;
         Ok(elements)
     }

@@ -1,16 +1,16 @@
-//! The driver and the graph together: handing commands over, and learning that they have ended.
+//! The driver and the graph together, and the handing of commands from one to the other.
 
 use super::{
-    clock::{Clock, Reading},
+    clock::Clock,
     graph::{Action, Graph},
     jobs::{Garbage, Job},
-    lanes::{Position, Ticket},
-    node::{Node, Outcome, Phase, Shared, reason},
+    lanes::Ticket,
+    node::reason,
     pool::Pool,
     sync::{Condvar, Mutex, MutexGuard},
 };
 use inflight_model::{
-    Backend, Contract, Flushing, Order, QueueOptions, Rule, Status,
+    Backend, Contract, Flushing, Order, QueueOptions, Rule,
     backend::{Error, Result},
 };
 use std::{
@@ -25,7 +25,7 @@ pub struct Core<B: Backend> {
     /// Held while garbage is released, so that a thread which needs the memory can wait for it.
     pub releasing: Mutex<()>,
     /// Signalled when an awaited command leaves the runtime.
-    moved: Condvar,
+    pub moved: Condvar,
     /// Signalled to end the sweeper's pause.
     pub closing: Condvar,
     pub pool: Arc<Pool>,
@@ -86,7 +86,7 @@ impl<B: Backend> Core<B> {
         })
     }
 
-    #[cold]
+    #[inline(never)]
     fn perform(self: &Arc<Self>, mut graph: MutexGuard<'_, Graph<B>>) {
         graph.settle();
         let effects = std::mem::take(&mut graph.effects);
@@ -165,111 +165,5 @@ impl<B: Backend> Core<B> {
             drop(self.driver.wait(&event));
         }
         Ok(event)
-    }
-
-    /// Brings a command's status up to date, without blocking.
-    pub fn poll(self: &Arc<Self>, node: &Node<B>) {
-        if let Some(outcome) = self.ask(node) {
-            self.conclude(node, outcome);
-        }
-    }
-
-    /// How a command that the driver has ended, if it has.
-    #[inline]
-    fn ask(&self, node: &Node<B>) -> Option<Outcome> {
-        let event = (node.phase() == Phase::Handed).then(|| node.native())??;
-        match self.driver.status(event) {
-            Ok(Status::Submitted) => None,
-            Ok(Status::Running) => {
-                if self.contract.shows_running {
-                    node.set_started();
-                }
-                None
-            }
-            Ok(Status::Complete) if self.contract.status_publishes => Some(Ok(())),
-            // This wait returns at once. It makes the writes visible, or tells what went wrong.
-            Ok(Status::Complete) => Some(self.driver.wait(event).map_err(reason)),
-            Ok(Status::Failed) => {
-                let why = self.driver.wait(event).err();
-                Some(Err(why.map_or("the driver gave no reason".into(), reason)))
-            }
-            Err(error) => Some(Err(reason(error))),
-        }
-    }
-
-    /// Blocks until a command has finished.
-    #[inline]
-    pub fn wait(self: &Arc<Self>, node: &Node<B>) {
-        if node.phase() == Phase::Kept {
-            let mut graph = self.graph.lock();
-            while node.phase() == Phase::Kept {
-                graph.waiters(node.slot).has_sleeper = true;
-                graph = self.moved.wait(graph);
-            }
-        }
-        if node.phase() == Phase::Handed
-            && let Some(event) = node.native()
-        {
-            self.conclude(node, self.driver.wait(event).map_err(reason));
-        }
-    }
-
-    /// Waits for the latest first, since each answer settles all that is before it in its lane.
-    pub fn wait_all(self: &Arc<Self>, nodes: &[Shared<B>]) {
-        nodes.iter().rev().for_each(|node| self.wait(node));
-    }
-
-    /// Records the driver's answer about a command, and so about all that ended before it.
-    #[inline(never)]
-    fn conclude(self: &Arc<Self>, node: &Node<B>, outcome: Outcome) {
-        // Only where a fault loses the whole device does success vouch for the earlier commands.
-        if outcome.is_err() || !self.contract.promises(Rule::StickyFault) {
-            let earlier = self.graph.lock().ended_before(node);
-            for earlier in earlier {
-                if let Some(event) = earlier.native()
-                    && self.driver.status(event) != Ok(Status::Complete)
-                    && let Err(failure) = self.driver.wait(event)
-                {
-                    earlier.blame(reason(failure));
-                }
-            }
-        }
-        if let Err(why) = outcome {
-            node.blame(why);
-        }
-        self.update(|graph| graph.retire(node, &self.clock));
-    }
-
-    /// Brings every command that the driver has up to date.
-    pub fn poll_all(self: &Arc<Self>) {
-        let busy = self.graph.lock().busy_lanes();
-        for (lane, mut unknown) in busy {
-            // The finished commands are a prefix of the lane, so bisection finds them.
-            while !unknown.is_empty() {
-                let number = unknown.start.midpoint(unknown.end);
-                let node = self.graph.lock().node_at(Position { lane, number });
-                node.iter().for_each(|node| self.poll(node));
-                match node.is_none_or(|node| node.is_finished()) {
-                    true => unknown.start = number + 1,
-                    false => unknown.end = number,
-                }
-            }
-        }
-    }
-
-    /// Reads the device's clock, unless each command's own submit stamp does that.
-    pub fn read_clock(&self) {
-        if self.contract.promises(Rule::SubmitInCall) {
-            return;
-        }
-        let before = self.clock.now();
-        if let Ok(Some(device)) = self.driver.device_time() {
-            let after = self.clock.now();
-            self.graph.lock().clock.reading = Some(Reading {
-                device,
-                before,
-                after,
-            });
-        }
     }
 }

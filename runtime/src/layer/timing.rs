@@ -4,12 +4,12 @@
 //! are then worked out in the order in which the commands finished, dependencies first.
 
 use super::{
-    clock::Window,
+    clock::{Reading, Window},
     core::Core,
     graph::Graph,
     node::{Nodes, Shared},
 };
-use inflight_model::{Backend, Nanos, Stamps};
+use inflight_model::{Backend, Nanos, Rule, Stamps};
 use std::sync::{
     Arc, OnceLock,
     atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -107,7 +107,14 @@ impl<B: Backend> Core<B> {
         let Some(node) = self.update(|graph| graph.skip_unwanted().cloned()) else {
             return false;
         };
-        let native = node.native().and_then(|e| self.driver.stamps(e).ok());
+        let mut native = node.native().and_then(|e| self.driver.stamps(e).ok());
+        if !self.contract.promises(Rule::SubmitInCall) {
+            // Without that promise, a submit stamp is no reading of the device's clock.
+            native = native.map(|native| Stamps {
+                submit: None,
+                ..native
+            });
+        }
         self.update(|graph| {
             // Another thread may have been quicker.
             let oldest = graph.undated.front();
@@ -116,5 +123,21 @@ impl<B: Backend> Core<B> {
             }
         });
         true
+    }
+
+    /// Reads the device's clock, unless each command's own submit stamp does that.
+    pub fn read_clock(&self) {
+        if self.contract.promises(Rule::SubmitInCall) {
+            return;
+        }
+        let before = self.clock.now();
+        if let Ok(Some(device)) = self.driver.device_time() {
+            let after = self.clock.now();
+            self.graph.lock().clock.reading = Some(Reading {
+                device,
+                before,
+                after,
+            });
+        }
     }
 }

@@ -43,6 +43,30 @@ fn a_fault_fails_its_dependants_and_spares_what_came_before() {
 }
 
 #[test]
+fn a_wait_finishes_a_dependency_in_another_queue_that_a_thread_is_polling() {
+    let seen = outcomes(|| {
+        let rig = rig(Api::OpenCl, Order::InOrder);
+        let side = queue(&rig.runtime, Order::InOrder);
+        let first = Arc::new(rig.submit(&side, rig.kernel(1)).unwrap().unwrap());
+        let second = rig.push(Submission {
+            after: &[&*first],
+            ..rig.kernel(2)
+        });
+        let polled = first.clone();
+        let other = rig.spawn(move |rig| {
+            let was_done = rig.status(&polled).unwrap().is_finished();
+            drop(side);
+            was_done
+        });
+        rig.wait(&second).unwrap();
+        assert_eq!(rig.value(), after(&[1, 2]));
+        assert_eq!(rig.status(&first), Ok(Status::Complete));
+        other.join().unwrap()
+    });
+    assert_eq!(seen, [false, true]);
+}
+
+#[test]
 fn only_the_first_of_opening_and_failing_a_gate_counts() {
     let seen = outcomes(|| {
         let rig = rig(Api::OpenCl, Order::InOrder);
