@@ -6,12 +6,14 @@ use inflight_model::{
     mix,
 };
 use parking_lot::Mutex;
-use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
-use std::{borrow::Borrow, cell::Cell, hash::BuildHasher, sync::Arc};
+use std::{borrow::Borrow, cell::Cell, sync::Arc};
 
 /// What a new buffer holds. It is not zero, since no API promises that.
 const UNWRITTEN: u8 = 0xCD;
+
+/// Bytes are repeated by copying at most so many at once, which stay in the cache.
+const BLOCK: usize = 16 << 10;
 
 /// A buffer of a simulated device. Clones share the bytes, so pending work keeps them alive.
 #[derive(Clone, Debug)]
@@ -31,7 +33,11 @@ impl SimBuffer {
         bytes
             .try_reserve_exact(size)
             .map_err(|error| Error::out_of_memory("allocate", &error.to_string()))?;
-        bytes.resize(size, UNWRITTEN);
+        // As `resize`, which an unoptimised build does byte by byte.
+        bytes.extend_from_slice(&[UNWRITTEN; 64][..size.min(64)]);
+        while bytes.len() < size {
+            bytes.extend_from_within(..bytes.len().min(size - bytes.len()).min(BLOCK));
+        }
         Ok(Self(Arc::new(Memory {
             place,
             size,
@@ -211,15 +217,21 @@ impl Effect {
                 let input = copy_out(&from);
                 with_bytes(&to, |bytes| bytes.copy_from_slice(&input));
             }
-            Action::Fill { to, pattern } => with_bytes(&to, |bytes| match *pattern {
-                [byte] => bytes.fill(byte),
-                _ => bytes
-                    .chunks_exact_mut(pattern.len())
-                    .for_each(|chunk| chunk.copy_from_slice(&pattern)),
-            }),
+            Action::Fill { to, pattern } => with_bytes(&to, |bytes| fill(bytes, &pattern)),
             Action::Foreign(body) => return run_host_task(body),
         }
         Ok(())
+    }
+}
+
+/// Repeats a pattern of 1, 2 or 4 bytes, with few steps even in an unoptimised build.
+fn fill(bytes: &mut [u8], pattern: &[u8]) {
+    let mut done = pattern.len().min(bytes.len());
+    bytes[..done].copy_from_slice(&pattern[..done]);
+    while done < bytes.len() {
+        let more = done.min(bytes.len() - done).min(BLOCK);
+        bytes.copy_within(..more, done);
+        done += more;
     }
 }
 
@@ -228,16 +240,24 @@ fn launch_closure(
     data: &mut KernelData,
     ranges: &[(usize, Span<impl Borrow<SimBuffer>>, Access)],
 ) -> Result<(), AsyncError> {
-    for (at, span, _) in ranges {
-        with_bytes(span, |bytes| data.args[*at].extend_from_slice(bytes));
-    }
+    thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
     // A write that is not declared would hide its races. The buffer itself may change meanwhile.
-    let reads = || ranges.iter().filter(|(.., access)| *access == Access::Read);
-    let digest = |data: &KernelData, at: usize| FxBuildHasher.hash_one(data.args.get(at));
-    let before: SmallVec<[u64; 4]> = reads().map(|(at, ..)| digest(data, *at)).collect();
+    let mut before = SPARE.take();
+    before.clear();
+    for (at, span, access) in ranges {
+        with_bytes(span, |bytes| data.args[*at].extend_from_slice(bytes));
+        if *access == Access::Read {
+            before.extend_from_slice(&data.args[*at]);
+        }
+    }
     kernel(data);
-    let mut reads = reads().map(|(at, ..)| *at).zip(before);
-    if let Some((at, _)) = reads.find(|&(at, before)| digest(data, at) != before) {
+    let mut rest = &before[..];
+    let mut reads = ranges.iter().filter(|(.., access)| *access == Access::Read);
+    let changed = reads.find(|(at, span, _)| {
+        rest.split_off(..span.len()) != data.args.get(*at).map(Vec::as_slice)
+    });
+    SPARE.set(before);
+    if let Some((at, ..)) = changed {
         return Err(AsyncError(format!(
             "the kernel changed argument {at}, which its launch declares as only read"
         )));

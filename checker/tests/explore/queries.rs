@@ -264,3 +264,15 @@ fn stamps_follow_dependencies() {
         Ok(())
     });
 }
+
+#[test]
+fn a_long_fill_reaches_its_last_element_and_no_further() {
+    explore(|device| {
+        const LEN: usize = 30_001;
+        let (queue, cells) = (device.queue()?, device.buffer::<u32>(LEN + 1)?);
+        queue.fill(&cells.slice(..LEN)?, 0x0102_0304)?.wait()?;
+        let cells = cells.to_vec()?;
+        assert!(cells[..LEN] == [0x0102_0304; LEN] && cells[LEN] == 0xCDCD_CDCD);
+        Ok(())
+    });
+}
