@@ -48,7 +48,7 @@ impl Bench {
 type Shape = fn(&Device, &Bench) -> TaskResult;
 
 /// Shapes whose first run is timed, with the smaller size.
-const ONE_RUN: [(&str, usize, Shape); 13] = [
+const ONE_RUN: [(&str, usize, Shape); 14] = [
     ("deep queue", 100_000, |_, b| {
         let cell = b.cell(0)?;
         (0..b.size).try_for_each(|_| b.in_order.without_event().fill(&cell, 1))?;
@@ -113,6 +113,13 @@ const ONE_RUN: [(&str, usize, Shape); 13] = [
     }),
     ("host tasks", 1_000, |_, b| b.tasks(false)),
     ("host tasks, each awaited", 1_000, |_, b| b.tasks(true)),
+    ("host tasks of 64 queues", 200, |device, b| {
+        let queues: Result<Vec<_>, _> = (0..64).map(|_| device.queue()).collect();
+        for queue in queues?.iter().cycle().take(b.size) {
+            queue.host_task(|| Ok(()))?;
+        }
+        Ok(())
+    }),
     ("polling loops", 5_000, polls),
 ];
 

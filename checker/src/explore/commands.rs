@@ -161,6 +161,7 @@ impl Run {
         self.footprint.touch(Resource::Tail(queue), Access::Write);
         let id = CommandId::at(self.commands.len());
         let row = self.record(Some(site), Act::Submit(id));
+        self.footprint.touch(Resource::Pools, Access::Read);
         let mut is_atomic = false;
         for &(span, access) in accesses {
             self.check_in_use(span, access, row);
@@ -176,6 +177,9 @@ impl Run {
         if !is_atomic && self.holds.is_free(id) && self.dependencies(id).iter().all(has_ended) {
             let runs = self.begin(id, accesses, None);
             return (id, if runs { Due::Now } else { Due::Never });
+        }
+        if kind == Kind::HostTask {
+            self.count_step();
         }
         let dependencies = &self.edges[self.commands[id.index()].edges()];
         let atomic = accesses

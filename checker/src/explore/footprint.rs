@@ -31,8 +31,6 @@ pub(super) enum Resource {
 }
 
 const SYNCHRONISATION: u32 = 0;
-/// This bit and all above it.
-const PROGRESS: u32 = 80;
 
 /// Sets of resources. Ids share bits, which can only make two steps seem to conflict.
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,18 +56,13 @@ impl Footprint {
             Resource::Device => 8,
             Resource::Gate(gate) => 9 + gate.0 % 23,
             Resource::Tail(queue) => 32 + queue.0 % 48,
-            Resource::Progress(queue) => PROGRESS + queue.0 % 48,
+            Resource::Progress(queue) => 80 + queue.0 % 48,
         };
         *match access {
             Access::Read => &mut self.reads,
             Access::Write => &mut self.writes,
             Access::Atomic => &mut self.updates,
         } |= 1 << bit;
-    }
-
-    pub fn forget_progress(&mut self) {
-        self.reads %= 1 << PROGRESS;
-        self.writes %= 1 << PROGRESS;
     }
 
     pub fn synchronises(&self) -> bool {

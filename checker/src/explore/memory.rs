@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use inflight_model::{
     Access, BufferId, Place, Span, ThreadId,
     backend::Result,
-    happens_before::{Moment, Shadow},
+    happens_before::{Conflict, Moment, Shadow},
 };
 use inflight_runtime::Memory;
 use std::collections::BTreeMap;
@@ -84,6 +84,7 @@ impl Run {
         let me = self.threads.me();
         me.touches = me.touches.wrapping_add(1);
         let row = self.record(Some(site), Act::Touch(span.buffer, access));
+        self.footprint.touch(Resource::Pools, Access::Read);
         self.check_in_use(span, access, row);
         let moment = self.advance_thread(&[]);
         self.check_race(span, Party { row, access }, &moment);
@@ -95,22 +96,28 @@ impl Run {
         self.note_access(span, party.access, party.row);
         let shadow = &mut self.buffers[span.buffer.index()].shadow;
         if let Some(conflict) = shadow.access(span.range(), party.access, at, &party.row) {
-            let other = Party {
-                row: conflict.earlier,
-                access: conflict.access,
-            };
-            self.find(Finding::Race {
-                parties: [other, party],
-                span: Span::new(span.buffer, conflict.bytes),
-                knower: self.knower(other.row, party.row),
-            });
+            self.find_race(span.buffer, party, conflict);
         }
     }
 
-    /// A thread, other than the one behind `later`, that knows the access of `earlier` to be over.
     #[cold]
+    fn find_race(&mut self, buffer: BufferId, party: Party, conflict: Conflict<Row>) {
+        let other = Party {
+            row: conflict.earlier,
+            access: conflict.access,
+        };
+        self.find(Finding::Race {
+            parties: [other, party],
+            span: Span::new(buffer, conflict.bytes),
+            knower: self.knower(other.row, party.row),
+        });
+    }
+
+    /// A thread that knows the access of `earlier` to be over, and could have told that of `later`.
     fn knower(&self, earlier: Row, later: Row) -> Option<ThreadId> {
-        let is_other = |thread: &ThreadId| *thread != self.log[later].thread;
+        // A thread can still hold back its own command, through another that frees it.
+        let was_held = later.0 + 1 < self.log.next_row().0 && self.threads.has_several();
+        let is_other = |thread: &ThreadId| was_held || *thread != self.log[later].thread;
         let Act::Submit(command) = self.log[earlier].act else {
             return Some(self.log[earlier].thread).filter(is_other);
         };
@@ -125,7 +132,6 @@ impl Run {
 
     #[inline]
     pub fn check_in_use(&mut self, span: Span, access: Access, row: Row) {
-        self.footprint.touch(Resource::Pools, Access::Read);
         if !self.buffers[span.buffer.index()].pooled.is_empty() && !span.is_empty() {
             self.check_pool(span, access, row);
         }

@@ -7,7 +7,7 @@ use super::{
     footprint::Resource,
     run::{self, Run},
 };
-use inflight_model::{Access, CommandId};
+use inflight_model::{Access, CommandId, QueueId};
 use smallvec::SmallVec;
 
 /// A command whose dependencies are being finished.
@@ -69,19 +69,13 @@ impl Run {
             let (id, aim) = (goal.command, goal.aim);
             let command = &self.commands[id.index()];
             let rest = &self.edges[command.edges()][goal.finished as usize..];
-            // Finding a command finished depends on the step that finished it.
-            let mut is_pending = |id: &CommandId| {
-                let command = &self.commands[id.index()];
-                self.footprint
-                    .touch(Resource::Progress(command.queue), Access::Read);
-                !command.is_finished
-            };
-            if !is_pending(&id) {
+            if command.moment.is_some() && aim == Aim::Finished {
+                self.finish_begun(id);
                 trail.pop();
-            } else if let Some(at) = rest.iter().position(is_pending) {
-                goal.finished += at as u32 + 1;
+            } else if let Some(&command) = rest.first() {
+                goal.finished += 1;
                 trail.push(Goal {
-                    command: rest[at],
+                    command,
                     finished: 0,
                     aim: Aim::Finished,
                 });
@@ -95,16 +89,35 @@ impl Run {
                     None => return Some(self.begin_deferred(id)),
                 }
             } else {
-                if aim == Aim::Finished {
-                    self.footprint
-                        .touch(Resource::Progress(command.queue), Access::Write);
-                    if self.unordered.has_overtaken {
-                        self.footprint.touch(Resource::Atomics, Access::Read);
-                    }
-                    self.commands[id.index()].is_finished = true;
-                }
+                self.note_progress(command.queue, Access::Read);
                 trail.pop();
             }
+        }
+    }
+
+    /// Finishes a command that has begun. So has all that it depends on, and no effect is due.
+    fn finish_begun(&mut self, command: CommandId) {
+        let mut left = SmallVec::<[CommandId; 8]>::from_elem(command, 1);
+        while let Some(id) = left.pop() {
+            let command = &mut self.commands[id.index()];
+            let (queue, edges) = (command.queue, command.edges());
+            if std::mem::replace(&mut command.is_finished, true) {
+                // Finding a command finished depends on the step that finished it.
+                self.note_progress(queue, Access::Read);
+                continue;
+            }
+            self.note_progress(queue, Access::Write);
+            if self.unordered.has_overtaken {
+                self.footprint.touch(Resource::Atomics, Access::Read);
+            }
+            self.edges[edges].iter().for_each(|id| left.push(*id));
+        }
+    }
+
+    #[inline]
+    fn note_progress(&mut self, queue: QueueId, access: Access) {
+        if self.settings.progress_shows {
+            self.footprint.touch(Resource::Progress(queue), access);
         }
     }
 

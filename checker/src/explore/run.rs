@@ -18,7 +18,7 @@ use super::{
     panics::Panic,
     search::Search,
     stamps::Stopwatch,
-    threads::{MAIN, Threads, Wait},
+    threads::{Threads, Wait},
 };
 use inflight_model::{CommandId, Span, ThreadId, happens_before::Causality};
 use rustc_hash::FxHashMap;
@@ -187,7 +187,7 @@ impl Run {
     /// Whether it can matter which of two threads' waits made a command finish.
     pub fn progress_shows(&self) -> bool {
         let is_seen = self.has_queried || !self.gates.is_empty() || self.unordered.has_any();
-        is_seen && self.threads.all.len() > MAIN.index() + 1
+        is_seen && self.threads.has_several()
     }
 
     /// Counts something that a loop could repeat for ever.

@@ -28,7 +28,7 @@ struct Branch {
     at: usize,
     /// If a polling loop starts here, a digest of the runs that deviate no more after it.
     sequel: Option<u64>,
-    /// For a choice of thread, the one behind each choice, and whether it is asleep.
+    /// For a choice of thread, the one behind each choice, and whether it is asleep or an option.
     threads: Vec<(ThreadId, bool)>,
     /// What each option's step has touched in any run so far.
     footprints: Vec<Footprint>,
@@ -37,21 +37,20 @@ struct Branch {
 impl Branch {
     /// Makes sure that one of `threads` is tried here or, if none can go, that every thread is.
     fn cover(&mut self, threads: impl Iterator<Item = ThreadId>) {
-        let is_covered = |at: &u32| self.threads[*at as usize].1 || self.options.contains(at);
-        let untried: SmallVec<[u32; 4]> = (0..self.count).filter(|at| !is_covered(at)).collect();
-        if untried.is_empty() {
+        if self.threads.iter().all(|entry| entry.1) {
             return;
         }
         let mut first = None;
         for thread in threads {
             match self.threads.iter().position(|entry| entry.0 == thread) {
-                Some(at) if !untried.contains(&(at as u32)) => return,
+                Some(at) if self.threads[at].1 => return,
                 at => first = first.or(at),
             }
         }
-        match first {
-            Some(at) => self.options.push(at as u32),
-            None => self.options.extend(untried),
+        for at in first.map_or(0..self.threads.len(), |at| at..at + 1) {
+            if !std::mem::replace(&mut self.threads[at].1, true) {
+                self.options.push(at as u32);
+            }
         }
     }
 }
@@ -79,7 +78,7 @@ struct Position {
     trace: Trace,
     /// The thread whose step is in progress, and the branch that chose it.
     stepping: Option<(ThreadId, Option<usize>)>,
-    /// The threads that could have taken that step.
+    /// The threads that could have taken that step, sorted.
     could_go: SmallVec<[ThreadId; 8]>,
     last_branch: Option<usize>,
     pruned: bool,
@@ -195,6 +194,9 @@ impl Search {
         if let Some(branch) = depth.map(|depth| &mut self.path[depth]) {
             branch.threads.clear();
             branch.threads.extend(threads.iter().copied().zip(asleep));
+            for at in &branch.options {
+                branch.threads[*at as usize].1 = true;
+            }
             branch
                 .footprints
                 .resize(branch.at + 1, Footprint::default());
@@ -210,7 +212,9 @@ impl Search {
     /// A thread that the last step let go on follows it. One that it stopped must be tried before it.
     fn note_changes(&mut self, threads: &[ThreadId]) {
         let before = std::mem::replace(&mut self.run.could_go, threads.into());
-        for thread in threads.iter().filter(|thread| !before.contains(thread)) {
+        self.run.could_go.sort();
+        let is_new = |thread: &&ThreadId| before.binary_search(thread).is_err();
+        for thread in threads.iter().filter(is_new) {
             let trace = &mut self.run.trace;
             trace.enable(*thread);
             if let Some(race) = trace.attempt(*thread) {
@@ -218,10 +222,8 @@ impl Search {
             }
         }
         if let Some(depth) = self.run.last_branch.take() {
-            for stopped in before
-                .into_iter()
-                .filter(|thread| !threads.contains(thread))
-            {
+            let has_stopped = |thread: &ThreadId| self.run.could_go.binary_search(thread).is_err();
+            for stopped in before.into_iter().filter(has_stopped) {
                 self.path[depth].cover([stopped].into_iter());
             }
         }

@@ -119,6 +119,11 @@ impl Threads {
         (thread.is_spare, thread.yields, thread.spin) = (false, 0, None);
     }
 
+    /// Whether the program has started a thread or a host task.
+    pub fn has_several(&self) -> bool {
+        self.all.len() > MAIN.index() + 1
+    }
+
     pub fn has_another_spun(&mut self) -> bool {
         self.spinners > u32::from(self.me().has_spun)
     }

@@ -147,3 +147,25 @@ fn a_race_that_an_arc_of_std_may_order_says_so() {
         [false; 2]
     );
 }
+
+#[test]
+fn so_does_one_that_it_may_order_through_a_gate() {
+    struct Opens(inflight_runtime::Gate);
+    impl Drop for Opens {
+        fn drop(&mut self) {
+            self.0.open().unwrap();
+        }
+    }
+    let failure = crate::fails(Rule::Race, |device| {
+        let (staging, gate) = (device.host_buffer::<u8>(1)?, device.gate()?);
+        let queue = device.queue()?;
+        let copied = queue.held_by(&gate).copy(&staging, &device.buffer(1)?)?;
+        let ours = std::sync::Arc::new(Opens(gate));
+        let theirs = ours.clone();
+        thread::spawn(move || drop(theirs));
+        staging.write(&[1])?;
+        drop(ours);
+        Ok(copied.wait()?)
+    });
+    assert!(failure.report.next[1].contains("the main thread knew"));
+}

@@ -84,7 +84,7 @@ impl<L> Ledger<L> {
     }
 
     /// Whether every record that overlaps `bytes` is before `at`.
-    #[inline]
+    #[inline(always)]
     pub fn precedes(&mut self, bytes: &Range<usize>, at: &Moment) -> bool {
         match &mut self.root {
             None => true,
@@ -171,6 +171,7 @@ impl<L> Node<L> {
         }
     }
 
+    #[inline(never)]
     fn precedes(&mut self, bytes: &Range<usize>, at: &Moment) -> bool {
         let (clock, mut compared) = (LazyCell::new(|| at.clock()), 0);
         let is_known = |witness: &Clock| witness.is_within(&clock);

@@ -75,6 +75,7 @@ impl<L: Clone> Shadow<L> {
     }
 
     /// An earlier access with a `wanted` label that this one would race with. Nothing is recorded.
+    #[inline(never)]
     pub fn find(
         &self,
         bytes: Range<usize>,

@@ -75,9 +75,6 @@ impl Run {
                 current
             }
             candidates => {
-                if !self.settings.progress_shows {
-                    self.footprint.forget_progress();
-                }
                 self.search.end_step(&std::mem::take(&mut self.footprint));
                 // What a host task shares with the program's own lines cannot be seen.
                 let is_suspect = |id| self.settings.task_orders && self.threads.task(id).is_some();
