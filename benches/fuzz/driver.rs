@@ -1,13 +1,13 @@
 //! Generated cases on the first OpenCL device. The bare loop is each case's reproducer, which
 //! makes the same driver calls from straight-line C.
 
-use crate::rate;
+use crate::{no_finding, rate};
 use inflight::{
     DeviceId,
     model::{
-        Api, Backend, Rule, Verdict,
+        Api, Backend,
         backend::AnyBackend,
-        report::{Layer, Report, Timeline},
+        report::Layer,
         scenario::{Plan, Scenario},
     },
 };
@@ -22,17 +22,10 @@ const SPELL: Duration = Duration::from_millis(60);
 
 /// Runs a second of the scenario's reproducer, if it builds and passes.
 fn bare(scenario: &Scenario, device: &str) -> Option<f64> {
-    let none = Report {
-        rule: Rule::ValidCallSucceeds,
-        verdict: Verdict::Violation,
-        summary: String::new(),
-        timeline: Timeline::default(),
-        next: Vec::new(),
-    };
     let folder = tempfile::tempdir().ok()?;
     std::fs::write(
         folder.path().join("loop.c"),
-        Reproducer::new(scenario, Api::OpenCl, device, &none)
+        Reproducer::new(scenario, Api::OpenCl, device, &no_finding())
             .ok()?
             .text,
     )

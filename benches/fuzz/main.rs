@@ -2,7 +2,9 @@
 
 mod driver;
 mod grid;
+mod parts;
 
+use inflight::report::{Report, Rule, Timeline, Verdict};
 use std::time::{Duration, Instant};
 
 /// Calls of `act` a second, in the best of a few short spells.
@@ -19,11 +21,26 @@ fn rate(spell: Duration, mut act: impl FnMut(u64)) -> f64 {
     (0..3).map(|_| one_spell()).fold(0.0, f64::max)
 }
 
+/// What a reproducer is written for, when nothing was found.
+fn no_finding() -> Report {
+    Report {
+        rule: Rule::ValidCallSucceeds,
+        verdict: Verdict::Violation,
+        summary: String::new(),
+        timeline: Timeline::default(),
+        next: Vec::new(),
+    }
+}
+
 fn main() {
     let only = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with('-'));
-    for (name, compare) in [("grid", grid::compare as fn()), ("driver", driver::compare)] {
+    for (name, compare) in [
+        ("grid", grid::compare as fn()),
+        ("parts", parts::compare),
+        ("driver", driver::compare),
+    ] {
         if only.as_ref().is_none_or(|only| only == name) {
             compare();
         }

@@ -24,7 +24,10 @@ use std::{
 };
 
 /// How long a worker may take to start, which can include compiling the SYCL bridge.
-const START_TIME: Duration = Duration::from_secs(600);
+/// A driver that is short of memory is apt to hang there instead.
+fn start_time() -> Duration {
+    Duration::from_secs(if memory_is_capped() { 60 } else { 600 })
+}
 
 /// Why a worker gave no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,12 +39,21 @@ pub(crate) enum Silence {
     /// A person or the system ended it, which says nothing about the driver.
     #[error("the driver's process was ended from outside ({0}), perhaps for lack of memory")]
     Killed(String),
-    /// A failed allocation ends a process just as a fault of the driver does.
+    /// A failed allocation ends or hangs a process just as a fault of the driver does.
     #[error(
-        "the driver's process died ({0}) under a limit on memory; \
+        "{0} under a limit on memory; \
          lift `ulimit -v` and `ulimit -d` to tell whether the driver is at fault"
     )]
-    Starved(String),
+    Starved(Box<Silence>),
+}
+
+impl Silence {
+    fn unless_starved(self) -> Self {
+        match memory_is_capped() {
+            true => Self::Starved(self.into()),
+            false => self,
+        }
+    }
 }
 
 impl From<Silence> for Unavailable {
@@ -53,7 +65,7 @@ impl From<Silence> for Unavailable {
 /// Starts a worker that [`answer`]s one question and ends. The closure waits for the answer.
 pub fn ask<T: DeserializeOwned>(command: Command) -> impl FnOnce() -> Result<T, Unavailable> {
     let process = Process::spawn(command, None);
-    || process?.receive(START_TIME)?
+    || process?.receive(start_time())?
 }
 
 /// The life of a worker for [`ask`].

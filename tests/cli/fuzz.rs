@@ -1,8 +1,9 @@
 //! `inflight fuzz`.
 
 use crate::{
-    faults::{eventually, parent_of_worker, saved, shell, workers_of},
+    faults::{saved, shell},
     inflight, ran, with_files,
+    workers::{eventually, parent_of_worker, workers_of},
 };
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;

@@ -7,6 +7,7 @@ mod drivers;
 mod faults;
 mod fuzz;
 mod judge;
+mod workers;
 
 use serde_json::Value;
 use std::{path::Path, process::Command};

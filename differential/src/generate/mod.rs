@@ -6,6 +6,7 @@ mod ingredient;
 mod mix;
 mod moves;
 pub(crate) mod names;
+mod operands;
 mod submit;
 
 pub use ingredient::{Ingredient, Ingredients};

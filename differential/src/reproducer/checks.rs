@@ -30,6 +30,8 @@ pub(super) struct Checks<'a> {
     contract: Contract,
     /// For each step.
     proofs: Vec<Option<Proof>>,
+    /// For each command, the steps that prove it finished whatever they answer.
+    sure_proofs: Vec<Vec<usize>>,
 }
 
 /// One line that expects `holds`, whenever `condition` does.
@@ -55,11 +57,21 @@ impl<'a> Checks<'a> {
                 finished: outline.closure(outline.work(at, target)),
             })
         };
+        let scenario = outline.plan.scenario();
+        let proofs: Vec<_> = outline.plan.steps().iter().enumerate().map(proof).collect();
+        let mut sure_proofs = vec![Vec::new(); scenario.commands.len()];
+        for (at, proof) in proofs.iter().enumerate() {
+            let sure = proof.iter().filter(|proof| proof.condition.is_none());
+            for id in sure.flat_map(|proof| &proof.finished) {
+                sure_proofs[id.index()].push(at);
+            }
+        }
         Self {
             outline,
-            scenario: outline.plan.scenario(),
+            scenario,
             contract,
-            proofs: outline.plan.steps().iter().enumerate().map(proof).collect(),
+            proofs,
+            sure_proofs,
         }
     }
 
@@ -93,7 +105,7 @@ impl<'a> Checks<'a> {
         let news = finished
             .iter()
             .copied()
-            .filter(|&id| self.finished_if(step, id) != Some(None));
+            .filter(|&id| !self.has_finished(step, id));
         self.got_past(step, condition.as_deref(), news, None)
     }
 
@@ -174,21 +186,24 @@ impl<'a> Checks<'a> {
         lines
     }
 
+    /// Whether a command is sure to have finished before a step.
+    fn has_finished(&self, step: usize, id: CommandId) -> bool {
+        let mut proofs = self.sure_proofs[id.index()].iter();
+        proofs.any(|&at| self.outline.precedes(at, step))
+    }
+
     /// The condition under which earlier answers prove that a command has finished: `None` for
     /// never, and `Some(None)` for always.
     fn finished_if(&self, step: usize, id: CommandId) -> Option<Option<String>> {
-        let proofs = self
-            .outline
-            .before(step)
-            .filter_map(|(at, _)| self.proofs[at].as_ref());
-        let conditions: Option<Vec<&str>> = proofs
-            .filter(|proof| proof.finished.contains(&id))
-            .map(|proof| proof.condition.as_deref())
-            .collect();
-        match conditions {
-            Some(conditions) if conditions.is_empty() => None,
-            conditions => Some(conditions.map(|conditions| conditions.join(" || "))),
+        if self.has_finished(step, id) {
+            return Some(None);
         }
+        let proofs = (self.outline.before(step)).filter_map(|(at, _)| self.proofs[at].as_ref());
+        let conditions: Vec<&str> = proofs
+            .filter(|proof| proof.finished.contains(&id))
+            .filter_map(|proof| proof.condition.as_deref())
+            .collect();
+        (!conditions.is_empty()).then(|| Some(conditions.join(" || ")))
     }
 
     fn if_finished(
@@ -219,7 +234,7 @@ impl<'a> Checks<'a> {
         let otherwise =
             format!("{name} is not complete, although an earlier answer needs it to be");
         let mut lines = Vec::from_iter(self.if_finished(step, id, &is_complete, &otherwise));
-        if self.contract.shows_running && self.finished_if(step, id) != Some(None) {
+        if self.contract.shows_running && !self.has_finished(step, id) {
             let earlier = self.earlier_statuses(step, id).last();
             lines.extend(
                 earlier.map(|was| expect(None, &format!("{is} >= {was}"), "the status moved back")),
@@ -229,7 +244,7 @@ impl<'a> Checks<'a> {
                 .past(id)
                 .iter()
                 .copied()
-                .filter(|&id| self.finished_if(step, id) != Some(None));
+                .filter(|&id| !self.has_finished(step, id));
             lines.extend(self.got_past(step, Some(&format!("{is} == RUNNING")), news, Some(id)));
         }
         lines

@@ -1,6 +1,6 @@
 //! Keeps one worker at a time on a device.
 
-use super::{Process, START_TIME, Silence};
+use super::{Process, Silence, start_time};
 use crate::{Attempt, Unavailable};
 use serde::{Serialize, de::DeserializeOwned};
 use std::{fs::File, process::Command, time::Duration};
@@ -61,7 +61,7 @@ impl<T: Copy + DeserializeOwned> Keeper<T> {
             return Ok(started);
         }
         let mut process = Process::spawn((self.command)(), self.output.as_ref())?;
-        let greeting: Result<T, Unavailable> = process.receive(START_TIME)?;
+        let greeting: Result<T, Unavailable> = process.receive(start_time())?;
         Ok((process, greeting?))
     }
 

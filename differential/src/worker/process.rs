@@ -69,7 +69,7 @@ impl Process {
         if let Err(ErrorKind::WouldBlock | ErrorKind::TimedOut) = read.map_err(|error| error.kind())
         {
             self.kill();
-            return Err(Silence::TimedOut);
+            return Err(Silence::TimedOut.unless_starved());
         }
         serde_json::from_slice(&line).map_err(|_| self.end())
     }
@@ -86,14 +86,13 @@ impl Process {
         self.kill();
         let Some(status) = left else {
             _ = self.child.wait();
-            return Silence::TimedOut;
+            return Silence::TimedOut.unless_starved();
         };
         let from_outside = [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP];
         let how = status.to_string();
         match status.signal().and_then(Signal::from_named_raw) {
             Some(signal) if from_outside.contains(&signal) => Silence::Killed(how),
-            _ if memory_is_capped() => Silence::Starved(how),
-            _ => Silence::Died(how),
+            _ => Silence::Died(how).unless_starved(),
         }
     }
 }

@@ -1,12 +1,15 @@
 //! Running every case on one layer of a device.
 
-use crate::cli::{devices::Device, worker};
+use crate::cli::{
+    devices::Device,
+    worker::{self, LAYERS},
+};
 use inflight::{DeviceId, model::report::Layer};
 use inflight_differential::{Attempt, Case, Patience, Unavailable, examine};
 use std::{collections::HashMap, panic::resume_unwind, thread::ScopedJoinHandle};
 
-/// How many scenarios share a thread when they run side by side.
-const SHARE: usize = 8;
+/// How many scenarios share a thread, where they sleep.
+const SHARE: usize = 12;
 
 /// One for each case, in order.
 pub type Attempts<'a> = Box<dyn Iterator<Item = Result<Attempt, Unavailable>> + 'a>;
@@ -23,34 +26,38 @@ pub fn in_turn(id: DeviceId, layer: Layer, cases: &[Case], keeps_histories: bool
     }))
 }
 
-/// The attempts on the runtime over each simulator among `devices`, all made at once. There the
-/// simulator keeps real time, and small scenarios spend most of it asleep. A simulator that there
-/// are too few threads for is left out.
+/// The attempts on the simulators among `devices`, all made at once. Under the runtime a simulator
+/// keeps real time, and small scenarios spend most of it asleep. A layer that there are too few
+/// threads for is left out.
 pub fn side_by_side(
     devices: &[Device],
     cases: &[Case],
     keeps_histories: bool,
 ) -> HashMap<(DeviceId, Layer), Attempts<'static>> {
     let ids = devices.iter().map(|device| device.id);
+    let simulators = ids.filter(|id| matches!(id, DeviceId::Sim(_)));
     std::thread::scope(|scope| {
-        let start = |id| {
+        let start = |(id, layer)| {
             let spawn = |share| {
-                let job =
-                    move || Vec::from_iter(in_turn(id, Layer::Runtime, share, keeps_histories));
+                let job = move || Vec::from_iter(in_turn(id, layer, share, keeps_histories));
                 std::thread::Builder::new().spawn_scoped(scope, job).ok()
             };
-            let threads: Option<Vec<_>> = cases.chunks(SHARE).map(spawn).collect();
-            Some((id, threads?))
+            let share = if layer == Layer::Runtime {
+                SHARE
+            } else {
+                cases.len()
+            };
+            let threads: Option<Vec<_>> = cases.chunks(share).map(spawn).collect();
+            Some(((id, layer), threads?))
         };
-        let simulators = ids.filter(|id| matches!(id, DeviceId::Sim(_)));
-        let running: Vec<_> = simulators.filter_map(start).collect();
+        let lanes = simulators.flat_map(|id| LAYERS.map(|layer| (id, layer)));
         let join = |thread: ScopedJoinHandle<_>| {
             thread.join().unwrap_or_else(|panic| resume_unwind(panic))
         };
         let mut made = HashMap::<_, Attempts>::new();
-        for (id, threads) in running {
+        for (lane, threads) in Vec::from_iter(lanes.filter_map(start)) {
             let attempts: Vec<_> = threads.into_iter().flat_map(join).collect();
-            made.insert((id, Layer::Runtime), Box::new(attempts.into_iter()));
+            made.insert(lane, Box::new(attempts.into_iter()));
         }
         made
     })
