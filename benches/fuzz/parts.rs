@@ -56,8 +56,8 @@ pub fn compare() {
         black_box(Reproducer::new(scenario, Api::Cuda, "", &no_finding()).unwrap());
     };
     // No generated scenario has more than 127 commands, and no reproducer more than 500 steps.
-    let parts: [(_, usize, &dyn Fn(&Scenario)); 3] = [
-        ("run_scenario", 2000, &run),
+    let parts = [
+        ("run_scenario", 2000, &run as &dyn Fn(&Scenario)),
         ("shrinking", 12, &shrink),
         ("a reproducer", 25, &reproduce),
     ];

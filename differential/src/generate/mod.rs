@@ -8,6 +8,7 @@ mod moves;
 pub(crate) mod names;
 mod operands;
 mod submit;
+mod threads;
 
 pub use ingredient::{Ingredient, Ingredients};
 

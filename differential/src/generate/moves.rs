@@ -1,11 +1,6 @@
 //! What the host does between submissions, aimed at where a fault would show.
 
-use super::{
-    Ingredient,
-    dice::Set,
-    draft::{Draft, View},
-    mix::Move,
-};
+use super::{Ingredient, dice::Set, draft::Draft, mix::Move};
 use inflight_model::{
     Access, BufferId, Flushing, Place, QueueId, Rule, Target, ThreadId,
     scenario::{Action, Scenario},
@@ -32,12 +27,12 @@ impl Draft<'_> {
         self.scenario
     }
 
-    fn any_move(&mut self) {
+    pub(super) fn any_move(&mut self) {
         let chosen = self.dice.weighted(&self.mix.moves);
         self.make(chosen);
     }
 
-    fn make(&mut self, chosen: Move) {
+    pub(super) fn make(&mut self, chosen: Move) {
         match chosen {
             Move::Submit => self.submit(),
             Move::Probe if self.dice.one_in(4) => self.probe_all_held(),
@@ -118,7 +113,7 @@ impl Draft<'_> {
         }
     }
 
-    fn wait(&mut self) {
+    pub(super) fn wait(&mut self) {
         let target = self.target(true).filter(|_| !self.dice.one_in(8));
         let target = target.unwrap_or_else(|| Target::Queue(self.any_queue()));
         if let Target::Queue(queue) = target
@@ -258,71 +253,6 @@ impl Draft<'_> {
             self.unblock(Set::EMPTY);
             self.push(Action::Free(BufferId::at(buffer)));
             self.buffers[buffer].owner = None;
-        }
-    }
-
-    /// A block of threads, which share queues and earlier events, and divide buffers and gates.
-    fn threads(&mut self) {
-        if self.view.thread != ThreadId::MAIN {
-            return;
-        }
-        if self
-            .scenario
-            .steps
-            .last()
-            .is_some_and(|step| step.thread != ThreadId::MAIN)
-        {
-            // Two blocks with no main step between them would be one.
-            return self.wait();
-        }
-        let count = self.dice.among([2, 2, 3, 4]);
-        let view = |at| View {
-            thread: ThreadId::at(at),
-            inherited: self.view.known,
-            ..self.view.clone()
-        };
-        let mut views: Vec<View> = (1..=count).map(view).collect();
-        let first = self.dice.below(count);
-        self.deal(|at| ThreadId::at(1 + (first + at) % count));
-        // The threads start together, so their first calls are the likeliest to overlap.
-        let unison = self.dice.among([
-            Move::Submit,
-            Move::Submit,
-            Move::Open,
-            Move::Open,
-            Move::Wait,
-            Move::Probe,
-        ]);
-        if !self.dice.one_in(3) {
-            for view in &mut views {
-                self.as_thread(view, |draft| draft.make(unison));
-            }
-        }
-        for _ in 0..count + self.dice.below(2 * self.mix.commands) {
-            let turn = self.dice.below(count);
-            self.as_thread(&mut views[turn], Self::any_move);
-        }
-        for view in &mut views {
-            self.as_thread(view, |draft| draft.unblock(Set::EMPTY));
-            self.view.known |= view.known;
-            self.view.seen |= view.seen;
-        }
-        self.deal(|_| ThreadId::MAIN);
-    }
-
-    fn as_thread(&mut self, view: &mut View, act: impl FnOnce(&mut Self)) {
-        std::mem::swap(&mut self.view, view);
-        act(self);
-        std::mem::swap(&mut self.view, view);
-    }
-
-    /// Gives each buffer and gate the owner for its position.
-    fn deal(&mut self, owner: impl Fn(usize) -> ThreadId) {
-        for (at, buffer) in self.buffers.iter_mut().enumerate() {
-            buffer.owner = buffer.owner.map(|_| owner(at));
-        }
-        for (at, gate) in self.gates.iter_mut().enumerate() {
-            gate.owner = owner(at);
         }
     }
 }

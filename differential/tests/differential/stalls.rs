@@ -1,7 +1,9 @@
 //! A driver that blocks, hangs or crashes becomes a finding, and the run goes on.
 
 use inflight_differential::{
-    Attempt, Case, InProcess, Outcome, Patience, Subject, Unavailable, examine, run_scenario,
+    Attempt, Case, InProcess, Outcome, Patience, Subject, Unavailable,
+    campaign::{Campaign, Rig},
+    examine, run_scenario,
     worker::Remote,
 };
 use inflight_model::{
@@ -12,7 +14,10 @@ use inflight_model::{
 use inflight_sim_backend::{Host, Sim, SimBuffer, SimEvent, SimGate, SimOptions, SimQueue};
 use std::{
     process::Command,
-    sync::mpsc::{self, Receiver},
+    sync::{
+        Mutex,
+        mpsc::{self, Receiver},
+    },
     time::Duration,
 };
 
@@ -36,6 +41,7 @@ enum Flaw {
     EarlyThenHangs,
     /// Reads complete too soon, and turns out to have no flush.
     EarlyThenLacks,
+    FinishTakes(Duration),
     None,
 }
 
@@ -84,6 +90,9 @@ impl Backend for Flawed {
         self.0.flush(queue)
     }
     fn finish(&self, queue: &SimQueue) -> Result<()> {
+        if let Flaw::FinishTakes(time) = self.1 {
+            std::thread::sleep(time);
+        }
         self.0.finish(queue)
     }
     fn is_empty(&self, queue: &SimQueue) -> Result<bool> {
@@ -322,4 +331,29 @@ fn a_worker_that_is_killed_from_outside_is_no_finding() {
         .unwrap_err();
     assert!(error.0.contains("ended from outside"), "{error}");
     assert_eq!(started.try_iter().count(), 2);
+}
+
+#[test]
+fn a_campaign_minds_a_long_stall_that_does_not_recur_but_not_a_short_one() {
+    for (milliseconds, stalls) in [(300, 0), (60_000, 1)] {
+        let flaw = Mutex::new(Flaw::FinishTakes(Duration::from_millis(milliseconds)));
+        let open = move |_| {
+            let options = SimOptions {
+                host: Host::Threads,
+                ..SimOptions::eager(Api::Cuda.contract())
+            };
+            let flaw = std::mem::replace(&mut *flaw.lock().unwrap(), Flaw::None);
+            Ok(AnyBackend::new(Flawed(Sim::new(options), flaw)))
+        };
+        let mut campaign = Campaign::new(Rig::in_process(Layer::Driver, open).unwrap(), 1);
+        campaign.advance(1).unwrap();
+        campaign.conclude(Duration::from_secs(60)).unwrap();
+        let passed = &campaign.stalls().passed;
+        assert_eq!((passed.len(), campaign.causes().len()), (stalls, 0));
+        assert!(
+            passed
+                .iter()
+                .all(|case| case.found.report.summary.contains("did not end"))
+        );
+    }
 }

@@ -161,15 +161,14 @@ fn a_frequent_fault_hides_no_other_of_the_same_rule() {
 #[test]
 fn the_signs_of_one_fault_point_to_the_simplest() {
     let mut campaign = campaign(Api::OpenCl, Bug::FinishAfterFlushReturns);
-    let [_, wrong_data] = [Rule::WaitCompletes, Rule::WaitPublishes]
-        .map(|rule| find(&mut campaign, |cause| cause.kind().0 == rule));
-    let is_root =
-        |cause: &&Cause| campaign.root_of(cause).is_none() && cause.ingredients().is_some();
-    assert_eq!(campaign.causes().iter().filter(is_root).count(), 1);
-    assert_eq!(
-        needs(campaign.root_of(&wrong_data).unwrap()),
-        Ingredient::Flush
-    );
+    let rules = [Rule::WaitCompletes, Rule::WaitPublishes];
+    let signs = rules.map(|rule| find(&mut campaign, |cause| cause.kind().0 == rule));
+    let roots = signs
+        .each_ref()
+        .map(|sign| campaign.root_of(sign).unwrap_or(sign));
+    assert_eq!(roots[0].kind(), roots[1].kind());
+    assert_eq!(roots.map(needs), [Ingredient::Flush; 2]);
+    assert!(campaign.root_of(roots[0]).is_none());
 }
 
 #[test]
