@@ -34,7 +34,7 @@ pub(super) enum Query {
 impl Run {
     fn polls(&mut self, query: Query) -> &mut Polls {
         match query {
-            Query::Status(command) => &mut self.commands[command.index()].polls,
+            Query::Status(command) => self.status_polls.entry(command).or_default(),
             Query::IsEmpty(queue) => &mut self.queues[queue.index()].emptiness_polls,
             Query::Errors(queue) => &mut self.queues[queue.index()].error_polls,
         }
@@ -51,14 +51,10 @@ impl Run {
             self.futile_polls = 0;
         } else if let [previous] = *self.dependencies(id)
             && self.commands[previous.index()].kind == Kind::Marker
+            && let Some(&polls) = self.status_polls.get(&previous)
+            && self.unfinished_part(previous).is_some()
         {
-            let polls = self.commands[previous.index()].polls;
-            let is_same_poll = self.unfinished_part(previous).is_some();
-            self.commands[id.index()].polls = if is_same_poll {
-                polls
-            } else {
-                Polls::default()
-            };
+            self.status_polls.insert(id, polls);
         }
     }
 

@@ -46,7 +46,6 @@ pub(super) struct Command {
     pub moment: Option<Moment>,
     /// If it is going to fail, the command at which the failure starts.
     pub cause: Option<CommandId>,
-    pub polls: Polls,
     pub shown_running: bool,
     /// Whether it is no user's command, but stands for all the work of an out-of-order queue.
     pub is_summary: bool,
@@ -266,7 +265,6 @@ impl Run {
             gate,
             moment: None,
             cause: None,
-            polls: Polls::default(),
             shown_running: false,
             is_summary: false,
             is_finished: false,

@@ -60,6 +60,7 @@ impl Failures {
 }
 
 /// The error of an effect, with the panic that it comes from.
+#[inline]
 fn failure(result: Result<(), AsyncError>) -> Option<(AsyncError, Option<Panic>)> {
     let error = result.err()?;
     let panic = panics::take().filter(|panic| error.0.ends_with(&panic.message));

@@ -5,6 +5,7 @@
 
 use super::{
     Explorer, Unfinished,
+    answers::Polls,
     atomics::Unordered,
     commands::{Command, Deferred, Gate, Queue},
     effects::Failures,
@@ -103,6 +104,8 @@ pub(super) struct Run {
     /// The dependencies of every command.
     pub edges: Vec<CommandId>,
     pub deferred: FxHashMap<CommandId, Deferred>,
+    /// Of the commands that have been asked about.
+    pub status_polls: FxHashMap<CommandId, Polls>,
     pub queues: Vec<Queue>,
     pub gates: Vec<Gate>,
     pub buffers: Vec<Buffer>,
@@ -146,6 +149,7 @@ impl Run {
             edges: Vec::new(),
             deferred: FxHashMap::default(),
             commands: Vec::new(),
+            status_polls: FxHashMap::default(),
             queues: Vec::new(),
             gates: Vec::new(),
             buffers: Vec::new(),
