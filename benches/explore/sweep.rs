@@ -20,7 +20,7 @@ impl Bench {
         self.table.slice(at..=at)
     }
 
-    /// A copy of no other command's target, so that only `from` is shared.
+    /// Copies `from` into a new buffer.
     fn read(&self, queue: &Queue, from: &Buffer<u8>) -> TaskResult {
         queue.copy(from, &queue.device().buffer(from.len())?)?;
         Ok(())
