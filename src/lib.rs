@@ -9,21 +9,11 @@
 #[cfg(feature = "check")]
 pub use inflight_checker::check;
 pub use inflight_checker::explore;
-pub use inflight_model as model;
 pub use inflight_runtime::*;
-pub use inflight_sim_backend as sim;
-
-/// Tests a [`Backend`](model::Backend) of your own against the model: on the built-in suite, and on
-/// generated scenarios.
-#[cfg(feature = "differential")]
-pub mod differential {
-    pub use inflight_differential::{
-        Case, Found, Ingredient, Ingredients, Outcome, Scenarios, Shrinker, SuiteResults,
-        Unavailable, run_scenario, run_suite,
-    };
-}
 
 mod devices;
+
+pub use devices::{DeviceId, UnknownDevice, open};
 
 pub mod backend {
     //! The thin trait that every device implements, and the contracts that judge it.
@@ -70,7 +60,23 @@ pub mod report {
     };
 }
 
-pub use devices::{DeviceId, UnknownDevice, open};
+pub mod sim {
+    //! A deterministic simulated device. [`Sim`] has real buffer contents and a virtual clock, takes
+    //! any contract, and can be as unhelpful as that contract allows.
+
+    pub use inflight_sim_backend::{Clock, Effect, Fault, Host, Pace, Sim, SimBuffer, SimOptions};
+}
+
+#[cfg(feature = "differential")]
+pub mod differential {
+    //! Tests a [`Backend`](crate::backend::Backend) of your own against the model: on the built-in
+    //! suite, and on generated scenarios.
+
+    pub use inflight_differential::{
+        Case, Found, Ingredient, Ingredients, Outcome, Scenarios, Shrinker, SuiteResults,
+        Unavailable, run_scenario, run_suite,
+    };
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/explore.md")]

@@ -2,18 +2,16 @@
 //! makes the same driver calls from straight-line C.
 
 use crate::{no_finding, rate};
-use inflight::{
-    DeviceId,
-    model::{
-        Api, Backend,
-        backend::AnyBackend,
-        report::Layer,
-        scenario::{Plan, Scenario},
-    },
-};
+use inflight::DeviceId;
 use inflight_differential::{
     Ingredient, Ingredients, Patience, Scenarios, Watchdog, campaign::Coverage,
     reproducer::Reproducer,
+};
+use inflight_model::{
+    Api, Backend,
+    backend::AnyBackend,
+    report::Layer,
+    scenario::{Plan, Scenario},
 };
 use std::{process::Command, time::Duration};
 

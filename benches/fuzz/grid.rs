@@ -2,16 +2,14 @@
 //! command of each odd queue waits for that of the queue before it.
 
 use crate::rate;
-use inflight::{
-    model::{
-        Api, Backend, QueueOptions, Status,
-        backend::{AnyBackend, Mix, Submission, Work},
-        report::Layer,
-        scenario::{Plan, Scenario},
-    },
-    sim::{Sim, SimEvent, SimOptions},
-};
 use inflight_differential::Runner;
+use inflight_model::{
+    Api, Backend, QueueOptions, Status,
+    backend::{AnyBackend, Mix, Submission, Work},
+    report::Layer,
+    scenario::{Plan, Scenario},
+};
+use inflight_sim_backend::{Sim, SimEvent, SimOptions};
 use shuttle::{
     sync::{Condvar, Mutex, mpsc},
     thread,

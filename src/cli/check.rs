@@ -8,11 +8,11 @@ use super::{
 use inflight::{
     check::{Options, Outcome, check},
     differential::Found,
-    model::{
-        Api, Verdict, limits,
-        report::{Layer, printable},
-        scenario::Scenario,
-    },
+};
+use inflight_model::{
+    Api, Verdict, limits,
+    report::{Layer, printable},
+    scenario::Scenario,
 };
 use std::{
     num::NonZeroUsize,

@@ -2,11 +2,9 @@
 
 use super::{Exit, output, worker};
 use anyhow::bail;
-use inflight::{
-    DeviceId,
-    model::{Api, report::printable},
-};
+use inflight::DeviceId;
 use inflight_differential::Unavailable;
+use inflight_model::{Api, report::printable};
 use serde::Serialize;
 use std::{collections::BTreeSet, fmt};
 use strum::IntoEnumIterator;

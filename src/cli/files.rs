@@ -1,6 +1,6 @@
 //! Reading users' text files, and writing results that are never half there.
 
-use inflight::model::{limits::LINE_BYTES, numbered_lines};
+use inflight_model::{limits::LINE_BYTES, numbered_lines};
 use std::{
     fs::{self, File},
     io::{self, Read, Write},

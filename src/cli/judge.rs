@@ -4,15 +4,13 @@ use super::{
     Exit, load,
     tally::{Reporting, Tally},
 };
-use inflight::{
-    differential::Found,
-    model::{
-        Api, Malformed, Position,
-        history::History,
-        judge::{Labels, judge},
-        limits,
-        report::Layer,
-    },
+use inflight::differential::Found;
+use inflight_model::{
+    Api, Malformed, Position,
+    history::History,
+    judge::{Labels, judge},
+    limits,
+    report::Layer,
 };
 use std::path::PathBuf;
 

@@ -15,7 +15,7 @@ mod worker;
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use files::with_text;
-use inflight::model::report::printable;
+use inflight_model::report::printable;
 use std::{fmt::Display, path::Path, process::ExitCode};
 
 /// Checks GPU queues and events against one model, on simulated and real drivers.
@@ -48,8 +48,6 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
-    #[command(subcommand, hide = true)]
-    Worker(worker::Job),
 }
 
 /// How a command ended. Where several apply, the greatest counts.
@@ -64,29 +62,11 @@ enum Exit {
 pub fn main() -> ExitCode {
     // A write past a limit on file size then fails like any other, and leaves no half of a file.
     _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
-    let command = Cli::parse().command;
-    if !matches!(command, Command::Worker(_)) {
-        // Rust says why and aborts when an allocation fails, which is one more way not to run.
-        let always = std::sync::Arc::new(true.into());
-        _ = signal_hook::flag::register_conditional_shutdown(
-            signal_hook::consts::SIGABRT,
-            2,
-            always,
-        );
-    }
-    let ended = match command {
-        Command::Devices(args) => devices::run(&args),
-        Command::Diff(args) => diff::run(&args),
-        Command::Fuzz(args) => fuzz::run(&args),
-        Command::Check(args) => check::run(&args),
-        Command::Judge(args) => judge::run(&args),
-        Command::Run(args) => run::run(&args),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "inflight", &mut script);
-            output::print(String::from_utf8_lossy(&script)).map(|()| Exit::Passed)
-        }
-        Command::Worker(job) => worker::run(&job),
+    // A worker is no subcommand, or shells would offer it.
+    let arguments = std::env::args_os().skip(1);
+    let ended = match std::env::args_os().nth(1) {
+        Some(first) if first == "worker" => worker::run(&worker::Job::parse_from(arguments)),
+        _ => carry_out(Cli::parse().command),
     };
     let exit = ended.unwrap_or_else(|error| {
         output::warn(printable(&format!("{error:#}")));
@@ -98,6 +78,26 @@ pub fn main() -> ExitCode {
         Exit::CouldNotRun => 2,
         Exit::Inconclusive => 3,
     })
+}
+
+/// No thread may have started before this, since `run` forks.
+fn carry_out(command: Command) -> anyhow::Result<Exit> {
+    // Rust says why and aborts when an allocation fails, which is one more way not to run.
+    let always = std::sync::Arc::new(true.into());
+    _ = signal_hook::flag::register_conditional_shutdown(signal_hook::consts::SIGABRT, 2, always);
+    match command {
+        Command::Devices(args) => devices::run(&args),
+        Command::Diff(args) => diff::run(&args),
+        Command::Fuzz(args) => fuzz::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Judge(args) => judge::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "inflight", &mut script);
+            output::print(String::from_utf8_lossy(&script)).map(|()| Exit::Passed)
+        }
+    }
 }
 
 /// Reads a user's file with `parse`, whose errors begin with a line and a column.

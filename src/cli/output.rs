@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
-use inflight::model::Verdict;
+use inflight_model::Verdict;
 use std::{
     fmt::Display,
     io::{ErrorKind, Write},

@@ -3,17 +3,17 @@
 use super::Exit;
 use inflight::{
     DeviceId, Runtime,
-    model::{
-        Api,
-        backend::{AnyBackend, Error},
-        report::Layer,
-    },
     sim::{Host, Sim, SimOptions},
 };
 use inflight_differential::{
     InProcess, Simulator, Subject, Unavailable,
     campaign::Rig,
     worker::{self, Remote},
+};
+use inflight_model::{
+    Api,
+    backend::{AnyBackend, Error},
+    report::Layer,
 };
 use std::process::Command;
 
@@ -53,7 +53,7 @@ fn at_layer(driver: AnyBackend, layer: Layer) -> AnyBackend {
     }
 }
 
-#[derive(clap::Subcommand)]
+#[derive(clap::Parser)]
 pub enum Job {
     /// Lists an API's devices.
     Names { api: Api },

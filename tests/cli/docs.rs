@@ -1,4 +1,4 @@
-//! The files that the docs show are files that the command accepts.
+//! What the docs and the shells show is what the command accepts.
 
 use crate::with_files;
 use std::path::Path;
@@ -31,4 +31,13 @@ fn each_scenario_history_and_known_list_in_the_docs_is_accepted() {
             assert_eq!(ran.status, Some(0), "{block}{}{}", ran.stdout, ran.stderr);
         }
     }
+}
+
+#[test]
+fn completions_offer_the_commands_of_the_help_and_no_worker() {
+    let script = with_files(&[], "completions fish").stdout;
+    for command in ["devices", "diff", "fuzz", "check", "judge", "run"] {
+        assert!(script.contains(&format!("-a \"{command}\"")), "{command}");
+    }
+    assert!(!script.contains("-a \"worker\""));
 }

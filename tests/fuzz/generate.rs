@@ -1,13 +1,11 @@
-use inflight::{
-    model::{
-        Api, Contract, Feature, Rule,
-        backend::AnyBackend,
-        report::Layer,
-        scenario::{Plan, Scenario, Unfit},
-    },
-    sim::{Sim, SimOptions},
-};
+use inflight::sim::{Sim, SimOptions};
 use inflight_differential::{Case, Ingredient, Ingredients, Outcome, Runner, Scenarios};
+use inflight_model::{
+    Api, Contract, Feature, Rule,
+    backend::AnyBackend,
+    report::Layer,
+    scenario::{Plan, Scenario, Unfit},
+};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 use strum::IntoEnumIterator;
 

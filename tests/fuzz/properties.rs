@@ -1,17 +1,15 @@
 //! What holds for every scenario, on the simulator.
 
-use inflight::{
-    model::{
-        Api, Contract,
-        backend::AnyBackend,
-        history::History,
-        judge::judge_under,
-        report::Layer,
-        scenario::{Plan, Scenario},
-    },
-    sim::{Fault, Sim, SimOptions},
-};
+use inflight::sim::{Fault, Sim, SimOptions};
 use inflight_differential::{Runner, Scenarios};
+use inflight_model::{
+    Api, Contract,
+    backend::AnyBackend,
+    history::History,
+    judge::judge_under,
+    report::Layer,
+    scenario::{Plan, Scenario},
+};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed, TestError, TestRunner},

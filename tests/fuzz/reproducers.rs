@@ -1,13 +1,13 @@
 //! Reproducers build without Inflight, pass on a sound driver and fail on a faulty one.
 
-use inflight::model::{
-    Api, Rule, Verdict,
-    report::{Report, Timeline},
-    scenario::Scenario,
-};
 use inflight_differential::{
     Ingredient, Ingredients, Scenarios,
     reproducer::{MAX_STEPS, NoReproducer, Reproducer},
+};
+use inflight_model::{
+    Api, Rule, Verdict,
+    report::{Report, Timeline},
+    scenario::Scenario,
 };
 use std::{
     os::unix::process::ExitStatusExt,

@@ -1,9 +1,9 @@
 //! Reproducers build without Inflight, pass on a sound driver and fail on a faulty one.
 
 use crate::{Ran, compile, ran, simulated};
-use inflight::model::report::{Report, Timeline};
-use inflight::model::{Api, Rule, Verdict, scenario::Scenario};
 use inflight_differential::{Scenarios, reproducer::Reproducer};
+use inflight_model::report::{Report, Timeline};
+use inflight_model::{Api, Rule, Verdict, scenario::Scenario};
 
 /// Builds a reproducer by its own command, with `fault` put in after the header, and runs it.
 fn run(scenario: &Scenario, lists: &str, version: &str, fault: &str) -> Ran {

@@ -4,8 +4,9 @@ use crate::cli::{
     devices::Device,
     worker::{self, LAYERS},
 };
-use inflight::{DeviceId, model::report::Layer};
+use inflight::DeviceId;
 use inflight_differential::{Attempt, Case, Patience, Unavailable, examine};
+use inflight_model::report::Layer;
 use std::{collections::HashMap, panic::resume_unwind, thread::ScopedJoinHandle};
 
 /// How many scenarios share a thread, where they sleep.

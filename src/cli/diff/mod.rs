@@ -13,11 +13,9 @@ use super::{
 };
 use anyhow::Context;
 use attempts::Attempts;
-use inflight::{
-    DeviceId,
-    model::{limits, report::Layer},
-};
+use inflight::DeviceId;
 use inflight_differential::{Attempt, Case, Outcome, suite, worker::memory_is_capped};
+use inflight_model::{limits, report::Layer};
 use serde_json::{Value, json};
 use std::{
     collections::HashMap,

@@ -1,11 +1,11 @@
 //! The campaign on one layer of one device, and how it is reported.
 
 use crate::cli::{devices::Device, diff::replay_line, tally::Tally};
-use inflight::model::{Rule, Verdict, report::Layer};
 use inflight_differential::{
     Unavailable,
     campaign::{Campaign, Cause},
 };
+use inflight_model::{Rule, Verdict, report::Layer};
 use serde_json::json;
 use std::{collections::HashMap, fmt, path::PathBuf};
 

@@ -1,8 +1,8 @@
 //! How long a campaign runs, and how that is divided among devices and layers.
 
 use super::lane::Lane;
-use inflight::model::report::Layer;
 use inflight_differential::campaign::Shard;
+use inflight_model::report::Layer;
 use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]

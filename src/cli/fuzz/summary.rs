@@ -2,8 +2,9 @@
 
 use super::lane::Lane;
 use crate::cli::tally::Tally;
-use inflight::{DeviceId, model::report::printable};
+use inflight::DeviceId;
 use inflight_differential::campaign::Cause;
+use inflight_model::report::printable;
 use serde_json::{Map, Value, json};
 use std::{fmt, path::PathBuf};
 

@@ -10,17 +10,14 @@ use super::{
     program::{Ending, Run},
     sites::Sites,
 };
-use inflight::{
-    DeviceId,
-    differential::Found,
-    model::{
-        Api, Rule, Verdict,
-        report::{Layer, Report, Timeline, printable},
-    },
-};
+use inflight::{DeviceId, differential::Found};
 use inflight_driver_core::{
     Schedule,
     channel::{self, Finding, Record},
+};
+use inflight_model::{
+    Api, Rule, Verdict,
+    report::{Layer, Report, Timeline, printable},
 };
 use signal_hook::consts::SIGKILL;
 use std::{

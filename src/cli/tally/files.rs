@@ -2,15 +2,13 @@
 
 use super::Tally;
 use crate::cli::{devices::Device, files::write_whole, output};
-use inflight::{
-    DeviceId,
-    model::{
-        page::Page,
-        report::Layer,
-        scenario::{Scenario, digest},
-    },
-};
+use inflight::DeviceId;
 use inflight_differential::{Found, reproducer::Reproducer};
+use inflight_model::{
+    page::Page,
+    report::Layer,
+    scenario::{Scenario, digest},
+};
 use std::path::PathBuf;
 
 impl Tally<'_> {

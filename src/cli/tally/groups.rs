@@ -1,7 +1,7 @@
 //! Findings that are alike, counted together.
 
 use indexmap::{IndexMap, IndexSet};
-use inflight::model::{
+use inflight_model::{
     Rule, Verdict,
     report::{Layer, Report},
 };

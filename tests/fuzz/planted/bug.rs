@@ -1,7 +1,7 @@
 //! Faults that real runtimes and drivers have had, and what each must be found as.
 
 use enumset::{EnumSet, EnumSetType};
-use inflight::model::{Api, Rule, Rules, Verdict};
+use inflight_model::{Api, Rule, Rules, Verdict};
 
 #[derive(Debug, EnumSetType)]
 pub enum Bug {

@@ -1,15 +1,13 @@
 //! A small runtime that keeps queue order by wait lists, on the simulator, with bugs to switch on.
 
 use super::bug::{Bug, Bug::*, Bugs};
-use inflight::{
-    model::{
-        Api, Backend, Contract, Features, Flushing, Kind, Nanos, Order, Place, QueueOptions,
-        Stamps, Status,
-        backend::{AsyncError, Description, Error, KernelFn, Result, Submission, Work},
-        machine::QueueTail,
-    },
-    sim::{Host, Seeded, Sim, SimBuffer, SimEvent, SimGate, SimOptions, SimQueue},
+use inflight_model::{
+    Api, Backend, Contract, Features, Flushing, Kind, Nanos, Order, Place, QueueOptions, Stamps,
+    Status,
+    backend::{AsyncError, Description, Error, KernelFn, Result, Submission, Work},
+    machine::QueueTail,
 };
+use inflight_sim_backend::{Host, Seeded, Sim, SimBuffer, SimEvent, SimGate, SimOptions, SimQueue};
 use std::{
     sync::{
         Arc, Mutex, Weak,

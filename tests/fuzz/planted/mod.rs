@@ -6,11 +6,11 @@ mod submit;
 
 use bug::{Bug, Bugs};
 use faulty::Faulty;
-use inflight::model::{Api, Rule, backend::AnyBackend, report::Layer};
 use inflight_differential::{
     Ingredient, Ingredients,
     campaign::{Campaign, Cause, Rig},
 };
+use inflight_model::{Api, Rule, backend::AnyBackend, report::Layer};
 use std::process::Command;
 use strum::IntoEnumIterator;
 

@@ -4,13 +4,11 @@ use super::{
     bug::Bug::*,
     faulty::{Command, Event, Faulty, Queue, QueueState},
 };
-use inflight::{
-    model::{
-        Backend, Hold, Kind, Order, Route,
-        backend::{self, Result, Submission, Work},
-    },
-    sim::Chooser,
+use inflight_model::{
+    Backend, Hold, Kind, Order, Route,
+    backend::{self, Result, Submission, Work},
 };
+use inflight_sim_backend::Chooser;
 use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 impl Faulty {
