@@ -56,6 +56,8 @@ violations! {
     a_release_is_on_another_stream: "use-after-free", "cuMemFreeAsync on stream 2 frees them";
     a_use_does_not_follow_its_allocation: "use-after-free", "cuMemAllocAsync on stream 1 allocates";
     a_buffer_is_freed_twice: "use-after-free", "and then cuMemFree frees them";
+    the_host_reads_freed_pinned_memory: "use-after-free", "cuMemFreeHost frees byte 20 of a pinned allocation of 1024 bytes, and then the host reads it";
+    the_host_writes_pinned_memory_of_a_released_context: "use-after-free", "cuDevicePrimaryCtxRelease frees byte 20";
     a_kernel_overruns: "out-of-bounds", "at offset 1024 of a device allocation of 1024 bytes";
     a_copy_overruns: "out-of-bounds", "a range of 1024 bytes is out of bounds. It starts at offset 4";
     a_destroyed_stream_is_used: "api-misuse", "cuStreamSynchronize is given a stream that was destroyed";
@@ -73,11 +75,15 @@ fn a_race_on_part_of_a_page_is_found_at_its_first_byte() {
 
 #[test]
 fn a_free_that_may_wait_is_only_non_portable() {
-    let ran = run("", &FAULTY, "a_free_does_not_wait");
-    assert_eq!(
-        ran.expect(0, "may wait").findings(),
-        ["non-portable use-after-free"]
-    );
+    for name in [
+        "a_free_does_not_wait",
+        "a_pinned_buffer_is_freed_under_a_copy",
+    ] {
+        assert_eq!(
+            run("", &FAULTY, name).expect(0, "may wait").findings(),
+            ["non-portable use-after-free"]
+        );
+    }
 }
 
 #[test]
@@ -96,6 +102,7 @@ fn what_is_not_simulated_is_refused_by_name_even_if_the_program_ignores_it() {
     run("", &FAULTY, "managed_memory_is_ignored")
         .expect(2, "managed memory (cuMemAllocManaged), needed at faulty.c:");
     run("", &FAULTY, "the_runtime_library_starts").expect(2, "the CUDA runtime library");
+    run("", &FAULTY, "a_function_is_called_without_its_version").expect(2, "`_v2` (cuCtxCreate)");
     run("", &FAULTY, "a_cubin_is_ignored").expect(2, "cubins");
     run("", &FAULTY, "a_texture_is_ignored").expect(2, "line 6: `tex");
 }

@@ -116,6 +116,17 @@ CASE(a_buffer_is_freed_twice) {
     cuMemFree(x);
 }
 
+CASE(the_host_reads_freed_pinned_memory) {
+    CU(cuMemcpyDtoH(h, x, BYTES));
+    CU(cuMemFreeHost(h));
+    assert(h[5] == 0);
+}
+
+CASE(the_host_writes_pinned_memory_of_a_released_context) {
+    CU(cuDevicePrimaryCtxRelease(0));
+    h[5] = 1;
+}
+
 CASE(a_kernel_overruns) {
     launch("add", N + 1, s1, x, 0, 1);
     assert(cuStreamSynchronize(s1) == 700);
@@ -184,6 +195,17 @@ CASE(a_crash_follows_a_guard) {
 
 CASE(managed_memory_is_ignored) {
     cuMemAllocManaged(&x, BYTES, 1);
+}
+
+CASE(a_function_is_called_without_its_version) {
+    CUresult cuCtxCreate(CUcontext *, unsigned, CUdevice);
+    CU(cuCtxCreate(&context, 0, 0));
+}
+
+CASE(a_pinned_buffer_is_freed_under_a_copy) {
+    CU(cuMemcpyDtoHAsync(h, x, BYTES, s1));
+    CU(cuMemFreeHost(h));
+    CU(cuStreamSynchronize(s1));
 }
 
 CASE(the_runtime_library_starts) {

@@ -1,4 +1,4 @@
-//! The signal handlers behind [`Guards`](crate::memory::Guards).
+//! The signal handlers behind [`Guards`](crate::memory::Guards) and freed pinned memory.
 //!
 //! These signals are raised by the program's own access to pinned memory, so they never interrupt
 //! the allocator or the device, and a handler may use both.

@@ -48,7 +48,7 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    /// Where its bytes really are.
+    /// Where its bytes really are. Those of a freed one can be touched again from then on.
     pub fn bytes(&self) -> *mut u8 {
         self.backing.bytes()
     }
@@ -166,16 +166,17 @@ impl Memory {
         }
     }
 
-    /// Keeps an allocation whose life has ended, unless its bytes are the program's.
+    /// Keeps an allocation whose life has ended, out of the host's reach, unless its bytes are the
+    /// program's.
     pub fn retire(&mut self, start: Address) {
-        match self.describe(start) {
-            Some(Allocation {
-                placement: Placement::Registered,
-                ..
-            }) => drop(self.remove(start)),
-            Some(allocation) => {
+        match self.block(start) {
+            Some(block) if block.allocation.placement == Placement::Registered => {
+                self.remove(start);
+            }
+            Some(block) => {
+                block.backing.shut();
+                self.kept_bytes += block.allocation.size;
                 self.kept.push_back(start);
-                self.kept_bytes += allocation.size;
             }
             None => {}
         }

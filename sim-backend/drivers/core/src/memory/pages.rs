@@ -4,7 +4,7 @@ use super::{Address, Allocation, Placement};
 use crate::channel;
 use std::{cell::RefCell, collections::BTreeMap, io, ops::Range};
 
-const OPEN: libc::c_int = libc::PROT_READ | libc::PROT_WRITE;
+pub(super) const OPEN: libc::c_int = libc::PROT_READ | libc::PROT_WRITE;
 
 /// What a guard keeps the host from doing.
 #[derive(Clone, Copy, PartialEq, Eq)]
