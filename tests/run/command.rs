@@ -1,6 +1,6 @@
 //! The command around the program: its verdicts, its processes, its input and its output.
 
-use crate::{CORRECT, FAULTY, Ran, build, run, run_with};
+use crate::{CORRECT, FAULTY, Ran, build, build_as, run, run_with};
 use std::{fs, io::Write, process::Command};
 
 /// Defines `passes` and `races`, which are programs that use the driver.
@@ -82,6 +82,26 @@ fn findings_of_children_and_orphans_are_kept() {
     let ran = run_script("races & races & wait");
     assert_eq!(ran.expect(1, "race").json["findings"][0]["count"], 2);
     run_script("passes; races &").expect(1, "violation: race");
+}
+
+#[test]
+fn a_site_without_a_line_names_its_own_function_or_none() {
+    let site = |name, flags| {
+        let ran = run(
+            "",
+            &build_as(name, "faulty.c", flags),
+            "a_buffer_is_freed_twice",
+        );
+        let site = &ran.expect(1, "").json["findings"][0]["sites"][0];
+        site.as_str().unwrap().to_owned()
+    };
+    let named = site("unstripped", &[]);
+    assert!(
+        named.starts_with("a_buffer_is_freed_twice (unstripped+0x"),
+        "{named}"
+    );
+    let bare = site("stripped", &["-s", "-rdynamic"]);
+    assert!(bare.starts_with("stripped+0x"), "{bare}");
 }
 
 #[test]

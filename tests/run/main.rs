@@ -23,13 +23,17 @@ static FAULTY: LazyLock<PathBuf> = LazyLock::new(|| build("faulty.c"));
 
 /// Compiles a program, and links it as one for a real driver is linked.
 fn build(source: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let program = folder.join(Path::new(source).file_stem().unwrap());
+    build_as(Path::new(source).file_stem().unwrap(), source, &["-g"])
+}
+
+fn build_as(name: impl AsRef<Path>, source: &str, flags: &[&str]) -> PathBuf {
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     // Another test run may be executing the last build.
     let draft = program.with_extension(std::process::id().to_string());
     let compiled = Command::new("cc")
         .current_dir(PROGRAMS)
-        .args(["-g", "-Wall", "-I.", source, "-pthread", "-o"])
+        .args(flags)
+        .args(["-Wall", "-I.", source, "-pthread", "-o"])
         .arg(&draft)
         .arg(concat!(env!("OUT_DIR"), "/libcuda.so.1"))
         .status()

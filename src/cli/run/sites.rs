@@ -110,7 +110,10 @@ impl Sites {
             }
         }
         if places.is_empty() {
-            let symbol = loader.and_then(|loader| loader.find_symbol(frame.address));
+            // This is the nearest symbol below, which in a stripped file is another function's.
+            let symbol = loader
+                .filter(|loader| loader.get_section_range(b".symtab").is_some())
+                .and_then(|loader| loader.find_symbol(frame.address));
             let function = symbol.map(|name| addr2line::demangle_auto(name.into(), None).into());
             places.push(Place {
                 function,
