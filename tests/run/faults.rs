@@ -116,6 +116,14 @@ fn a_hang_up_is_ignored_under_nohup() {
 }
 
 #[test]
+fn the_status_is_given_to_a_parent_that_ignores_its_children() {
+    let mut ignoring = Command::new("env");
+    ignoring.args(["--ignore-signal=CHLD", INFLIGHT]);
+    let started = Started::new(ignoring, "echo; races");
+    assert_eq!(started.end(), (Some(1), Some("race".into())));
+}
+
+#[test]
 fn a_program_reads_the_terminal_and_gets_one_signal_for_ctrl_c() {
     let program = r#"trap "echo interrupted" INT; read word; echo "got $word"; read word; sleep 1"#;
     let mut terminal = Command::new("script")

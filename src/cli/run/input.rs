@@ -19,7 +19,7 @@ pub enum Input {
     Pipe(Arc<Recording>),
 }
 
-/// What has come through a pipe so far. No more is read than some run asks for.
+/// What has come through a pipe so far. It is read only as far as a run's own pipe takes it.
 pub struct Recording {
     source: Mutex<File>,
     copy: File,

@@ -11,7 +11,7 @@ use rustix::{
     process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, waitpid},
 };
 use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGTERM},
+    consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM},
     iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
 };
 use std::{
@@ -20,6 +20,7 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
     os::unix::{ffi::OsStrExt, net::UnixStream},
     path::Path,
+    sync::Arc,
 };
 
 /// The `si_code` of a signal from the terminal.
@@ -62,6 +63,8 @@ impl Front {
 pub fn split(work: impl FnOnce(Front) -> anyhow::Result<Exit>) -> anyhow::Result<Exit> {
     let stops = [SIGINT, SIGTERM, SIGHUP].into_iter();
     let signals = SignalsInfo::new(stops.filter(|&signal| !process::is_ignored(signal)))?;
+    // If this is inherited as ignored, no child's status can be had.
+    signal_hook::flag::register(SIGCHLD, Arc::default())?;
     let (front_end, socket) = UnixStream::pair()?;
     let forked = process::fork_apart().context("cannot start a process")?;
     // Processes whose parents end become children of the keeper or, after it, of the front.
