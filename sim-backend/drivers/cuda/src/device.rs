@@ -18,8 +18,6 @@ pub const CAPABILITY: [c_int; 2] = [9, 0];
 pub const DEFAULT_SHARED_BYTES: usize = 48 << 10;
 pub const MULTIPROCESSOR_SHARED_BYTES: usize = 228 << 10;
 pub const RESERVED_SHARED_BYTES: usize = 1 << 10;
-pub const MULTIPROCESSOR_THREADS: usize = 2048;
-pub const MULTIPROCESSOR_BLOCKS: usize = 32;
 pub const WARP: usize = 32;
 
 const NAME: &str = "Inflight simulated CUDA device";
@@ -57,13 +55,13 @@ fn attribute(attribute: c_int) -> Option<usize> {
         16 => limits::MULTIPROCESSORS as usize,
         37 => 5120,     // GLOBAL_MEMORY_BUS_WIDTH
         38 => 50 << 20, // L2_CACHE_SIZE
-        39 => MULTIPROCESSOR_THREADS,
+        39 => limits::MULTIPROCESSOR_THREADS,
         40 | 87 => 2, // ASYNC_ENGINE_COUNT, SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
         51 => 32,     // TEXTURE_PITCH_ALIGNMENT
         75 | 76 => CAPABILITY[at(75)] as usize,
         81 => MULTIPROCESSOR_SHARED_BYTES,
         97 => limits::SHARED_BYTES,
-        106 => MULTIPROCESSOR_BLOCKS,
+        106 => limits::MULTIPROCESSOR_BLOCKS,
         111 => RESERVED_SHARED_BYTES,
         // Overlap, mapped memory, concurrent kernels, unified addressing, priorities, L1 caches.
         15 | 19 | 31 | 41 | 78..=80 => 1,

@@ -2,8 +2,8 @@
 
 use crate::{
     device::{
-        CAPABILITY, DEFAULT_SHARED_BYTES, Device, MULTIPROCESSOR_BLOCKS,
-        MULTIPROCESSOR_SHARED_BYTES, MULTIPROCESSOR_THREADS, RESERVED_SHARED_BYTES, WARP,
+        CAPABILITY, DEFAULT_SHARED_BYTES, Device, MULTIPROCESSOR_SHARED_BYTES,
+        RESERVED_SHARED_BYTES, WARP,
     },
     entry::{Cx, Out, require},
     error::{Error, Result},
@@ -67,9 +67,9 @@ impl Function {
             return 0;
         }
         let shared = self.kernel.shared_bytes() + dynamic_shared + RESERVED_SHARED_BYTES;
-        (MULTIPROCESSOR_THREADS / threads.next_multiple_of(WARP))
+        (limits::MULTIPROCESSOR_THREADS / threads.next_multiple_of(WARP))
             .min(MULTIPROCESSOR_SHARED_BYTES / shared)
-            .min(MULTIPROCESSOR_BLOCKS)
+            .min(limits::MULTIPROCESSOR_BLOCKS)
     }
 }
 

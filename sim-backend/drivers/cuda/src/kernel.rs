@@ -89,12 +89,7 @@ impl Running {
     pub fn resume(&mut self, run: &mut Run<'_>) -> Progress {
         let mut began = None;
         loop {
-            // The simulated clock runs at 1 GHz.
-            let nanoseconds = (run.now() + self.elapsed()).0;
-            let clock = Clock {
-                nanoseconds,
-                cycles: nanoseconds,
-            };
+            let clock = Clock((run.now() + self.elapsed()).0);
             let slice = self.launch.run(&DeviceMemory(run), clock, SLICE_STEPS);
             self.steps += slice.steps;
             self.synchronises |= matches!(

@@ -18,14 +18,10 @@ pub struct Geometry {
     pub shared_bytes: usize,
 }
 
-/// The device's time, which stands still during one [`Launch::run`].
+/// The device's time in nanoseconds, which stands still during one [`Launch::run`]. The clock runs
+/// at 1 GHz, so `%globaltimer` and `%clock` read the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Clock {
-    /// What `%globaltimer` reads.
-    pub nanoseconds: u64,
-    /// What `%clock` and `%clock64` read.
-    pub cycles: u64,
-}
+pub struct Clock(pub u64);
 
 /// What one [`Launch::run`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -195,7 +191,8 @@ impl Launch {
     /// Gives the turn to a new block, if one is left and the device has room for it.
     fn begin_block(&mut self) -> bool {
         let Geometry { grid, block, .. } = self.geometry;
-        let hardware = limits::MULTIPROCESSORS as usize * (2048 / volume(block) as usize).min(32);
+        let each = limits::MULTIPROCESSOR_THREADS / volume(block) as usize;
+        let hardware = limits::MULTIPROCESSORS as usize * each.min(limits::MULTIPROCESSOR_BLOCKS);
         let room = self
             .resident
             .front()

@@ -5,24 +5,28 @@ pub const SOURCE_BYTES: usize = 64 << 20;
 /// Registers that a kernel and the functions it calls may use, distinct constants included.
 pub const REGISTERS: usize = 1 << 16;
 /// Bytes of a kernel's parameters.
-pub const PARAMETER_BYTES: usize = 32_764;
+pub(crate) const PARAMETER_BYTES: usize = 32_764;
 /// Bytes of static and dynamic shared memory in a block.
 pub const SHARED_BYTES: usize = 227 << 10;
 /// Bytes of local memory in a thread, its call stack included.
-pub const LOCAL_BYTES: usize = 512 << 10;
+pub(crate) const LOCAL_BYTES: usize = 512 << 10;
 /// Bytes of one module variable.
-pub const VARIABLE_BYTES: usize = 1 << 32;
+pub(crate) const VARIABLE_BYTES: usize = 1 << 32;
 /// Calls that a thread may be inside at once.
-pub const CALL_DEPTH: usize = 1024;
+pub(crate) const CALL_DEPTH: usize = 1024;
 /// Bytes of `printf` output from a launch. The rest is dropped, as a GPU drops it.
-pub const PRINTED_BYTES: usize = 16 << 20;
+pub(crate) const PRINTED_BYTES: usize = 16 << 20;
 /// Threads in a block.
 pub const BLOCK_THREADS: u32 = 1024;
 /// The extent of a block.
 pub const BLOCK: [u32; 3] = [1024, 1024, 64];
 /// The extent of a grid.
 pub const GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
-/// Multiprocessors of the device, each of which holds 2,048 threads in up to 32 blocks.
+/// Multiprocessors of the device.
 pub const MULTIPROCESSORS: u32 = 132;
+/// Threads that a multiprocessor holds.
+pub const MULTIPROCESSOR_THREADS: usize = 2048;
+/// Blocks that a multiprocessor holds.
+pub const MULTIPROCESSOR_BLOCKS: usize = 32;
 /// Braces that may be open at once in a function.
-pub const NESTING: usize = 64;
+pub(crate) const NESTING: usize = 64;

@@ -119,10 +119,7 @@ pub enum Op {
         operands: [Reg; 2],
         update: Box<dyn Formula>,
     },
-    ReadClock {
-        to: Reg,
-        cycles: bool,
-    },
+    ReadClock(Reg),
     Jump(Label),
     Branch {
         predicate: Reg,

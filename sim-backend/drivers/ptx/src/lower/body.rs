@@ -113,13 +113,11 @@ impl<'a> Lowerer<'a> {
             }
             _ => return Err(self.tokens.expected("an instruction")),
         }
-        self.at
-            .within(self.program.registers, limits::REGISTERS, "registers")
-            .map(drop)
-            .or_else(|error| {
-                self.survey.refusal.get_or_insert(error);
-                Ok(())
-            })
+        let registers = self.program.registers;
+        if let Err(error) = self.at.within(registers, limits::REGISTERS, "registers") {
+            self.survey.refusal.get_or_insert(error);
+        }
+        Ok(())
     }
 
     fn labelled(&mut self, name: &'a str) -> Parsed<()> {

@@ -124,17 +124,9 @@ impl Lowerer<'_> {
 
     fn dot_product(&mut self, op: &mut Opcode, left: Integer) -> Parsed<()> {
         let right = Integer::new(8, op.choice(&["s32", "u32"])? == "s32");
-        let (terms, skipped) = match op.name {
-            "dp4a" => (4, 0),
-            _ => (
-                2,
-                if op.choice(&["lo", "hi"])? == "hi" {
-                    2
-                } else {
-                    0
-                },
-            ),
-        };
+        let terms = if op.name == "dp4a" { 4 } else { 2 };
+        let is_high = terms == 2 && op.choice(&["lo", "hi"])? == "hi";
+        let skipped = if is_high { 2 } else { 0 };
         let left = Integer::new(32 / terms, left.is_signed());
         op.done()?;
         self.simple(Type::U32, move |[a, b, c]| {

@@ -43,7 +43,7 @@ impl<'a> Lowerer<'a> {
             "%nctaid" => Preset::GridExtent(self.axis()?),
             "%smid" => Preset::Multiprocessor,
             "%nsmid" => Preset::Value(limits::MULTIPROCESSORS.into()),
-            "%nwarpid" => Preset::Value(64),
+            "%nwarpid" => Preset::Value(limits::MULTIPROCESSOR_THREADS as u64 / 32),
             "WARP_SZ" => Preset::Value(32),
             "%dynamic_smem_size" => Preset::DynamicSharedSize,
             "%warpid" => return of_thread(self, |thread| thread / 32),
@@ -55,8 +55,8 @@ impl<'a> Lowerer<'a> {
             "%lanemask_gt" => return of_thread(self, |thread| !1 << (thread % 32)),
             "%clock" | "%clock64" | "%clock_hi" | "%globaltimer" | "%globaltimer_lo"
             | "%globaltimer_hi" => {
-                let (to, cycles) = (self.temporary(), name.starts_with("%clock"));
-                self.emit(Op::ReadClock { to, cycles });
+                let to = self.temporary();
+                self.emit(Op::ReadClock(to));
                 return Ok(if name.ends_with("hi") {
                     self.shifted(to, 32)
                 } else {

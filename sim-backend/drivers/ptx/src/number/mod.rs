@@ -17,7 +17,7 @@ pub enum Type {
 }
 
 impl Type {
-    pub const U32: Self = Self::Integer(Integer::U32);
+    pub const U32: Self = Self::Integer(Integer::new(32, false));
     pub const U64: Self = Self::Integer(Integer::new(64, false));
 
     pub fn named(name: &str) -> Option<Self> {
@@ -71,8 +71,6 @@ pub struct Integer {
 }
 
 impl Integer {
-    pub const U32: Self = Self::new(32, false);
-
     pub const fn new(bits: u32, signed: bool) -> Self {
         Self {
             bits,

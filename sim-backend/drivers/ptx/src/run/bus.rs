@@ -1,6 +1,7 @@
 //! Carries the accesses of many threads to memory, checks them, and records the global ones.
 
 use super::Trip;
+use super::lanes::Active;
 use super::reach::Reach;
 use crate::footprint::Footprint;
 use crate::program::{Place, Reg, Transfer, window};
@@ -38,13 +39,21 @@ impl Private {
 #[derive(Clone, Copy)]
 pub struct Senders<'a> {
     /// Indices into `bases`.
-    pub runs: &'a [Range<usize>],
-    pub bases: &'a [u64],
+    runs: &'a [Range<usize>],
+    bases: &'a [u64],
     /// The thread that index 0 stands for.
-    pub first: usize,
+    first: usize,
 }
 
 impl<'a> Senders<'a> {
+    pub fn all(active: &'a Active, bases: &'a [u64]) -> Self {
+        Self {
+            runs: &active.runs,
+            bases,
+            first: 0,
+        }
+    }
+
     pub fn one(lane: usize, base: &'a u64) -> Self {
         const FIRST: &[Range<usize>] = std::slice::from_ref(&(0..1));
         Self {

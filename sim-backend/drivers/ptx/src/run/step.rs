@@ -48,13 +48,8 @@ impl Block {
                     self.atomic(slice, old, at, operands, &**update)?;
                     spins = old != Reg::SINK && self.polled(*op, old);
                 }
-                Op::ReadClock { to, cycles } => {
-                    let now = if cycles {
-                        slice.clock.cycles
-                    } else {
-                        slice.clock.nanoseconds
-                    };
-                    self.registers.set(to, now, &self.active);
+                Op::ReadClock(to) => {
+                    self.registers.set(to, slice.clock.0, &self.active);
                     spins = self.spin.polled(*op, true, first);
                 }
                 Op::Jump(target) => following = program.labels[target.0],
@@ -161,11 +156,7 @@ impl Block {
         self.registers.spread(at.place.base);
         self.registers
             .produce(to, &self.active, |registers, values| {
-                let senders = Senders {
-                    runs: &self.active.runs,
-                    bases: registers.column(at.place.base),
-                    first: 0,
-                };
+                let senders = Senders::all(&self.active, registers.column(at.place.base));
                 slice.bus.load(&mut self.private, at, senders, values)
             })
     }
@@ -181,11 +172,7 @@ impl Block {
         }
         self.registers.spread(at.place.base);
         self.registers.spread(from);
-        let senders = Senders {
-            runs: &self.active.runs,
-            bases: self.registers.column(at.place.base),
-            first: 0,
-        };
+        let senders = Senders::all(&self.active, self.registers.column(at.place.base));
         slice
             .bus
             .store(&mut self.private, at, senders, self.registers.column(from))
@@ -203,12 +190,7 @@ impl Block {
         self.registers.spread(at.place.base);
         self.registers
             .produce(old, &self.active, |registers, olds| {
-                let bases = registers.column(at.place.base);
-                let senders = Senders {
-                    runs: &self.active.runs,
-                    bases,
-                    first: 0,
-                };
+                let senders = Senders::all(&self.active, registers.column(at.place.base));
                 let olds = cells(olds);
                 let olds = |lanes: Range<usize>| lanes.clone().zip(&olds[lanes]);
                 slice.bus.walk(

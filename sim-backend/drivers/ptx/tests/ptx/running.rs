@@ -139,15 +139,11 @@ const GATE: &str = "mov.u64 x0, %globaltimer; add.u64 x0, x0, 1000;
 
 #[test]
 fn a_gate_spins_until_its_flag_or_its_deadline() {
-    let at = |nanoseconds| Clock {
-        nanoseconds,
-        cycles: 0,
-    };
     for (flag, later, outcome) in [(1, 600, 1), (0, 1500, 2)] {
         let mut device = Device::new(&[&[0; 8]]);
         let mut launch = device.launch(&kernel(GATE), "k", line(3, 40));
         for now in [500, 550] {
-            let status = launch.run(&device, at(now), u64::MAX).status;
+            let status = launch.run(&device, Clock(now), u64::MAX).status;
             assert_eq!(
                 status,
                 Status::Spinning {
@@ -158,7 +154,7 @@ fn a_gate_spins_until_its_flag_or_its_deadline() {
         }
         device.0[0][0].set(flag);
         assert_eq!(
-            launch.run(&device, at(later), u64::MAX).status,
+            launch.run(&device, Clock(later), u64::MAX).status,
             Status::Finished
         );
         assert_eq!(device.bytes(0)[4], outcome);
