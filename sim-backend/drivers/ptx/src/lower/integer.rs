@@ -94,14 +94,16 @@ impl Lowerer<'_> {
         }
         let sign = if op.name.starts_with("sub") { -1 } else { 1 };
         if carry_in || carry_out {
+            // A GPU subtracts by adding the complement and one, so a set flag means no borrow.
             let carry = if carry_in {
                 Reg::CARRY
             } else {
-                self.constant(0)
+                self.constant((sign < 0).into())
             };
             let unsigned = Integer::new(int.bits, false);
             let total = move |[a, b, carry]: [u64; 3]| {
-                unsigned.value(a) + sign * (unsigned.value(b) + i128::from(carry & 1))
+                let b = if sign < 0 { !b } else { b };
+                unsigned.value(a) + unsigned.value(b) + i128::from(carry & 1)
             };
             let next = self.derive([a, b, carry], move |terms| {
                 (total(terms) >> int.bits) as u64

@@ -222,3 +222,15 @@ fn short_slices_give_the_result_of_one_long_one() {
         assert!(outputs[0] == outputs[1], "{}", case.name);
     }
 }
+
+/// nvcc's division of 128-bit integers reads the flag of a subtraction with `addc`.
+#[test]
+fn the_carry_flag_is_set_if_a_subtraction_does_not_borrow() {
+    let body = "mad.wide.u32 at, i, 8, base;
+        sub.cc.u32 r0, i, 1; addc.u32 r0, 0, 0; st.u32 [at], r0;
+        add.cc.u32 r1, i, -1; subc.u32 r1, 5, 0; st.u32 [at+4], r1;";
+    let mut device = Device::new(&[&[0; 16]]);
+    let status = device.run(&kernel(body), "k", line(1, 2)).status;
+    assert_eq!(status, Status::Finished);
+    assert_eq!(words(&device.bytes(0)), [4 << 32, 5 << 32 | 1]);
+}
