@@ -126,7 +126,9 @@ fn the_status_is_given_to_a_parent_that_ignores_its_children() {
 #[test]
 fn a_program_reads_the_terminal_and_gets_one_signal_for_ctrl_c() {
     let program = r#"trap "echo interrupted" INT; read word; echo "got $word"; read word; sleep 1"#;
-    let mut terminal = Command::new("script")
+    let mut terminal = Command::new("timeout")
+        // A shell ignores SIGINT for what it starts in the background, as it may these tests.
+        .args(["60", "env", "--default-signal=INT", "script"])
         .args([
             "-qec",
             r#"stty tostop; exec "$INFLIGHT" run sh -c "$PROGRAM""#,
@@ -140,14 +142,15 @@ fn a_program_reads_the_terminal_and_gets_one_signal_for_ctrl_c() {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
-        .expect("util-linux's `script` is needed");
+        .unwrap();
     let mut keys = terminal.stdin.take().unwrap();
     let mut screen = BufReader::new(terminal.stdout.take().unwrap());
     keys.write_all(b"hello\n").unwrap();
     assert!(
         (&mut screen)
             .lines()
-            .any(|line| line.unwrap() == "got hello")
+            .any(|line| line.unwrap() == "got hello"),
+        "util-linux's `script` is needed"
     );
     keys.write_all(b"\x03").unwrap();
     let rest = io::read_to_string(screen).unwrap();
