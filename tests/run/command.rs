@@ -127,6 +127,16 @@ fn the_drivers_are_private_removed_and_added_to_the_library_path() {
 }
 
 #[test]
+fn thread_sanitizer_is_told_to_spare_the_drivers_unless_the_user_says_otherwise() {
+    let script = r#"passes; echo "$TSAN_OPTIONS""#;
+    let ran = run_with(|command| shell(command, script).env("TSAN_OPTIONS", "exitcode=9"));
+    assert_eq!(
+        ran.expect(0, "").stdout,
+        "ignore_noninstrumented_modules=1:exitcode=9\n"
+    );
+}
+
+#[test]
 fn a_known_finding_is_shown_and_does_not_fail() {
     let known = tempfile::NamedTempFile::new().unwrap();
     fs::write(&known, "race\n").unwrap();

@@ -4,6 +4,7 @@ use anyhow::{Context, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use std::{
     env,
+    ffi::OsString,
     fs::{self, Permissions},
     os::unix::fs::{PermissionsExt, symlink},
     path::Path,
@@ -52,14 +53,19 @@ impl Drivers {
 
     /// Makes a program find these drivers, and all its other libraries as before.
     pub fn offer_to(&self, program: &mut Command) {
-        let mut path = self.folder().as_os_str().to_owned();
-        // An empty entry would mean the working directory.
-        if let Some(rest) = env::var_os("LD_LIBRARY_PATH").filter(|rest| !rest.is_empty()) {
-            path.push(":");
-            path.push(rest);
-        }
-        program
-            .env("LD_LIBRARY_PATH", path)
-            .env("ZE_ENABLE_ALT_DRIVERS", self.folder().join(LEVEL_ZERO_NAME));
+        prepend(program, "LD_LIBRARY_PATH", self.folder());
+        // ThreadSanitizer cannot see the drivers' locks, and would fail the program for their heap.
+        prepend(program, "TSAN_OPTIONS", "ignore_noninstrumented_modules=1");
+        program.env("ZE_ENABLE_ALT_DRIVERS", self.folder().join(LEVEL_ZERO_NAME));
     }
+}
+
+fn prepend(program: &mut Command, variable: &str, first: impl Into<OsString>) {
+    let mut list = first.into();
+    // An empty entry of a path would mean the working directory.
+    if let Some(rest) = env::var_os(variable).filter(|rest| !rest.is_empty()) {
+        list.push(":");
+        list.push(rest);
+    }
+    program.env(variable, list);
 }
