@@ -2,3 +2,4 @@
 
 mod stalls;
 mod suite;
+mod wait_lists;
