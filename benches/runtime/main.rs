@@ -1,7 +1,7 @@
 //! The runtime beside the bare driver and DPC++.
 //!
-//! `cargo bench --bench runtime -- [costs] [growth] [sweep] [memory] [DEVICE...]` picks parts and
-//! devices, and `large` is the sweep at ten times its size, up to a million commands.
+//! `cargo bench --bench runtime -- [costs] [transfers] [growth] [sweep] [memory] [DEVICE...]` picks
+//! parts and devices, and `large` is the sweep at ten times its size, up to a million commands.
 //! Memory takes ten million submissions, so it runs on a real device only if that is named.
 
 #![allow(unsafe_code)]
@@ -11,10 +11,11 @@ mod raw_cuda;
 mod raw_opencl;
 mod scaling;
 mod sweep;
+mod transfers;
 
 use inflight::backend::Api;
 
-const PARTS: [&str; 5] = ["costs", "growth", "sweep", "large", "memory"];
+const PARTS: [&str; 6] = ["costs", "transfers", "growth", "sweep", "large", "memory"];
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -44,6 +45,9 @@ fn main() -> Result<()> {
         println!("\n{id}: {}", device.describe().name);
         if wants("costs") {
             costs::compare(&id, &device)?;
+        }
+        if wants("transfers") {
+            transfers::host_buffer(&device)?;
         }
         if wants("growth") {
             scaling::queries(&id)?;

@@ -36,7 +36,7 @@ pub(crate) trait Owned {
 /// A buffer, as the checks see it.
 pub(crate) trait Extent: Owned {
     /// Its memory, unless that is on the device.
-    fn host(&self) -> Option<HostMemory>;
+    fn host(&self) -> Option<&HostMemory>;
     /// The size that was asked for, in bytes.
     fn size(&self) -> usize;
 }

@@ -1,14 +1,17 @@
 //! Host memory that a device and any number of host threads may touch at once.
 
 use super::Raw;
-use std::slice;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use parking_lot::RwLock;
+use std::sync::Arc;
 
-/// A view of such memory. Accesses are atomic, so a racy program reads stale bytes and no worse.
-#[derive(Clone, Copy, Debug)]
+/// A view of such memory. It lends no reference, and the host's copies take turns. So a program
+/// that races the device gets some old bytes and some new, and no worse.
+#[derive(Clone, Debug)]
 pub(crate) struct HostMemory {
     start: Raw<*mut u8>,
     len: usize,
+    /// Held for one copy, and never while waiting for anything.
+    turn: Arc<RwLock<()>>,
 }
 
 impl HostMemory {
@@ -23,6 +26,7 @@ impl HostMemory {
         Self {
             start: Raw(start),
             len,
+            turn: Arc::default(),
         }
     }
 
@@ -32,23 +36,51 @@ impl HostMemory {
         self.start.0.wrapping_add(offset)
     }
 
-    fn bytes_from(&self, offset: usize) -> &[AtomicU8] {
-        // SAFETY: `zeroed` initialised the bytes, and its caller keeps them allocated.
-        let all = unsafe { slice::from_raw_parts(self.start.0.cast(), self.len) };
-        all.get(offset..).unwrap_or_default()
-    }
-
-    /// Copies out a range that lies inside the memory.
+    /// Copies out a range that lies inside the memory. It is not inlined, so that the compiler
+    /// cannot turn a later use of `into` into a second read of what the device may have changed.
+    #[inline(never)]
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) {
-        for (byte, shared) in into.iter_mut().zip(self.bytes_from(offset)) {
-            *byte = shared.load(Relaxed);
-        }
+        let (from, len) = self.clip(offset, into.len());
+        let _turn = self.turn.read();
+        // SAFETY: the bytes are initialised and allocated, and no other thread of ours writes them.
+        unsafe { from.copy_to_nonoverlapping(into.as_mut_ptr(), len) };
     }
 
     /// Copies in a range that lies inside the memory.
     pub(crate) fn write(&self, offset: usize, from: &[u8]) {
-        for (byte, shared) in from.iter().zip(self.bytes_from(offset)) {
-            shared.store(*byte, Relaxed);
-        }
+        let (to, len) = self.clip(offset, from.len());
+        let _turn = self.turn.write();
+        // SAFETY: the bytes are allocated, and no other thread of ours touches them.
+        unsafe { to.copy_from_nonoverlapping(from.as_ptr(), len) };
+    }
+
+    fn clip(&self, offset: usize, len: usize) -> (*mut u8, usize) {
+        let offset = offset.min(self.len);
+        (self.at(offset), len.min(self.len - offset))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hosts_copies_take_turns() {
+        const LEN: usize = 1 << 20;
+        let mut block = vec![9_u8; LEN];
+        // SAFETY: the block outlives the view.
+        let memory = &unsafe { HostMemory::zeroed(block.as_mut_ptr(), LEN) };
+        std::thread::scope(|scope| {
+            for byte in [1, 2] {
+                scope.spawn(move || {
+                    let (own, mut seen) = (vec![byte; LEN], vec![0; LEN]);
+                    for _ in 0..200 {
+                        memory.write(0, &own);
+                        memory.read(0, &mut seen);
+                        assert!(seen[0] != 0 && seen[1..] == seen[..LEN - 1]);
+                    }
+                });
+            }
+        });
     }
 }

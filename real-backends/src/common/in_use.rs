@@ -43,7 +43,7 @@ impl<M, U> Default for Orphans<M, U> {
     }
 }
 
-impl<M: Copy, U: Use> Orphans<M, U> {
+impl<M, U: Use> Orphans<M, U> {
     /// Takes charge of `memory` until `uses` have ended.
     pub(crate) fn adopt(&self, memory: M, uses: &mut Uses<U>) {
         let uses = std::mem::take(uses.0.get_mut());

@@ -93,7 +93,6 @@ impl Drop for Event {
     }
 }
 
-#[derive(Clone, Copy)]
 pub(super) enum Storage {
     Device(CUdeviceptr),
     Host(HostMemory),
@@ -141,8 +140,8 @@ impl Buffer {
 
 impl Extent for Buffer {
     #[inline]
-    fn host(&self) -> Option<HostMemory> {
-        match self.storage {
+    fn host(&self) -> Option<&HostMemory> {
+        match &self.storage {
             Storage::Device(_) => None,
             Storage::Host(memory) => Some(memory),
         }
@@ -156,8 +155,8 @@ impl Extent for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let memory = match self.storage {
-            Storage::Device(address) => Released::DeviceMemory(address),
+        let memory = match &self.storage {
+            Storage::Device(address) => Released::DeviceMemory(*address),
             Storage::Host(memory) => Released::HostMemory(Raw(memory.at(0).cast())),
         };
         // SAFETY: the handle owns the memory.

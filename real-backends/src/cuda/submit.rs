@@ -134,7 +134,7 @@ fn copy(queue: &Queue, from: Span<&Buffer>, to: Span<&Buffer>) -> Result<()> {
     let (len, stream) = (from.len(), queue.raw.0);
     // SAFETY: the ranges were checked, and memory is freed only once the device is idle.
     unsafe {
-        match (from.buffer.storage, to.buffer.storage) {
+        match (&from.buffer.storage, &to.buffer.storage) {
             (Storage::Host(host), _) => call!(cuMemcpyHtoDAsync_v2(
                 target,
                 host.at(from.start).cast(),

@@ -79,8 +79,8 @@ impl Owned for Buffer {
 }
 
 impl Extent for Buffer {
-    fn host(&self) -> Option<HostMemory> {
-        self.view
+    fn host(&self) -> Option<&HostMemory> {
+        self.view.as_ref()
     }
 
     fn size(&self) -> usize {

@@ -94,7 +94,7 @@ pub struct Event {
 }
 
 /// The allocation behind a host buffer.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct HostBlock {
     pub memory: HostMemory,
     layout: Layout,
@@ -164,10 +164,10 @@ impl Buffer {
 
 impl Extent for Buffer {
     #[inline]
-    fn host(&self) -> Option<HostMemory> {
-        match self.storage {
+    fn host(&self) -> Option<&HostMemory> {
+        match &self.storage {
             Storage::Device(_) => None,
-            Storage::Host(block, _) => Some(block.memory),
+            Storage::Host(block, _) => Some(&block.memory),
         }
     }
 
@@ -182,7 +182,7 @@ impl Drop for Buffer {
         match &mut self.storage {
             Storage::Device(memory) => self.context.release(Released::Memory(*memory)),
             Storage::Host(block, copies) => {
-                self.context.orphans.adopt(*block, copies);
+                self.context.orphans.adopt(block.clone(), copies);
                 self.context.orphans.sweep(2, HostBlock::free);
             }
         }

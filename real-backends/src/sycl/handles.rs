@@ -158,8 +158,8 @@ impl Buffer {
 }
 
 impl Extent for Buffer {
-    fn host(&self) -> Option<HostMemory> {
-        self.host
+    fn host(&self) -> Option<&HostMemory> {
+        self.host.as_ref()
     }
 
     fn size(&self) -> usize {
