@@ -14,3 +14,5 @@ cargo test --locked --test level_zero -- --ignored
 # `inflight run` fails if no test reaches the driver.
 tests=$(backend_tests)
 inflight run --runs 2 -- "$tests" --ignored level_zero_
+tests=$(executable inflight_real_backends test --lib)
+inflight run --runs 2 -- "$tests" --ignored level_zero::

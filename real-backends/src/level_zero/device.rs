@@ -100,7 +100,8 @@ impl Device {
         }
     }
 
-    /// Takes charge of a dropped queue, and looks whether it and the oldest two are idle.
+    /// Takes charge of a dropped queue, and looks whether it and the oldest two are idle. One
+    /// whose list was refused stays, to tell whoever waits on its events.
     pub(super) fn retire(&self, lane: &Arc<Lane>) {
         // A failure here is a lost device, which later calls report.
         let _ = lane.flush();
@@ -108,7 +109,7 @@ impl Device {
         let count = self.retired.lock().len().min(3);
         for _ in 0..count {
             let lane = self.retired.lock().pop_front();
-            if let Some(busy) = lane.filter(|lane| lane.synchronize(0) != Ok(true)) {
+            if let Some(busy) = lane.filter(|lane| lane.is_empty() != Ok(true)) {
                 self.retired.lock().push_back(busy);
             }
         }

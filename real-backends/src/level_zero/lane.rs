@@ -185,9 +185,13 @@ impl Lane {
         filling.refusal.clone().map_or(Ok(()), Err)
     }
 
-    /// Whether a batch is still being filled.
-    pub(super) fn has_unflushed(&self) -> bool {
-        matches!(self.sink, Sink::Regular(_)) && self.filling.lock().open.is_some()
+    /// Whether all that was submitted has finished. After a refusal it never will.
+    pub(super) fn is_empty(&self) -> Result<bool> {
+        let filling = self.filling.lock();
+        filling.refusal.clone().map_or(Ok(()), Err)?;
+        let is_flushed = filling.open.is_none();
+        drop(filling);
+        Ok(is_flushed && self.synchronize(0)?)
     }
 
     /// The function behind [`synchronize`](Self::synchronize).

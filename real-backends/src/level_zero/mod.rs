@@ -18,6 +18,8 @@ mod memory;
 mod outside;
 mod pool;
 mod submit;
+#[cfg(test)]
+mod tests;
 
 use handles::{Event, Gate, Queue};
 use kernel::Kernel;
@@ -48,7 +50,10 @@ impl LevelZero {
     /// Opens the device at `index` of [`names`](crate::names), and compiles the built-in kernel.
     pub fn open(index: usize) -> Result<Self> {
         let found = discovery::discover()?.into_iter().nth(index);
-        let found = found.ok_or_else(|| no_such_device(Api::LevelZero, index))?;
+        Self::on(found.ok_or_else(|| no_such_device(Api::LevelZero, index))?)
+    }
+
+    fn on(found: discovery::Found) -> Result<Self> {
         let description = found.describe();
         let device = device::Device::new(context::Context::new(found)?)?;
         Ok(Self {
@@ -143,7 +148,7 @@ impl Backend for LevelZero {
 
     fn is_empty(&self, queue: &Queue) -> Result<bool> {
         self.check_owns(queue)?;
-        Ok(!queue.lane().has_unflushed() && queue.lane().synchronize(0)?)
+        queue.lane().is_empty()
     }
 
     fn stamps(&self, event: &Event) -> Result<Stamps> {
