@@ -164,10 +164,14 @@ impl<'a, R: Receipt> Command<'a, R> {
         if grid.groups.contains(&0) || grid.group_size.contains(&0) {
             return Err(Error::misuse("a launch needs at least one thread"));
         }
+        let mut unwrapped = SmallVec::<[_; 8]>::new();
+        for arg in args {
+            unwrapped.push(arg.0);
+        }
         self.submit(Work::Launch(Launch {
             kernel: &kernel.0.handle,
             grid,
-            args: Arg::for_backend(args),
+            args: &unwrapped,
             vouched,
         }))
     }

@@ -78,8 +78,7 @@ pub struct RustKernel(pub(super) Kernel);
 /// [`reads`](super::Buffer::reads), [`writes`](super::Buffer::writes) or
 /// [`atomics`](super::Buffer::atomics).
 #[derive(Clone, Copy, Debug)]
-#[repr(transparent)]
-pub struct Arg<'a>(backend::Arg<'a, &'a AnyHandle>);
+pub struct Arg<'a>(pub(super) backend::Arg<'a, &'a AnyHandle>);
 
 impl<'a> Arg<'a> {
     /// A value, copied when the launch is submitted.
@@ -90,13 +89,6 @@ impl<'a> Arg<'a> {
     #[inline]
     pub(super) fn range(span: Span<&'a AnyHandle>, access: Access) -> Self {
         Self(backend::Arg::Buffer(span, access))
-    }
-
-    #[inline]
-    #[allow(unsafe_code)]
-    pub(super) fn for_backend(args: &[Self]) -> &[backend::Arg<'a, &'a AnyHandle>] {
-        // SAFETY: `Self` is a transparent wrapper of that type.
-        unsafe { std::slice::from_raw_parts(args.as_ptr().cast(), args.len()) }
     }
 }
 
