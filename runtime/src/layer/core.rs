@@ -162,7 +162,8 @@ impl<B: Backend> Core<B> {
         // Flushing at once is what lets polls end and other lanes wait for this command.
         if self.contract.flushing != Flushing::AtSubmit && self.driver.flush(lane).is_err() {
             // The driver has the command all the same. A wait flushes too, and tells its fate.
-            drop(self.driver.wait(&event));
+            let waited = self.driver.wait(&event);
+            waited.map_err(|error| Error::Failed(reason(error).to_string()))?;
         }
         Ok(event)
     }

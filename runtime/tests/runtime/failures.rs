@@ -7,7 +7,7 @@ use inflight_model::{
 };
 use inflight_runtime::{Device, Error, QueueOptions, Result, Runtime, Status};
 use inflight_sim_backend::{Fault, SimOptions};
-use std::sync::mpsc;
+use std::sync::{atomic::Ordering::Relaxed, mpsc};
 
 #[test]
 fn the_error_or_panic_of_a_host_task_is_reported_once() {
@@ -113,6 +113,21 @@ fn a_marker_hides_no_failure_in_another_queue_of_the_driver() {
             assert_eq!(answer, Err(Error::Failed("alone".into())), "{api}, {at}");
         }
     }
+}
+
+/// As when Level Zero will not execute a list: its events then read submitted for ever.
+#[test]
+fn a_command_that_the_driver_will_not_flush_fails_with_its_dependants() {
+    let (spy, live) = Spy::on(sim(SimOptions::unhelpful(Api::LevelZero.contract())));
+    live.never_flushed.set(0).unwrap();
+    let device = Device::new(spy);
+    let (first, second) = (device.queue().unwrap(), device.queue().unwrap());
+    let stuck = first.marker().unwrap();
+    let dependant = second.after([&stuck]).marker().unwrap();
+    assert_eq!(stuck.status(), Ok(Status::Failed));
+    assert_eq!(first.is_empty(), Ok(true));
+    assert!(matches!(dependant.wait(), Err(Error::Failed(why)) if why.contains("no room")));
+    assert_eq!(live.submissions.load(Relaxed), 1);
 }
 
 /// Five device commands, of which the last three are handed over by the runtime's own threads.

@@ -22,6 +22,8 @@ pub struct Live {
     pub stamp_queries: AtomicUsize,
     /// The submission, counted from 0, that reads failed although its dependants run.
     pub fails_alone: OnceLock<usize>,
+    /// The submission that no flush or wait will hand to the device.
+    pub never_flushed: OnceLock<usize>,
     /// The submission whose stamps say that it ran the moment it was submitted.
     pub starts_early: OnceLock<usize>,
 }
@@ -46,6 +48,13 @@ impl Spy {
     pub fn on(sim: Sim) -> (Self, Arc<Live>) {
         let live = Arc::<Live>::default();
         (Self(sim, live.clone()), live)
+    }
+
+    fn flushes(&self, submission: usize) -> Result<()> {
+        match self.1.never_flushed.get() == Some(&submission) {
+            true => Err(Error::out_of_memory("flush", "no room")),
+            false => Ok(()),
+        }
     }
 }
 
@@ -102,10 +111,12 @@ impl Backend for Spy {
     }
 
     fn flush(&self, queue: &Self::Queue) -> Result<()> {
+        self.flushes(self.1.submissions.load(Relaxed) - 1)?;
         self.0.flush(&queue.0)
     }
 
     fn wait(&self, event: &Self::Event) -> Result<()> {
+        self.flushes(event.1)?;
         self.0.wait(&event.0)?;
         match self.1.fails_alone.get() == Some(&event.1) {
             true => Err(Error::Failed("alone".into())),
