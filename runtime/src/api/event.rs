@@ -70,7 +70,7 @@ pub struct Profile {
     pub start: Nanos,
     /// When it ended.
     pub end: Nanos,
-    /// How far each instant may be off.
+    /// How far each instant may be off, which includes any move to keep dependencies in order.
     pub error: Nanos,
 }
 

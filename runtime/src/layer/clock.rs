@@ -3,6 +3,9 @@
 //! The device's clock may start anywhere, wrap, drift, and be unreadable. But a command ran
 //! between its handing over and the first sight of it finished, whatever the driver says. The
 //! driver's stamps give its duration, and its place inside that window.
+//!
+//! Where that place is in doubt, the earliest is taken. A command that was placed too late would
+//! push its dependants against the end of their own windows, and so shorten them.
 
 use inflight_model::{Nanos, Stamps};
 use std::time::Instant;
@@ -37,9 +40,16 @@ pub struct DeviceClock {
     wrap: Option<i128>,
     /// The latest one.
     pub reading: Option<Reading>,
-    /// The host's time less the device's. It is kept for as long as it fits, so that the gaps
-    /// between commands are the device's own.
-    offset: Option<i128>,
+    previous: Option<Placed>,
+}
+
+/// Where the last command was put. The next has the same offset if that fits, so that the gaps
+/// between commands are the device's own.
+#[derive(Clone, Copy)]
+struct Placed {
+    /// The host's time less the device's.
+    offset: i128,
+    end: i128,
 }
 
 fn wide(nanos: Nanos) -> i128 {
@@ -67,7 +77,7 @@ impl DeviceClock {
         Self {
             wrap: wrap.map(wide).filter(|&period| period > 0),
             reading: None,
-            offset: None,
+            previous: None,
         }
     }
 
@@ -110,13 +120,16 @@ impl DeviceClock {
                 (earliest, latest) = (low, high);
             }
         }
-        let middle = earliest.midpoint(latest);
-        let kept = self
-            .offset
-            .map(|offset| self.unwrap(device_start + offset, middle));
-        let mapped = kept.unwrap_or(middle).clamp(earliest, latest);
-        let mapped = mapped.min(last_start);
-        self.offset = Some(mapped - device_start);
+        let kept = self.previous.map_or(earliest, |previous| {
+            let start = self.unwrap(device_start + previous.offset, earliest.midpoint(latest));
+            // The device's clock may have gained since then.
+            start - (start - previous.end).max(0) / DRIFT
+        });
+        let mapped = kept.clamp(earliest, latest).min(last_start);
+        self.previous = Some(Placed {
+            offset: mapped - device_start,
+            end: mapped + duration,
+        });
         // CUDA's stamps are rounded, and NVIDIA's OpenCL starts some commands before their
         // dependencies end, so the order is not left to the driver.
         let start = mapped.max(wide(unblocked));
@@ -213,6 +226,29 @@ mod tests {
             handed: (Nanos(handed.0), Nanos(handed.1)),
             reading: None,
             finished: Nanos(finished),
+        }
+    }
+
+    /// Both are first seen finished together, which says little about when the short one ran.
+    #[test]
+    fn a_long_command_keeps_its_duration_behind_a_short_one() {
+        let mut clock = DeviceClock::new(None);
+        // The second round comes after the device's clock has gained 200 µs in ten idle seconds.
+        for (handed, gained) in [(1_000, 0), (10_000_000_000, 200_000)] {
+            let seen = window((handed, handed), handed + 1_020_000);
+            let mut unblocked = Nanos(0);
+            for (start, ran) in [(5_000, 10_000), (15_000, 1_000_000)] {
+                let start = Nanos(WEEK + gained + handed + start);
+                let native = Stamps {
+                    submit: None,
+                    start,
+                    end: start + Nanos(ran),
+                    error: Nanos(0),
+                };
+                let got = clock.place(Nanos(handed), &seen, unblocked, Some(&native));
+                assert_eq!(got.end - got.start, Nanos(ran), "{got:?}");
+                unblocked = got.end;
+            }
         }
     }
 
