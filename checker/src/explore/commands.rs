@@ -178,7 +178,10 @@ impl Run {
             return (id, if runs { Due::Now } else { Due::Never });
         }
         if kind == Kind::HostTask {
-            self.count_step();
+            self.tasks += 1;
+            if self.tasks > limits::TASKS {
+                self.exceed(Limit::Tasks);
+            }
         }
         let dependencies = &self.edges[self.commands[id.index()].edges()];
         let atomic = accesses

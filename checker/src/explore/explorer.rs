@@ -92,8 +92,7 @@ impl Explorer {
         self
     }
 
-    /// The budget of one run's queries, host accesses, host tasks and synchronisations. The default
-    /// is a million.
+    /// The budget of one run's queries, host accesses and synchronisations. The default is a million.
     pub fn steps(mut self, count: u64) -> Self {
         self.steps = count;
         self

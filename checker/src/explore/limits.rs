@@ -12,6 +12,9 @@ pub enum Limit {
     /// Dependencies of all commands together.
     #[error("the commands of one run have over {DEPENDENCIES} dependencies")]
     Dependencies,
+    /// Host tasks.
+    #[error("one run submitted over {TASKS} host tasks")]
+    Tasks,
     /// Threads, with those of host tasks.
     #[error(
         "one run started over {THREADS} threads, counting those of host tasks that follow no earlier one"
@@ -24,8 +27,10 @@ pub enum Limit {
 
 pub(super) const CALLS: u64 = 5_000_000;
 pub(super) const DEPENDENCIES: usize = 100_000_000;
-/// Each has a stack, and a clock with a count for every other.
-pub(super) const THREADS: usize = 4_096;
+/// The search keeps every turn that each has taken.
+pub(super) const TASKS: u32 = 50_000;
+/// Each has a stack, and makes every turn and every clock longer.
+pub(super) const THREADS: usize = 1_024;
 pub(super) const BYTES: u64 = 4 << 30;
 
 impl Run {

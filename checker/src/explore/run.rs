@@ -124,6 +124,7 @@ pub(super) struct Run {
     pub spins: Spins,
     pub calls: u64,
     pub steps: u64,
+    pub tasks: u32,
     /// The size of the buffers that the program holds.
     pub bytes: u64,
     pub faults: Faults,
@@ -166,6 +167,7 @@ impl Run {
             spins: Spins::default(),
             calls: 0,
             steps: 0,
+            tasks: 0,
             bytes: 0,
             faults: Faults::default(),
             futile_polls: 0,

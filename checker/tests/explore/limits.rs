@@ -23,6 +23,16 @@ fn endless_calls_are_inconclusive() {
 }
 
 #[test]
+fn endless_host_tasks_are_inconclusive() {
+    exceeds(Limit::Tasks, |device| {
+        let queue = device.queue()?;
+        loop {
+            queue.host_task(|| Ok(()))?;
+        }
+    });
+}
+
+#[test]
 fn endless_threads_are_inconclusive() {
     exceeds(Limit::Threads, |_| {
         loop {
