@@ -9,8 +9,10 @@ use super::{
 };
 use inflight_model::Verdict;
 use inflight_runtime::{Device, TaskResult};
-use inflight_sim_backend::Seeded;
 use std::{sync::Arc, time::Duration};
+
+/// The random runs after a search are capped, since a budget may stand for "no limit".
+const MOST_MIXED_RUNS: u64 = 10_000;
 
 /// A search with settings. [`explore`](fn@super::explore) uses the defaults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,8 +66,8 @@ impl Explorer {
 
     /// Tries the answers of all polling loops in every combination, however many runs that takes.
     ///
-    /// By default a program with more than two such loops has each varied on its own, unless it is
-    /// seen to act on how long one took.
+    /// By default a program with more than four such loops has each varied on its own and their
+    /// combinations sampled, unless it is seen to act on how long one took.
     pub fn combine_polling_loops(mut self) -> Self {
         self.loops = Loops::Together;
         self
@@ -141,11 +143,7 @@ impl Explorer {
         seed: u64,
         program: impl Fn(&Device) -> TaskResult + Send + Sync + 'static,
     ) -> Outcome {
-        let strategy = || Strategy::Random {
-            seeded: Seeded::new(seed),
-            rarity: 1,
-        };
-        self.search(strategy, Arc::new(program))
+        self.search(|| Strategy::random(seed), Arc::new(program))
     }
 
     /// Makes the one run that a failure's token stands for. Panics are printed as they happen, with
@@ -167,15 +165,37 @@ impl Explorer {
     }
 
     fn search(self, strategy: impl Fn() -> Strategy, program: Program) -> Outcome {
-        let outcome = session::search(self, strategy(), program.clone());
+        let outcome = self.search_and_mix(strategy(), &program);
         let verdict = outcome.failure().map(|failure| failure.report.verdict);
         if verdict != Some(Verdict::NonPortable) {
             return outcome;
         }
         // What is only non-portable must not hide a violation in a later run.
-        match session::search(self.assume_independent_progress(), strategy(), program) {
+        match (self.assume_independent_progress()).search_and_mix(strategy(), &program) {
             violation @ Outcome::Failed(_) => violation,
             _ => outcome,
+        }
+    }
+
+    /// A search that varies polling loops apart never lets a quick one follow a slow one, so a
+    /// hundredth of the budget then goes to random runs.
+    fn search_and_mix(self, strategy: Strategy, program: &Program) -> Outcome {
+        let searched = match session::search(self, strategy, program.clone()) {
+            Outcome::Passed(coverage) if coverage.loops_apart => coverage,
+            outcome => return outcome,
+        };
+        let with = |more: Coverage| Coverage {
+            runs: searched.runs + more.runs,
+            ..searched
+        };
+        let sampler = self.runs((self.runs / 100).min(MOST_MIXED_RUNS));
+        match session::search(sampler, Strategy::random(0), program.clone()) {
+            Outcome::Passed(more) | Outcome::Sampled(more) => Outcome::Passed(with(more)),
+            Outcome::Inconclusive(more, why) => Outcome::Inconclusive(with(more), why),
+            Outcome::Failed(mut failure) => {
+                failure.run += searched.runs;
+                Outcome::Failed(failure)
+            }
         }
     }
 }

@@ -5,7 +5,8 @@
 //! the search branches no further in it, and loops add runs instead of multiplying them.
 //!
 //! A program could still count its polls in a variable. So the runs that differ only in one loop's
-//! answers are compared, and if they act differently, every combination is tried after all.
+//! answers are compared, and if they act differently, every combination is tried after all. What
+//! only two loops together bring about is left to random runs.
 
 use super::{
     answers::Query,
@@ -18,9 +19,9 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::hash::{BuildHasher, Hash};
 
 /// So many loops in one run are tried in every combination.
-const FEW_LOOPS: u32 = 2;
+const FEW_LOOPS: u32 = 4;
 /// And only for so many runs.
-const FEW_RUNS: u64 = 1_000;
+const FEW_RUNS: u64 = 2_000;
 
 /// How the answers of different loops are combined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

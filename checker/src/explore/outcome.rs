@@ -8,7 +8,7 @@ use std::{fmt, time::Duration};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "a failure goes unnoticed unless the outcome is looked at; try `assert_passed`"]
 pub enum Outcome {
-    /// Every run was made, and none failed.
+    /// Every run within the bounds of the [`Coverage`] was made, and none failed.
     Passed(Coverage),
     /// The random runs that were asked for were made, and none failed. Others might.
     Sampled(Coverage),
@@ -25,7 +25,7 @@ pub struct Coverage {
     pub runs: u64,
     /// If some poll was cut short, the number of "not yet" answers to which polls were explored.
     pub polls: Option<u32>,
-    /// Whether polling loops were varied one at a time. See
+    /// Whether polling loops were varied one at a time, and their combinations only sampled. See
     /// [`Explorer::combine_polling_loops`](super::Explorer::combine_polling_loops).
     pub loops_apart: bool,
     /// The most faults that were allowed to strike one run.
@@ -128,7 +128,9 @@ impl fmt::Display for Coverage {
             write!(f, ", polls explored to {polls} \"not yet\" answer{s}")?;
         }
         if self.loops_apart {
-            write!(f, ", each polling loop varied on its own")?;
+            f.write_str(
+                ", each polling loop varied on its own and their combinations only sampled",
+            )?;
         }
         if self.faults > 0 {
             let s = plural(self.faults.into());
@@ -141,6 +143,9 @@ impl fmt::Display for Coverage {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Passed(coverage) if coverage.loops_apart => {
+                write!(f, "passed: no failure in {coverage}")
+            }
             Self::Passed(coverage) => write!(f, "passed: every schedule is covered by {coverage}"),
             Self::Sampled(coverage) => write!(f, "sampled, not proved: no failure in {coverage}"),
             Self::Failed(failure) => write!(f, "failed in run {}\n{}", failure.run, failure.report),

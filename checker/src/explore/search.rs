@@ -19,6 +19,15 @@ pub(super) enum Strategy {
     Replay(Vec<Deviation>),
 }
 
+impl Strategy {
+    pub fn random(seed: u64) -> Self {
+        Self::Random {
+            seeded: Seeded::new(seed),
+            rarity: 1,
+        }
+    }
+}
+
 struct Branch {
     count: u32,
     /// For a choice of answer, how many are worth trying, from the first.

@@ -56,7 +56,8 @@ fn agrees(lengths: [RangeInclusive<usize>; LISTS], polls_often: bool) {
             .polls(program.queries().max(1))
             .faults(program.faults)
             .endless_after(50)
-            .runs(10_000)
+            // Random runs, a hundredth of these, must be too few to make up for the search.
+            .runs(if polls_often { 2_000 } else { 10_000 })
             .time(Duration::MAX)
             .assume_device_survives()
             .assume_independent_progress();

@@ -1,7 +1,7 @@
 //! Programs with many polling loops.
 
-use crate::{Form, both_forms, fails};
-use inflight_checker::explore::{Explorer, explore, thread};
+use crate::{Form, both_forms, fails, fails_with};
+use inflight_checker::explore::{Explorer, thread};
 use inflight_model::Rule;
 use inflight_runtime::{Device, Event, Queue, Result, Status, TaskResult};
 
@@ -12,6 +12,11 @@ fn poll(event: &Event) -> Result<u32> {
         count += 1;
     }
     Ok(count)
+}
+
+/// Its budget leaves next to nothing for random runs.
+fn searches_only() -> Explorer {
+    Explorer::new().runs(199)
 }
 
 #[test]
@@ -38,13 +43,17 @@ fn loops_in_a_row_add_their_runs() {
         },
     ];
     for (at, wait) in waits.into_iter().enumerate() {
-        let coverage = explore(move |device| {
+        let outcome = Explorer::new().runs(1_000).check(move |device| {
             let queue = device.queue()?;
             let loops = if at < 3 { LOOPS } else { 8 };
             Ok((0..loops).try_for_each(|_| wait(&queue))?)
         });
-        assert!(coverage.runs <= 15 * LOOPS, "{at}: {coverage}");
-        assert!(coverage.to_string().contains("varied on its own"));
+        assert!(
+            outcome.assert_passed().runs <= 15 * LOOPS,
+            "{at}: {outcome}"
+        );
+        let verdict = outcome.to_string();
+        assert!(verdict.contains("only sampled") && !verdict.contains("every schedule"));
     }
 }
 
@@ -60,15 +69,15 @@ fn few_loops_are_tried_in_every_combination_and_so_are_many_on_request() {
         let coverage = outcome.assert_passed();
         (coverage.runs, coverage.loops_apart)
     };
-    assert_eq!(combines(Explorer::new(), 2), (36, false));
+    assert_eq!(combines(Explorer::new(), 4), (1_296, false));
     let all = Explorer::new().combine_polling_loops();
-    assert_eq!(combines(all, 3), (216, false));
+    assert_eq!(combines(all.polls(1), 5), (243, false));
 }
 
 #[test]
 fn each_count_of_each_loop_is_still_tried() {
     for (at, count) in [(0, 0), (0, 1), (9, 1), (19, 0), (19, 2)] {
-        fails(Rule::Expectation, move |device| {
+        fails_with(searches_only(), Rule::Expectation, move |device| {
             assert_ne!(counts(device, 20)?[at], count);
             Ok(())
         });
@@ -76,15 +85,41 @@ fn each_count_of_each_loop_is_still_tried() {
 }
 
 #[test]
-fn a_program_that_acts_on_how_long_a_loop_took_gets_every_combination() {
-    fails(Rule::Race, |device| -> TaskResult {
-        let (counts, cells) = (counts(device, 4)?, device.buffer::<u8>(9)?);
-        // They meet only if the first loop is slow and the last is not.
-        for at in [4 - counts[0] as usize % 2, 3 + counts[3] as usize * 2] {
-            device.queue()?.fill(&cells.slice(at..=at)?, 1)?;
+fn a_quick_loop_after_a_slow_one_is_tried() {
+    both_forms(Rule::Race, |device, form| {
+        let (queue, spare) = (device.queue()?, device.buffer::<u8>(1)?);
+        let prepared = device.queue()?.fill(&spare, 0)?;
+        let prepared = (form == Form::Fixed).then_some(prepared);
+        // The spare is taken when the device has caught up again.
+        let counts = counts(device, 6)?;
+        if counts[1] > 0 && counts[2] == 0 {
+            queue.after(&prepared).fill(&spare, 1)?;
         }
         Ok(())
     });
+    for pair in [[2, 0], [1, 1], [2, 1]] {
+        fails(Rule::Expectation, move |device| {
+            let counts = counts(device, 20)?;
+            assert_ne!([counts[3], counts[16]], pair);
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_program_that_acts_on_how_long_a_loop_took_gets_every_combination() {
+    fails_with(
+        searches_only().polls(1),
+        Rule::Race,
+        |device| -> TaskResult {
+            let (counts, cells) = (counts(device, 5)?, device.buffer::<u8>(9)?);
+            // They meet only if the first loop is slow and the last is not.
+            for at in [4 - counts[0] as usize % 2, 3 + counts[4] as usize * 2] {
+                device.queue()?.fill(&cells.slice(at..=at)?, 1)?;
+            }
+            Ok(())
+        },
+    );
 }
 
 #[test]

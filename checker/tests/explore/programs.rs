@@ -166,7 +166,7 @@ impl Program {
     }
 
     pub fn run(&self, device: &Device) -> Result<Seen> {
-        for _ in 0..3 * u32::from(self.polls_often) {
+        for _ in 0..5 * u32::from(self.polls_often) {
             let queue = device.queue()?;
             queue.marker()?;
             while !queue.is_empty()? {}
