@@ -27,8 +27,8 @@ pub struct Sim {
     owner: Owner,
 }
 
-fn failure(what: &str) -> Error {
-    Error::Failed(what.into())
+fn lost() -> Error {
+    Error::Failed("the device is lost".into())
 }
 
 impl Sim {
@@ -221,21 +221,17 @@ impl Backend for Sim {
         let mut state = self.lock(event.owner)?;
         self.device
             .wait(&mut state, event.queue, Target::Event(event.id))?;
-        if state.engine.state().phase(event.id) == Phase::Failed {
-            Err(failure("the command failed"))
-        } else {
-            Ok(())
-        }
+        state.outcome(event.id)
     }
 
     fn finish(&self, queue: &SimQueue) -> Result<()> {
         let mut state = self.lock(queue.owner)?;
         self.device
             .wait(&mut state, queue.id, Target::Queue(queue.id))?;
-        if state.queues[queue.id.index()].has_failure || state.engine.state().is_lost() {
-            Err(failure("a command of the queue failed"))
-        } else {
-            Ok(())
+        match state.queues[queue.id.index()].first_failure {
+            Some(command) => state.outcome(command),
+            None if state.engine.state().is_lost() => Err(lost()),
+            None => Ok(()),
         }
     }
 
@@ -248,9 +244,7 @@ impl Backend for Sim {
         }
         match status {
             Status::Running if self.device.options.hides_running => Ok(Status::Submitted),
-            Status::Complete if state.engine.state().phase(event.id) == Phase::Failed => {
-                Err(failure("the command failed"))
-            }
+            Status::Complete => state.outcome(event.id).map(|()| status),
             status => Ok(status),
         }
     }
@@ -260,7 +254,7 @@ impl Backend for Sim {
         let mut state = self.lock(queue.owner)?;
         self.device.drift(&mut state);
         if state.engine.state().is_lost() {
-            return Err(failure("the device is lost"));
+            return Err(lost());
         }
         let is_empty = state.engine.oldest_pending(queue.id).is_none();
         if !is_empty {
@@ -275,10 +269,10 @@ impl Backend for Sim {
         if self.description.contract.stamps_block {
             self.wait(event)?;
         }
-        let phase = self.lock(event.owner)?.engine.state().phase(event.id);
-        match phase {
+        let state = self.lock(event.owner)?;
+        state.outcome(event.id)?;
+        match state.engine.state().phase(event.id) {
             Phase::Complete => Ok(*stamps.lock()),
-            Phase::Failed => Err(failure("the command failed")),
             _ => Err(Error::NotReady),
         }
     }

@@ -9,7 +9,7 @@ use inflight_model::{
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::{
     cmp::Reverse,
-    collections::BinaryHeap,
+    collections::{BTreeMap, BinaryHeap},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -29,17 +29,30 @@ pub(crate) struct Pending {
 #[derive(Default)]
 pub(crate) struct QueueLog {
     pub errors: Vec<AsyncError>,
-    pub has_failure: bool,
+    pub first_failure: Option<CommandId>,
 }
 
 pub(crate) struct State {
     pub engine: Engine<Pending>,
     pub queues: Vec<QueueLog>,
+    /// Why each command failed that did so by its own fault.
+    causes: BTreeMap<CommandId, AsyncError>,
     timers: BinaryHeap<Reverse<(Nanos, GateId)>>,
     pub submissions: u32,
     /// Queries since the last submission that found their target unfinished.
     pub fruitless_queries: u32,
     choices: Seeded,
+}
+
+impl State {
+    /// The error of a command that has failed.
+    pub fn outcome(&self, command: CommandId) -> Result<()> {
+        if self.engine.state().phase(command) != Phase::Failed {
+            return Ok(());
+        }
+        let cause = self.causes.get(&command).map(AsyncError::to_string);
+        Err(Error::Failed(cause.unwrap_or("the command failed".into())))
+    }
 }
 
 pub(crate) type Locked<'a> = MutexGuard<'a, State>;
@@ -61,6 +74,7 @@ impl Device {
         let state = State {
             engine: Engine::new(options.contract),
             queues: Vec::new(),
+            causes: BTreeMap::default(),
             timers: BinaryHeap::new(),
             submissions: 0,
             fruitless_queries: 0,
@@ -289,9 +303,13 @@ impl Device {
         }
         state.engine.apply(step);
         self.changed.notify_all();
-        let failed = state.engine.state().phase(command) == Phase::Failed;
+        if let Step::Fail(_) = step {
+            state.causes.extend(error.clone().map(|why| (command, why)));
+            state.queues[queue.index()]
+                .first_failure
+                .get_or_insert(command);
+        }
         let log = &mut state.queues[queue.index()];
-        log.has_failure |= failed;
         log.errors
             .extend(error.filter(|_| self.options.contract.has(Feature::AsyncErrors)));
         true

@@ -79,6 +79,15 @@ fn a_kernel_that_panics_fails_even_if_much_work_follows_it() {
     });
 }
 
+#[test]
+fn a_kernel_that_panics_says_why() {
+    everywhere(|device, queue| {
+        let kernel = device.rust_kernel(|_| std::panic::resume_unwind(Box::new("index 9")));
+        let event = queue.run(&kernel.unwrap(), &[]).unwrap();
+        assert_eq!(event.wait(), Err(Error::Failed("index 9".into())));
+    });
+}
+
 /// Two independent fills, which may be in two of the driver's queues, and a marker behind both.
 fn wait_behind_a_marker(device: &Device, one_queue: bool) -> Result<()> {
     let (queue, other) = (device.out_of_order_queue()?, device.queue()?);
