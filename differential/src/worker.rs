@@ -8,10 +8,9 @@ mod process;
 mod remote;
 
 pub(crate) use keeper::Keeper;
-pub use process::memory_is_capped;
 pub use remote::{Remote, serve};
 
-use crate::Unavailable;
+use crate::{Unavailable, memory};
 use process::{GRACE, Process};
 use rustix::process::{Signal, getpid, kill_process, kill_process_group};
 use serde::{Serialize, de::DeserializeOwned};
@@ -22,12 +21,6 @@ use std::{
     sync::mpsc::{self, Receiver},
     time::Duration,
 };
-
-/// How long a worker may take to start, which can include compiling the SYCL bridge.
-/// A driver that is short of memory is apt to hang there instead.
-fn start_time() -> Duration {
-    Duration::from_secs(if memory_is_capped() { 60 } else { 600 })
-}
 
 /// Why a worker gave no answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,20 +33,8 @@ pub(crate) enum Silence {
     #[error("the driver's process was ended from outside ({0}), perhaps for lack of memory")]
     Killed(String),
     /// A failed allocation ends or hangs a process just as a fault of the driver does.
-    #[error(
-        "{0} under a limit on memory; \
-         lift `ulimit -v` and `ulimit -d` to tell whether the driver is at fault"
-    )]
+    #[error("{0} {excuse}", excuse = memory::EXCUSE)]
     Starved(Box<Silence>),
-}
-
-impl Silence {
-    fn unless_starved(self) -> Self {
-        match memory_is_capped() {
-            true => Self::Starved(self.into()),
-            false => self,
-        }
-    }
 }
 
 impl From<Silence> for Unavailable {
@@ -65,7 +46,7 @@ impl From<Silence> for Unavailable {
 /// Starts a worker that [`answer`]s one question and ends. The closure waits for the answer.
 pub fn ask<T: DeserializeOwned>(command: Command) -> impl FnOnce() -> Result<T, Unavailable> {
     let process = Process::spawn(command, None);
-    || process?.receive(start_time())?
+    || process?.greeting()?
 }
 
 /// The life of a worker for [`ask`].

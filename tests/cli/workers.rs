@@ -1,11 +1,11 @@
-//! `diff` when its worker, or the command itself, is killed.
+//! `diff` when its worker, or the command itself, is killed or short of memory.
 
-use crate::{drivers::find, faults::script_in};
+use crate::{drivers::find, faults::script_in, ran};
 use rustix::process::{Pid, Signal, kill_process};
 use std::{
     fs,
     path::Path,
-    process::{Child, Stdio},
+    process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -47,14 +47,24 @@ pub fn workers_of(parent: &Child) -> Vec<i32> {
         .collect()
 }
 
+/// Caps in KiB. PoCL has room to work under both, but under the first it may not have.
+const TIGHT: &str = "1000000";
+const GENEROUS: &str = "8000000";
+
+/// `diff` on PoCL, whose size then does not depend on the number of cores.
+fn capped(folder: &Path, memory_cap: &str, scenario: &str) -> Command {
+    let device = find("Portable Computing Language");
+    let script = format!("ulimit -v {memory_cap}; exec \"$0\" diff --device {device} {scenario}");
+    let mut command = script_in(folder, &script);
+    command.envs([("POCL_MAX_PTHREAD_COUNT", "2"), ("MALLOC_ARENA_MAX", "1")]);
+    command
+}
+
 /// Starts `diff` on a scenario that holds a gate for a while, and finds its worker.
 fn holding_a_gate(folder: &Path, memory_cap: &str) -> (Child, i32) {
     let text = "queue q in-order\ngate g\nq.kernel held-by g\nflush q\nsleep 1s\nsleep 1s\nopen g";
     fs::write(folder.join("slow.flight"), text).unwrap();
-    let device = find("Portable Computing Language");
-    let script = format!("ulimit -v {memory_cap}; exec \"$0\" diff --device {device} slow.flight");
-    let mut command = script_in(folder, &script);
-    let parent = command
+    let parent = capped(folder, memory_cap, "slow.flight")
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
@@ -100,11 +110,12 @@ fn on_pocl_a_worker_does_not_outlive_a_killed_command() {
 
 #[test]
 #[ignore = "needs PoCL"]
-fn on_pocl_a_worker_that_dies_under_a_memory_cap_is_no_finding() {
+fn on_pocl_a_worker_that_dies_is_a_finding_unless_memory_is_short() {
     let folder = tempfile::tempdir().unwrap();
     for (cap, status, words) in [
         ("unlimited", 1, "valid-call-succeeds"),
-        ("1000000000", 2, "under a limit on memory"),
+        (GENEROUS, 1, "valid-call-succeeds"),
+        (TIGHT, 2, "near a limit on memory"),
     ] {
         let (parent, worker) = holding_a_gate(folder.path(), cap);
         // The LLVM in PoCL would catch the usual signals of a crash.
@@ -116,4 +127,24 @@ fn on_pocl_a_worker_that_dies_under_a_memory_cap_is_no_finding() {
             "{said}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs PoCL 3.1"]
+fn on_pocl_a_hang_is_a_finding_unless_memory_is_short() {
+    let folder = tempfile::tempdir().unwrap();
+    let under = |cap| ran(&mut capped(folder.path(), cap, "failed-gate-before-submit"));
+    let (generous, tight) = (under(GENEROUS), under(TIGHT));
+    let finding = "non-portable: failed-gate-kills";
+    assert!(generous.stdout.contains(finding), "{}", generous.stderr);
+    assert!(
+        tight.status == Some(2)
+            && !tight.stdout.contains(finding)
+            && tight
+                .stderr
+                .contains("did not end` (line 8) near a limit on memory"),
+        "{}{}",
+        tight.stdout,
+        tight.stderr
+    );
 }

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     Attempt, Unavailable,
+    memory::Room,
     worker::{self, Keeper},
 };
 use inflight_model::{Api, Backend, Contract, Features, Rules, report::Layer};
@@ -68,7 +69,7 @@ impl Isolated {
         let (contract, mut done) = (self.prepare()?, Done::before(job));
         self.trail.write(done.progress).map_err(no_trail)?;
         let limit = job.time + job.patience.of_a_process() + LONGEST_CASE;
-        match self.keeper.ask(job, limit)? {
+        match self.keeper.ask(job, limit, Room::USUAL)? {
             Ok(answer) => done = answer,
             Err(silence) => {
                 done.progress = self.trail.read().map_err(no_trail)?;

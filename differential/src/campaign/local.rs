@@ -5,7 +5,7 @@ use super::{
     pattern::Makeup,
     trail::Trail,
 };
-use crate::{Attempt, Outcome, Runner, Unavailable, Watchdog, subject::warmed_up};
+use crate::{Attempt, Outcome, Run, Runner, Unavailable, Watchdog, subject::warmed_up};
 use inflight_model::{
     Backend, Contract,
     backend::{AnyBackend, Error},
@@ -53,6 +53,15 @@ fn plan<'a>(scenario: &'a Scenario, contract: &Contract) -> Result<Plan<'a>, Una
     })
 }
 
+/// A case that is cut short is no pass, so it ends the campaign on this device.
+fn judged(run: Run, plan: &Plan, layer: Layer) -> Result<Attempt, Unavailable> {
+    let attempt = Attempt::of(run, plan, layer, false);
+    match &attempt.outcome {
+        Outcome::CutShort(reason) => Err(Unavailable(format!("a case was cut short: {reason}"))),
+        _ => Ok(attempt),
+    }
+}
+
 impl Local {
     pub fn new(layer: Layer, open: Open) -> Self {
         Self {
@@ -94,7 +103,7 @@ impl Local {
                 let scenario = job.scenario(&contract, done.progress.number);
                 let plan = plan(&scenario, &contract)?;
                 done.coverage.add(&plan, &run);
-                done.add(job, &scenario, Attempt::of(*run, &plan, self.layer, false));
+                done.add(job, &scenario, judged(*run, &plan, self.layer)?);
             }
         }
         self.backend
@@ -165,10 +174,7 @@ impl Batch {
         let run = runner.run_allowing(own.as_ref().unwrap_or(&self.backend), plan, extra);
         if let Some(done) = &mut *self.done.lock() {
             done.coverage.add(plan, &run);
-            let mut attempt = Attempt::of(run, plan, self.layer, false);
-            if let Outcome::CutShort(reason) = &attempt.outcome {
-                return Err(Unavailable(format!("a case was cut short: {reason}")));
-            }
+            let mut attempt = judged(run, plan, self.layer)?;
             attempt.spent &= own.is_none();
             done.add(&self.job, plan.scenario(), attempt);
         }

@@ -1,6 +1,9 @@
 //! From a run to findings that name the scenario's own things.
 
-use crate::{Found, Outcome, Run};
+use crate::{
+    Found, Outcome, Run,
+    memory::{self, Room},
+};
 use inflight_model::{
     GateId, Rule, Span, Target, Verdict,
     history::{Call, Submit, Trouble},
@@ -63,6 +66,15 @@ impl Run {
             self.explain_troubles(plan);
         }
         let findings = self.findings(plan, layer);
+        // A failed allocation hangs a driver, or fails a call, just as a fault of its own does.
+        let has_hung = self.has_trouble(|trouble| matches!(trouble, Trouble::Hung(_)));
+        let is_excusable =
+            |found: &&Found| has_hung || found.report.rule == Rule::ValidCallSucceeds;
+        if let Some(found) = findings.iter().find(is_excusable)
+            && Room::left_to(std::process::id()) < Some(Room::needed_by(plan.scenario()))
+        {
+            return Outcome::CutShort(format!("{} {}", found.report.summary, memory::EXCUSE));
+        }
         match &self.lacked {
             // What a device got wrong before it turned out to lack something still counts.
             Some(reason) if !findings.iter().any(Found::is_violation) => {

@@ -1,7 +1,7 @@
 //! Keeps one worker at a time on a device.
 
-use super::{Process, Silence, start_time};
-use crate::{Attempt, Unavailable};
+use super::{Process, Silence};
+use crate::{Attempt, Unavailable, memory::Room};
 use serde::{Serialize, de::DeserializeOwned};
 use std::{fs::File, process::Command, time::Duration};
 
@@ -61,7 +61,7 @@ impl<T: Copy + DeserializeOwned> Keeper<T> {
             return Ok(started);
         }
         let mut process = Process::spawn((self.command)(), self.output.as_ref())?;
-        let greeting: Result<T, Unavailable> = process.receive(start_time())?;
+        let greeting: Result<T, Unavailable> = process.greeting()?;
         Ok((process, greeting?))
     }
 
@@ -76,11 +76,12 @@ impl<T: Copy + DeserializeOwned> Keeper<T> {
         &mut self,
         request: &impl Serialize,
         timeout: Duration,
+        need: Room,
     ) -> Result<Result<A, Silence>, Unavailable> {
         with_second_chance(|| {
             let (mut process, greeting) = self.take_or_start()?;
             process.send(request);
-            match process.receive::<Result<A, Unavailable>>(timeout) {
+            match process.receive::<Result<A, Unavailable>>(timeout, need) {
                 Err(silence @ (Silence::TimedOut | Silence::Died(_))) => Ok(Err(silence)),
                 answer => {
                     let answer = answer??;

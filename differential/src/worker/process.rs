@@ -1,8 +1,8 @@
 //! The parent's end of one worker.
 
 use super::{Silence, send};
-use crate::Unavailable;
-use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process_group};
+use crate::{Unavailable, memory::Room};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
     fs::File,
@@ -21,18 +21,18 @@ use wait_timeout::ChildExt;
 
 /// How long a worker gets to leave in good order once its socket has closed.
 pub(super) const GRACE: Duration = Duration::from_secs(5);
-
-/// Whether this process, and so each of its workers, has a limit on its address space.
-pub fn memory_is_capped() -> bool {
-    let limits = [Resource::As, Resource::Data].map(getrlimit);
-    limits.iter().any(|limit| limit.current.is_some())
-}
+/// How long a worker may take to start, which can include compiling the SYCL bridge.
+const START_TIME: Duration = Duration::from_secs(600);
+/// A driver that is short of memory is apt to hang as it starts, so it gets only this long.
+const STARVED_START_TIME: Duration = Duration::from_secs(20);
 
 /// Dropping it ends the worker.
 pub(super) struct Process {
     child: Child,
     socket: BufReader<UnixStream>,
     has_ended: bool,
+    /// The memory that it had left when it was last seen alive.
+    room: Option<Room>,
 }
 
 impl Process {
@@ -48,6 +48,7 @@ impl Process {
                 .process_group(0)
                 .spawn()?;
             Ok(Self {
+                room: Room::left_to(child.id()),
                 child,
                 socket: BufReader::new(ours),
                 has_ended: false,
@@ -61,17 +62,60 @@ impl Process {
         _ = send(self.socket.get_ref(), request);
     }
 
-    /// The worker's next message. A worker that has none is ended.
-    pub fn receive<T: DeserializeOwned>(&mut self, timeout: Duration) -> Result<T, Silence> {
+    /// The worker's first message.
+    pub fn greeting<T: DeserializeOwned>(&mut self) -> Result<T, Silence> {
         let mut line = Vec::new();
+        let is_in_time = self.read_on(&mut line, STARVED_START_TIME)
+            || (!self.lacks(Room::USUAL) && self.read_on(&mut line, START_TIME));
+        self.message(is_in_time.then_some(&line), Room::USUAL)
+    }
+
+    /// The answer to a request that may take this much time and memory.
+    pub fn receive<T: DeserializeOwned>(
+        &mut self,
+        timeout: Duration,
+        need: Room,
+    ) -> Result<T, Silence> {
+        let mut line = Vec::new();
+        let is_in_time = self.read_on(&mut line, timeout);
+        self.message(is_in_time.then_some(&line), need)
+    }
+
+    /// Reads up to the end of a line or of the worker, and says whether that came in time.
+    fn read_on(&mut self, line: &mut Vec<u8>, timeout: Duration) -> bool {
         let read = (self.socket.get_ref().set_read_timeout(Some(timeout)))
-            .and_then(|()| self.socket.read_until(b'\n', &mut line));
-        if let Err(ErrorKind::WouldBlock | ErrorKind::TimedOut) = read.map_err(|error| error.kind())
-        {
-            self.kill();
-            return Err(Silence::TimedOut.unless_starved());
-        }
-        serde_json::from_slice(&line).map_err(|_| self.end())
+            .and_then(|()| self.socket.read_until(b'\n', line));
+        self.room = Room::left_to(self.child.id()).or(self.room);
+        !matches!(
+            read.map_err(|error| error.kind()),
+            Err(ErrorKind::WouldBlock | ErrorKind::TimedOut)
+        )
+    }
+
+    fn lacks(&self, need: Room) -> bool {
+        self.room < Some(need)
+    }
+
+    /// The message in a line that came in time. A worker that has none is ended.
+    fn message<T: DeserializeOwned>(
+        &mut self,
+        line: Option<&[u8]>,
+        need: Room,
+    ) -> Result<T, Silence> {
+        let silence = match line.map(serde_json::from_slice) {
+            Some(Ok(message)) => return Ok(message),
+            Some(Err(_)) => self.end(),
+            None => {
+                self.kill();
+                Silence::TimedOut
+            }
+        };
+        Err(match silence {
+            Silence::TimedOut | Silence::Died(_) if self.lacks(need) => {
+                Silence::Starved(silence.into())
+            }
+            _ => silence,
+        })
     }
 
     /// Kills the worker with all that it has started, such as a compiler.
@@ -86,13 +130,13 @@ impl Process {
         self.kill();
         let Some(status) = left else {
             _ = self.child.wait();
-            return Silence::TimedOut.unless_starved();
+            return Silence::TimedOut;
         };
         let from_outside = [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP];
         let how = status.to_string();
         match status.signal().and_then(Signal::from_named_raw) {
             Some(signal) if from_outside.contains(&signal) => Silence::Killed(how),
-            _ => Silence::Died(how).unless_starved(),
+            _ => Silence::Died(how),
         }
     }
 }

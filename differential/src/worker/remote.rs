@@ -1,7 +1,7 @@
 //! Scenarios that run in a worker: both ends of that exchange.
 
 use super::{Keeper, listen, send};
-use crate::{Attempt, Case, Patience, Subject, Unavailable};
+use crate::{Attempt, Case, Patience, Subject, Unavailable, memory::Room};
 use inflight_model::{Contract, report::Layer};
 use serde::{Deserialize, Serialize};
 use std::{borrow::Cow, io, process::Command};
@@ -58,10 +58,10 @@ impl Subject for Remote {
         let (text, scenario) = (case.text().into(), case.scenario());
         let work = Patience::allowance(scenario).saturating_mul(2);
         let limit = patience.of_a_process().saturating_add(work);
-        let attempt =
-            (self.keeper.ask(&Request { text, patience }, limit)?).unwrap_or_else(|silence| {
-                Attempt::of_silence(&silence, scenario, &self.contract, self.layer)
-            });
+        let (request, need) = (Request { text, patience }, Room::needed_by(scenario));
+        let attempt = (self.keeper.ask(&request, limit, need)?).unwrap_or_else(|silence| {
+            Attempt::of_silence(&silence, scenario, &self.contract, self.layer)
+        });
         self.keeper.note(&attempt);
         Ok(attempt)
     }

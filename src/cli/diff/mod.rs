@@ -14,7 +14,7 @@ use super::{
 use anyhow::Context;
 use attempts::Attempts;
 use inflight::DeviceId;
-use inflight_differential::{Attempt, Case, Outcome, suite, worker::memory_is_capped};
+use inflight_differential::{Attempt, Case, Outcome, memory_is_capped, suite};
 use inflight_model::{limits, report::Layer};
 use serde_json::{Value, json};
 use std::{
@@ -109,7 +109,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let (runs, all) = (tally.totals.cases, comparison.results.len());
     tally.say(comparison.table);
     tally.say(format_args!(
-        "{runs} runs and {} skipped{}: {}",
+        "{runs} run{} and {} skipped{}: {}",
+        if runs == 1 { "" } else { "s" },
         all - runs,
         inventory.caveat(),
         tally.verdicts()
