@@ -13,9 +13,12 @@ use std::{
     process::{Command, Output, Stdio},
 };
 
-/// What the bare simulator's cases exercised.
-fn pairs(json: &Value) -> Vec<u64> {
-    let counts = json["coverage"][0]["pairs"].as_object().unwrap().values();
+/// What the cases at one layer of the first device exercised.
+fn pairs(json: &Value, layer: usize) -> Vec<u64> {
+    let counts = json["coverage"][layer]["pairs"]
+        .as_object()
+        .unwrap()
+        .values();
     counts.map(|count| count.as_u64().unwrap()).collect()
 }
 
@@ -24,36 +27,28 @@ fn a_clean_campaign_passes_and_leaves_no_files() {
     let folder = tempfile::tempdir().unwrap();
     let ran = ran(&mut inflight(
         folder.path(),
-        "fuzz --device sim:opencl --cases 40 --seed 1 --json",
+        "fuzz --device sim:opencl --cases 200 --seed 1 --json",
     ));
     let json = ran.json();
     assert_eq!(
         (ran.status, &json["cases"], &json["seed"]),
-        (Some(0), &40.into(), &1.into())
+        (Some(0), &200.into(), &1.into())
     );
     assert_eq!(json["findings"], Value::Array(Vec::new()));
     assert_eq!(json["coverage"][1]["layer"], "runtime");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 
+/// The first case of some of these seeds tests a dependency, and that of others does not.
 #[test]
-fn a_campaign_too_short_to_test_anything_is_inconclusive() {
-    for (cases, why) in [
-        (1, "no case ran on sim:cuda (runtime)"),
-        (
-            2,
-            "too few cases ran on sim:cuda (driver) to test any dependency",
-        ),
-    ] {
-        let ran = with_files(
-            &[],
-            &format!("fuzz --device sim:cuda --cases {cases} --seed 1"),
-        );
-        let said = ran.stdout;
-        assert!(
-            ran.status == Some(3) && said.contains(&format!("inconclusive: {why}")),
-            "{said}"
-        );
+fn the_shortest_campaign_goes_on_until_each_layer_has_tested_a_dependency() {
+    for (seed, limit) in (1..=6).zip(["--cases 1", "--seconds 1e-9"].iter().cycle()) {
+        let arguments = format!("fuzz --device sim:cuda --json --seed {seed} {limit}");
+        let ran = with_files(&[], &arguments);
+        assert_eq!(ran.status, Some(0), "{}", ran.stdout);
+        for layer in [0, 1] {
+            assert!(pairs(&ran.json(), layer).iter().any(|&count| count > 0));
+        }
     }
 }
 
@@ -62,17 +57,18 @@ fn shards_divide_the_same_cases_whether_counted_from_0_or_1() {
     let run = |shard: &str| {
         with_files(
             &[],
-            &format!("fuzz --device sim:cuda --cases 122 --seed 5 --json --shard {shard}"),
+            &format!("fuzz --device sim:cuda --cases 602 --seed 5 --json --shard {shard}"),
         )
         .json()
     };
+    let pairs = |json: &Value| pairs(json, 0);
     let (whole, parts) = (run("1/1"), ["0/3", "1/3", "2/3"].map(run));
     assert_eq!(
         parts
             .iter()
             .map(|part| part["cases"].as_u64().unwrap())
             .sum::<u64>(),
-        122
+        602
     );
     let sum = parts
         .iter()
@@ -162,7 +158,7 @@ fn on_pocl_a_campaign_replaces_killed_workers_and_blames_nobody() {
     let report = std::io::read_to_string(campaign.stdout.take().unwrap()).unwrap();
     assert!(
         campaign.wait().unwrap().code() != Some(2)
-            && report.contains("\n40 cases")
+            && !report.contains("no case tested")
             && !report.contains("from outside"),
         "{report}"
     );
@@ -196,6 +192,21 @@ fn on_pocl_a_killed_campaign_leaves_its_first_finding_and_nothing_else() {
             .iter()
             .all(|name| !name.starts_with('.'))
     );
+}
+
+/// With these seeds PoCL soon hangs after a failure, which its API allows and a rerun would confirm.
+#[test]
+#[ignore = "needs PoCL 3.1"]
+fn on_pocl_a_stall_that_could_not_fail_the_run_leaves_no_doubt() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut reports = [13, 3, 2].repeat(4).into_iter().map(|seed| {
+        let arguments = format!("fuzz --device opencl:0 --seconds 600 --seed {seed}");
+        let mut campaign = inflight(folder.path(), &arguments);
+        interrupt(campaign.envs([ONLY_POCL]), "found zero-bytes", "TERM").1
+    });
+    let has_only_that = "1 stalled, and there was no time for a rerun:\n    after a failure";
+    let report = reports.find(|report| report.contains(has_only_that));
+    assert!(!report.unwrap().contains("may be a hang"));
 }
 
 /// PoCL refuses copies of zero bytes, which a campaign of this many cases finds.

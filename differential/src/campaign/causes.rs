@@ -157,6 +157,7 @@ impl Causes {
                 !(costly_first && suspect.is_costly),
                 suspect.turns,
                 suspect.is_costly,
+                !suspect.case.found.is_violation(),
                 !self.is_new_rule(suspect),
                 size,
             )
@@ -195,5 +196,46 @@ impl Causes {
             .map(|suspect| suspect.case.count)
             .sum();
         self.known[at].count += explained;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use inflight_model::report::{Layer, Report, Timeline};
+
+    fn stall(verdict: Verdict, text: &str) -> Suspect {
+        let report = Report {
+            rule: Rule::ValidCallSucceeds,
+            verdict,
+            summary: String::new(),
+            timeline: Timeline::default(),
+            next: Vec::new(),
+        };
+        let layer = Layer::Driver;
+        let case = Cause {
+            found: Found { layer, report },
+            history: None,
+            scenario: text.parse().unwrap(),
+            rate: Rate::default(),
+            count: 1,
+            pattern: None,
+        };
+        Suspect {
+            case,
+            is_costly: true,
+            is_doubtful: true,
+            turns: 0,
+        }
+    }
+
+    /// One stall can take all of a campaign's overtime, and only this one decides its status.
+    #[test]
+    fn a_stall_that_may_be_a_violation_goes_before_a_smaller_one_that_is_not() {
+        let mut causes = Causes::default();
+        causes.suspect(stall(Verdict::NonPortable, "sleep 1ms"));
+        causes.suspect(stall(Verdict::Violation, "sleep 1ms\nsleep 1ms"));
+        let first = causes.next_suspect(false, |_, _| true).unwrap();
+        assert!(first.case.found.is_violation());
     }
 }

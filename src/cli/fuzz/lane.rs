@@ -7,10 +7,12 @@ use inflight_differential::{
 };
 use inflight_model::{Rule, Verdict, report::Layer};
 use serde_json::json;
-use std::{collections::HashMap, fmt, path::PathBuf};
+use std::{collections::HashMap, fmt, path::PathBuf, time::Duration};
 
 /// A longer scenario is left to its file, if that could be saved.
 const SHOWN_LINES: usize = 40;
+/// However small the budget, a lane has this long to test its first dependency.
+const LEAST_TIME: Duration = Duration::from_secs(10);
 
 pub struct Lane {
     pub device: Device,
@@ -54,12 +56,38 @@ impl Lane {
         }
     }
 
-    pub fn is_open(&self) -> bool {
-        !self.is_lost && self.campaign.cases() < self.quota
+    pub fn has_tested_order(&self) -> bool {
+        self.campaign.pairs().any(|(_, count)| count > 0)
+    }
+
+    /// Whether it should have another turn. Not every case tests a dependency, so the first that
+    /// does is waited for, or else chance would decide whether a short campaign is a pass.
+    pub fn is_open(&self, is_late: bool) -> bool {
+        let is_in_budget = !is_late && self.campaign.cases() < self.quota;
+        let is_owed = || self.campaign.time() < LEAST_TIME && !self.has_tested_order();
+        !self.is_lost && (is_in_budget || is_owed())
     }
 
     pub fn advance(&mut self) -> Result<(), Unavailable> {
-        self.campaign.advance(self.quota - self.campaign.cases())
+        let left = self.quota.saturating_sub(self.campaign.cases());
+        self.campaign.advance(left.max(1))
+    }
+
+    /// Why having no violation would not make this lane a pass.
+    pub fn doubts(&self, tally: &Tally) -> Vec<String> {
+        // A stall that would not fail the run if a rerun had confirmed it leaves no doubt.
+        let id = self.device.id.to_string();
+        let would_fail = |case: &Cause| {
+            case.found.is_violation() && !tally.is_known(&case.found, &id, &name(case))
+        };
+        let mut doubts = Vec::new();
+        if !self.has_tested_order() {
+            doubts.push(format!("no case tested a dependency on {self}"));
+        }
+        if self.campaign.stalls().unexamined.iter().any(would_fail) {
+            doubts.push(format!("a case stalled on {self}, and may be a hang"));
+        }
+        doubts
     }
 
     /// Saves the scenario of a case, with its finding in a comment.

@@ -11,7 +11,7 @@ pub struct Limit {
     /// Stop after this many seconds, or a little later if a broken rule has no small scenario yet
     #[arg(long, value_name = "N", value_parser = seconds, default_value = "30")]
     seconds: Duration,
-    /// Stop after this many cases, counted over all devices, layers and shards
+    /// Stop after this many cases over all devices, layers and shards, or once each has tested a dependency if that is later
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     cases: Option<u64>,
 }
@@ -81,10 +81,7 @@ impl Budget {
             Layer::Driver => 1,
             Layer::Runtime | Layer::Program => 3,
         };
-        // However late it is, no lane ends without a case.
-        let open = lanes
-            .iter_mut()
-            .filter(|lane| lane.is_open() && (!is_late || lane.campaign.cases() == 0));
+        let open = lanes.iter_mut().filter(|lane| lane.is_open(is_late));
         open.min_by_key(|lane| lane.campaign.time() * weight(lane))
     }
 

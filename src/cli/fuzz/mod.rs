@@ -105,7 +105,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         tally.totals.cases += lane.campaign.cases() as usize;
     }
     let was_interrupted = interrupted.load(Ordering::Relaxed);
-    let mut doubts = summary::doubts(&lanes);
+    let usable = lanes.iter().filter(|lane| !lane.is_lost);
+    let mut doubts = Vec::from_iter(usable.flat_map(|lane| lane.doubts(&tally)));
     doubts.extend(was_interrupted.then(|| "the campaign was interrupted".into()));
     tally.say(format_args!(
         "\n{} cases{}: {}",

@@ -1,8 +1,7 @@
-//! What a campaign covered, and whether that is enough to call it a pass.
+//! What a campaign covered.
 
 use super::lane::Lane;
 use crate::cli::tally::Tally;
-use inflight::DeviceId;
 use inflight_differential::campaign::Cause;
 use inflight_model::report::printable;
 use serde_json::{Map, Value, json};
@@ -12,30 +11,6 @@ use std::{fmt, path::PathBuf};
 const SHOWN_GAPS: usize = 6;
 /// More stalls of one fate are only counted.
 const SHOWN_STALLS: usize = 3;
-
-/// Why having no violation would not make these lanes a pass.
-pub fn doubts(lanes: &[Lane]) -> Vec<String> {
-    let is_simulator = |lane: &Lane| matches!(lane.device.id, DeviceId::Sim(_));
-    let has_tested_order = |lane: &Lane| lane.campaign.pairs().any(|(_, count)| count > 0);
-    let mut doubts = Vec::new();
-    for lane in lanes.iter().filter(|lane| !lane.is_lost) {
-        // The simulator is one device, under whatever contracts.
-        let peers = lanes
-            .iter()
-            .filter(|other| is_simulator(lane) && is_simulator(other));
-        if lane.campaign.cases() == 0 {
-            doubts.push(format!("no case ran on {lane}"));
-        } else if !peers.chain([lane]).any(has_tested_order) {
-            doubts.push(format!(
-                "too few cases ran on {lane} to test any dependency"
-            ));
-        }
-        if !lane.campaign.stalls().unexamined.is_empty() {
-            doubts.push(format!("a case stalled on {lane}, and may be a hang"));
-        }
-    }
-    doubts
-}
 
 /// Cases that stalled and are not findings.
 struct Stalled<'a> {
