@@ -89,7 +89,7 @@ fn a_broken_expectation_fails_unless_it_is_known() {
 
 #[test]
 fn what_cannot_run_is_status_2_with_the_cause() {
-    let files: [(&str, &[u8]); 4] = [
+    let files: [(&str, &[u8]); 5] = [
         ("typo.flight", b"queue q in-order\n\n  wiat q"),
         (
             "race.flight",
@@ -100,6 +100,7 @@ fn what_cannot_run_is_status_2_with_the_cause() {
             b"queue q in-order\ngate g\nq.marker held-by g\nwait q",
         ),
         ("known", b"no-such-rule"),
+        ("pattern", b"barrier-fences opencl:*"),
     ];
     let causes = [
         (
@@ -119,6 +120,10 @@ fn what_cannot_run_is_status_2_with_the_cause() {
         (
             "--device sim diamnod",
             "diamnod: no such file, nor a scenario",
+        ),
+        (
+            "--device sim --known pattern",
+            "pattern:1:16: expected a whole name or a lone `*`",
         ),
         ("--device gpu", "found `gpu`"),
         ("--device cuda:99", "there is no device cuda:99"),

@@ -54,6 +54,13 @@ impl std::str::FromStr for Known {
                 .unwrap_or(content)
                 .split_whitespace()
                 .collect();
+            // A pattern such as `opencl:*` would match nothing, and nobody would know why.
+            if let Some(word) = words
+                .iter()
+                .find(|word| word.contains('*') && **word != "*")
+            {
+                return Err(expected("a whole name or a lone `*`", word));
+            }
             let field = |at: usize| words.get(at).copied().filter(|word| *word != "*");
             match words[..] {
                 [] => {}
