@@ -33,15 +33,51 @@ fn main() -> Result {
         DRIVERS
             .into_iter()
             .try_for_each(|(name, library)| link(name, library))?;
+        #[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu"))]
+        compile_preload(inflight_driver_core::PRELOAD_SOURCE)?;
         println!("cargo::rustc-cfg=simulated_drivers");
     }
     Ok(())
 }
 
-fn link(name: &str, library: &str) -> Result {
+/// The command that makes `library` in `OUT_DIR`, from a crate with this text.
+fn rustc(library: &str, text: &str) -> Result<Command> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    let source = out.join(format!("{name}_library.rs"));
-    fs::write(&source, "extern crate driver;\n")?;
+    let source = out.join(library.replace('.', "_") + ".rs");
+    fs::write(&source, text)?;
+    let mut rustc = Command::new(env::var_os("RUSTC").ok_or("RUSTC is not set")?);
+    rustc
+        .args(["--crate-type=cdylib", "--edition=2024", "-Cstrip=symbols"])
+        // Threads and signal handlers of a driver outlive `dlclose`.
+        .arg(format!("-Clink-arg=-Wl,-soname,{library},-z,nodelete"))
+        .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
+        .arg("-o")
+        .args([&out.join(library), &source]);
+    Ok(rustc)
+}
+
+/// Compiles the library that wraps the program's input and output, which must do without `std`.
+#[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu"))]
+fn compile_preload(module: &str) -> Result {
+    let text = format!(
+        r#"#![no_std]
+        mod preload {{ {module} }}
+        #[link(name = "dl")]
+        #[link(name = "pthread")]
+        #[link(name = "c")]
+        unsafe extern "C" {{ safe fn abort() -> !; }}
+        #[panic_handler]
+        fn panic(_: &core::panic::PanicInfo) -> ! {{ abort() }}"#
+    );
+    let status = rustc("libinflight_io.so", &text)?
+        .args(["--cfg=preloaded", "-O", "-Clto", "-Cpanic=abort"])
+        // Cancellation and the search for a call's site both unwind through it.
+        .args(["-Cforce-unwind-tables", "-Clink-arg=-Wl,-z,defs"])
+        .status()?;
+    Ok((status.success().then_some(())).ok_or("cannot compile libinflight_io.so")?)
+}
+
+fn link(name: &str, library: &str) -> Result {
     // This script is PROFILE/build/PACKAGE/SCRIPT, and its dependencies are in PROFILE/deps.
     let script = env::current_exe()?;
     let dependencies = script
@@ -53,17 +89,10 @@ fn link(name: &str, library: &str) -> Result {
     // Cargo does not say which rlib is this script's. That one is up to date, so any newer one is
     // too, though it may not link if it is for another compiler or its dependencies are unfinished.
     for rlib in newest_first(&dependencies, name)? {
-        let mut rustc = Command::new(env::var_os("RUSTC").ok_or("RUSTC is not set")?);
-        rustc
-            .args(["--crate-type=cdylib", "--edition=2024", "-Cstrip=symbols"])
-            // Threads and signal handlers of a driver outlive `dlclose`.
-            .arg(format!("-Clink-arg=-Wl,-soname,{library},-z,nodelete"))
+        let linked = rustc(library, "extern crate driver;\n")?
             .arg(format!("-Ldependency={}", dependencies.display()))
             .arg(format!("--extern=driver={}", rlib.display()))
-            .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
-            .arg("-o")
-            .args([&out.join(library), &source]);
-        let linked = rustc.output()?;
+            .output()?;
         if linked.status.success() {
             return Ok(());
         }

@@ -57,6 +57,15 @@ fn a_failure_under_some_schedules_is_found_and_replays() {
 }
 
 #[test]
+fn a_replay_that_holds_no_queue_does_not_pass() {
+    let replay = |queue: u32, case| run(&format!("--replay run1-hold-{queue}"), &CORRECT, case);
+    replay(1, "a_lock_orders_launches").expect(0, "1 schedule on");
+    replay(99, "a_lock_orders_launches").expect(2, "run1-hold-99 held nothing");
+    replay(99, "a_hundred_streams_fill_a_buffer").expect(0, "1 schedule on");
+    replay(101, "a_hundred_streams_fill_a_buffer").expect(2, "held nothing");
+}
+
+#[test]
 fn a_failure_under_every_schedule_is_not_blamed_on_order() {
     run_script("passes; exit 3").expect(1, "It passed under no schedule");
 }

@@ -125,7 +125,9 @@ fn the_status_is_given_to_a_parent_that_ignores_its_children() {
 
 #[test]
 fn a_program_reads_the_terminal_and_gets_one_signal_for_ctrl_c() {
-    let program = r#"trap "echo interrupted" INT; read word; echo "got $word"; read word; sleep 1"#;
+    // It polls, since the shell would sleep on a signal that came just before a `read`.
+    let program = r#"trap "echo interrupted; word=" INT; read word; echo "got $word"
+        while test "$word"; do sleep 0.1; done; sleep 1"#;
     let mut terminal = Command::new("timeout")
         // A shell ignores SIGINT for what it starts in the background, as it may these tests.
         .args(["60", "env", "--default-signal=INT", "script"])

@@ -4,6 +4,7 @@
 mod bugs;
 mod command;
 mod faults;
+mod io;
 mod limits;
 mod semantics;
 

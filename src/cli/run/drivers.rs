@@ -15,6 +15,8 @@ use tempfile::TempDir;
 const CUDA: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so.1"));
 const LEVEL_ZERO: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libze_inflight.so.1"));
 const LEVEL_ZERO_NAME: &str = "libze_inflight.so.1";
+const IO: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libinflight_io.so"));
+const IO_NAME: &str = "libinflight_io.so";
 
 /// A new folder that only this user can enter, so no other run or user can swap a library.
 pub struct Drivers(TempDir);
@@ -39,6 +41,7 @@ impl Drivers {
             fs::write(path.join("libcuda.so.1"), CUDA)?;
             symlink("libcuda.so.1", path.join("libcuda.so"))?;
             fs::write(path.join(LEVEL_ZERO_NAME), LEVEL_ZERO)?;
+            fs::write(path.join(IO_NAME), IO)?;
             Ok(Self(folder))
         };
         written().with_context(|| {
@@ -54,6 +57,16 @@ impl Drivers {
     /// Makes a program find these drivers, and all its other libraries as before.
     pub fn offer_to(&self, program: &mut Command) {
         prepend(program, "LD_LIBRARY_PATH", self.folder());
+        // A space would split the path. The bare name is found only through the library path.
+        let has_space = self.folder().to_string_lossy().contains(' ');
+        let folder = if has_space {
+            Path::new("")
+        } else {
+            self.folder()
+        };
+        prepend(program, "LD_PRELOAD", folder.join(IO_NAME));
+        // AddressSanitizer refuses to come second, though every call is passed on to it.
+        prepend(program, "ASAN_OPTIONS", "verify_asan_link_order=0");
         // ThreadSanitizer cannot see the drivers' locks, and would fail the program for their heap.
         prepend(program, "TSAN_OPTIONS", "ignore_noninstrumented_modules=1");
         program.env("ZE_ENABLE_ALT_DRIVERS", self.folder().join(LEVEL_ZERO_NAME));

@@ -92,6 +92,15 @@ impl Search<'_> {
                 failure.unwrap_or_default()
             );
         }
+        if let Some(schedule @ Schedule::Hold(queue)) = args.replay
+            && queue >= heard.queues
+            && heard.outcome != Outcome::Final
+        {
+            anyhow::bail!(
+                "{schedule} held nothing, since the program used no queue of that number. Queues \
+                 count from 0, in the order of their first commands."
+            );
+        }
         let runs = args.replay.map(|_| 1).or(args.runs.map(NonZeroUsize::get));
         let mut later = plan::later_schedules(heard.queues, runs);
         let (mut passed, mut failed) = (None, None);
@@ -140,8 +149,8 @@ impl Search<'_> {
             "while its output was closed or full. Running it again with that discarded."
         } else if heard.has_shared_a_page {
             self.program.guards_whole_pages = true;
-            "while part of a pinned page was watched, which a system call cannot use. Running it \
-             again with only whole pages watched."
+            "while part of a pinned page was watched, which a raw system call cannot use. Running \
+             it again with only whole pages watched."
         } else {
             return Ok((run, heard));
         };

@@ -27,7 +27,8 @@ const FOREIGN_FUNCTIONS: [&str; 10] = [
     "__",
     "clone",
 ];
-const FOREIGN_LIBRARIES: [&str; 8] = [
+const FOREIGN_LIBRARIES: [&str; 9] = [
+    "libinflight_io",
     "libc.so",
     "libc-",
     "libpthread",

@@ -1,5 +1,6 @@
 /* Correct programs about memory and modules. Each passes on a GPU, and raises no alarm. */
 #include "cases.h"
+#include <sys/syscall.h>
 
 CASE(a_pageable_source_is_free_at_once) {
     int pageable[N] = {1};
@@ -42,11 +43,11 @@ CASE(the_host_uses_the_rest_of_a_page_for_long) {
     assert(h[8] == 1000000);
 }
 
-CASE(a_system_call_uses_the_rest_of_a_page) {
+CASE(a_raw_system_call_uses_the_rest_of_a_page) {
     int ends[2];
     assert(!pipe(ends));
     CU(cuMemcpyDtoHAsync(h, x, 32, s1));
-    assert(write(ends[1], h + 8, 4) == 4);
+    assert(syscall(SYS_write, ends[1], h + 8, 4) == 4);
     CU(cuStreamSynchronize(s1));
 }
 
@@ -63,6 +64,12 @@ CASE(a_flag_publishes_a_kernels_pinned_results) {
     launch("count", 1, s1, (CUdeviceptr)flag, 0, 1);
     while (!__atomic_load_n(flag, __ATOMIC_ACQUIRE)) {}
     assert(h[5] == 7);
+}
+
+CASE(a_hundred_streams_fill_a_buffer) {
+    for (int i = 0; i < 100; i++)
+        CU(cuMemsetD32Async(x + 4 * i, 1, 1, i ? new_stream(CU_STREAM_NON_BLOCKING) : s1));
+    assert(result(x + 4 * 99) == 1);
 }
 
 CASE(a_lock_orders_launches) {

@@ -25,7 +25,7 @@ pub const WHOLE_PAGES_VARIABLE: &str = "INFLIGHT_WHOLE_PAGES";
 
 /// The patience, in seconds, if none is given.
 pub const DEFAULT_PATIENCE: NonZeroU64 = NonZeroU64::new(90).unwrap();
-/// No more [`Record::Queue`]s than this come from one process.
+/// A process sends a [`Record::Queue`] for so many queues, and for the one that its schedule holds.
 pub const COUNTED_QUEUES: u32 = 64;
 
 /// One message.
@@ -47,8 +47,9 @@ pub enum Record {
         /// Where it was asked for.
         stack: Stack,
     },
-    /// A page was protected although the program may use part of it. A system call on that part
-    /// fails, so a failure of the program needs confirming under [`WHOLE_PAGES_VARIABLE`].
+    /// A page was protected although the program may use part of it. A system call that
+    /// bypasses the preloaded library fails on that part, so a failure of the program needs
+    /// confirming under [`WHOLE_PAGES_VARIABLE`].
     SharedPage,
     /// A kernel faulted, so that no later work of its process ran.
     Lost,

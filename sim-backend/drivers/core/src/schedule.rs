@@ -88,6 +88,11 @@ impl Policy {
         policy
     }
 
+    /// Whether the schedule is about the queue with this number.
+    pub fn names(&self, queue: u32) -> bool {
+        self.schedule == Schedule::Hold(queue)
+    }
+
     /// Whether to hold a new command of the queue with this number.
     pub fn holds(&mut self, queue: u32) -> bool {
         match self.schedule {

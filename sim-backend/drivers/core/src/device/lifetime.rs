@@ -2,15 +2,14 @@
 
 use super::Device;
 use crate::{
-    Address, Allocation, BadAddress, Freeing, Placement, Site, Touch, findings,
-    memory::{Act, Deed, Verdict},
+    Address, Allocation, BadAddress, Freeing, Placement, Site, findings,
+    memory::{Act, Deed},
     ticket::Party,
-    trap::Resume,
 };
 use std::{ops::Range, sync::Arc};
 
 impl Device {
-    fn host_party(&self, site: Site) -> Party {
+    pub(super) fn host_party(&self, site: Site) -> Party {
         Party {
             queue: None,
             position: self.engine.machine().graph.next_command(),
@@ -135,30 +134,5 @@ impl Device {
         let allocation = block.allocation;
         self.refuse_if_freed(start, len, site, Deed::Use)?;
         Ok(allocation)
-    }
-
-    /// Handles a fault of the program at `address`, unless no guard or free can have caused it.
-    pub fn host_faulted(&mut self, address: Address, is_write: Option<bool>) -> Option<Resume> {
-        let pinned =
-            (self.memory.block(address)).filter(|block| block.allocation.placement.is_on_host());
-        let act = match pinned.and_then(|block| block.freed.clone()) {
-            Some(free) => free,
-            None => match self.guards.judge(address, is_write != Some(false))? {
-                Verdict::Step => return Some(Resume::ForOneStep),
-                Verdict::Retry => return Some(Resume::Freely),
-                Verdict::Race(act) => act,
-            },
-        };
-        let block = pinned?;
-        // Freed bytes are opened, so that the program can go on.
-        block.bytes();
-        let is_write = is_write.unwrap_or(act.deed == Deed::Touch(Touch::Read));
-        let touch = if is_write { Touch::Write } else { Touch::Read };
-        let host = self.host_party(Site::interrupted("the host"));
-        let offset = address.since(block.allocation.start);
-        let both = [(&act.party, act.deed), (&host, Deed::Touch(touch))];
-        self.findings
-            .conflict(Some(block), offset..offset + 1, both);
-        Some(Resume::Freely)
     }
 }

@@ -57,6 +57,10 @@ impl Locked {
     /// Locks the device, which the first call creates.
     #[inline]
     pub fn new(api: Api) -> Self {
+        // Not under a lock of ours: a thread that holds the dynamic linker's may be calling us.
+        if DEVICE.get().is_none() {
+            crate::io::watch();
+        }
         Self::of(DEVICE.get_or_init(|| {
             // SAFETY: both functions stay loaded, since drivers are linked with `-z nodelete`.
             unsafe {

@@ -1,6 +1,7 @@
 //! The one device of a process.
 
 mod execute;
+mod host_access;
 mod idle;
 mod lifetime;
 mod lock;

@@ -38,7 +38,9 @@ impl Device {
 
     fn number(&mut self, queue: QueueId) -> u32 {
         *self.queues[queue.index()].number.get_or_insert_with(|| {
-            if self.numbered_queues < channel::COUNTED_QUEUES {
+            if self.numbered_queues < channel::COUNTED_QUEUES
+                || self.policy.names(self.numbered_queues)
+            {
                 channel::send(&Record::Queue(self.numbered_queues));
             }
             self.numbered_queues += 1;

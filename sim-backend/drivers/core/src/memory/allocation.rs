@@ -67,6 +67,11 @@ impl Allocation {
     pub fn bytes(&self) -> Range<Address> {
         self.start..self.start.offset(self.size)
     }
+
+    /// Those of `bytes` that are its own.
+    pub(crate) fn part(&self, bytes: &Range<Address>) -> Range<Address> {
+        bytes.start.max(self.start)..bytes.end.min(self.bytes().end)
+    }
 }
 
 /// An address that cannot be used so. If the program broke a rule, that has been reported.

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     channel::{self, Record},
+    io::TransferId,
     trap,
 };
 use inflight_model::happens_before::{Lane, Moment};
@@ -29,7 +30,7 @@ type Key = (Address, u64);
 struct Guard {
     act: Arc<Act>,
     allocation: Allocation,
-    end: Address,
+    bytes: Range<Address>,
     pages: Range<usize>,
     ban: Ban,
 }
@@ -52,6 +53,8 @@ pub(crate) struct Guards {
     /// The guards of each lane, in the order in which the host learns of their commands.
     lanes: FxHashMap<Lane, VecDeque<(Arc<Act>, Key)>>,
     pages: Pages,
+    /// The pages that calls for input or output are using.
+    lent: Vec<(TransferId, Allocation, Range<usize>)>,
     steps_left: u32,
     has_shared_a_page: bool,
 }
@@ -65,6 +68,7 @@ impl Guards {
             longest: 0,
             lanes: FxHashMap::default(),
             pages: Pages::new(),
+            lent: Vec::new(),
             steps_left: if may_step { STEPS } else { 0 },
             has_shared_a_page: false,
         }
@@ -96,7 +100,7 @@ impl Guards {
         self.pages.count(allocation, pages.clone(), ban, 1);
         self.longest = self.longest.max(bytes.end.since(bytes.start));
         self.armed += 1;
-        let (key, end) = ((bytes.start, self.armed), bytes.end);
+        let key = (bytes.start, self.armed);
         let lane = self.lanes.entry(act.moment.lane()).or_default();
         lane.push_back((act.clone(), key));
         self.guards.insert(
@@ -104,7 +108,7 @@ impl Guards {
             Guard {
                 act,
                 allocation,
-                end,
+                bytes,
                 pages,
                 ban,
             },
@@ -159,7 +163,24 @@ impl Guards {
     pub fn forget(&mut self, allocation: Allocation) {
         if allocation.placement.is_on_host() {
             self.lift_where(allocation.bytes(), |_| true);
+            self.lent.retain(|(_, of, _)| of.start != allocation.start);
             self.pages.forget(allocation);
+        }
+    }
+
+    /// Keeps an allocation's pages open where they hold `bytes`, until [`take_back`](Self::take_back).
+    pub fn lend(&mut self, to: TransferId, allocation: Allocation, bytes: &Range<Address>) {
+        let (all, touched) = (self.pages.of(allocation), self.pages.touching(bytes));
+        let pages = touched.start.max(all.start)..touched.end.min(all.end);
+        if !pages.is_empty() {
+            self.pages.count(allocation, pages.clone(), Ban::Waived, 1);
+            self.lent.push((to, allocation, pages));
+        }
+    }
+
+    pub fn take_back(&mut self, from: TransferId) {
+        for (_, allocation, pages) in self.lent.extract_if(.., |(to, ..)| *to == from) {
+            self.pages.count(allocation, pages, Ban::Waived, -1);
         }
     }
 
@@ -180,18 +201,31 @@ impl Guards {
     fn narrow(&mut self) {
         for (_, key) in std::mem::take(&mut self.lanes).into_values().flatten() {
             if let Some(guard) = self.lift(key) {
-                self.arm(guard.allocation, key.0..guard.end, guard.act);
+                self.arm(guard.allocation, guard.bytes, guard.act);
             }
         }
+    }
+
+    /// Lifts the guards that an access of the host races with. Gives one, and the bytes of both.
+    pub fn race(
+        &mut self,
+        bytes: &Range<Address>,
+        is_write: bool,
+    ) -> Option<(Arc<Act>, Range<Address>)> {
+        let reaching = Address(bytes.start.0.saturating_sub(self.longest as u64))..bytes.end;
+        let races =
+            |guard: &Guard| bytes.start < guard.bytes.end && (is_write || guard.ban == Ban::Access);
+        let Guard {
+            act, bytes: own, ..
+        } = self.lift_where(reaching, races)?;
+        Some((act, own.start.max(bytes.start)..own.end.min(bytes.end)))
     }
 
     /// Decides a fault of the host at `address`, or answers `None` if no guard can have caused it.
     pub fn judge(&mut self, address: Address, is_write: bool) -> Option<Verdict> {
         let byte = address..address.offset(1);
-        let reaching = Address(address.0.saturating_sub(self.longest as u64))..byte.end;
-        let races = |guard: &Guard| address < guard.end && (is_write || guard.ban == Ban::Access);
-        if let Some(guard) = self.lift_where(reaching, races) {
-            return Some(Verdict::Race(guard.act));
+        if let Some((act, _)) = self.race(&byte, is_write) {
+            return Some(Verdict::Race(act));
         }
         if self.steps_left > 1 && self.pages.open(&byte) {
             self.steps_left -= 1;

@@ -9,6 +9,7 @@ mod guard;
 mod history;
 mod pages;
 mod space;
+pub(crate) mod watched;
 
 pub use act::Touch;
 pub(crate) use act::{Act, Deed};
@@ -144,12 +145,15 @@ impl Memory {
             freed: None,
             backing,
         };
+        watched::set(block.allocation, true);
         self.recent.set(self.blocks.insert(block));
         self.by_start.insert(start, self.recent.get());
     }
 
     fn remove(&mut self, start: Address) -> Option<Block> {
-        self.blocks.try_remove(self.by_start.remove(&start)?)
+        let block = self.blocks.try_remove(self.by_start.remove(&start)?)?;
+        watched::set(block.allocation, false);
+        Some(block)
     }
 
     /// Notes that the program has let go of a live allocation.
@@ -201,6 +205,14 @@ impl Memory {
         let (_, &index) = self.by_start.range(..=address).next_back()?;
         self.recent.set(index);
         self.blocks.get(index)
+    }
+
+    /// The blocks of host memory that hold any of `bytes`.
+    pub fn on_host(&self, bytes: &Range<Address>) -> impl Iterator<Item = &Block> {
+        (self.by_start.range(..bytes.end).rev())
+            .map(|(_, &index)| &self.blocks[index])
+            .take_while(|block| block.allocation.bytes().end > bytes.start)
+            .filter(|block| block.allocation.placement.is_on_host())
     }
 
     /// The block that holds `address`.

@@ -11,10 +11,12 @@ pub(super) const OPEN: libc::c_int = libc::PROT_READ | libc::PROT_WRITE;
 pub(super) enum Ban {
     Access,
     Writes,
+    /// Overrides the others, while a system call uses the page.
+    Waived,
 }
 
 /// How many guards of a page have each [`Ban`].
-type Counts = [u32; 2];
+type Counts = [u32; 3];
 
 /// Pages are named by their numbers in the address space.
 pub(super) struct Pages {
@@ -67,7 +69,7 @@ impl Pages {
         let counts = self
             .counts
             .entry(all.start)
-            .or_insert_with(|| vec![[0; 2]; all.len()]);
+            .or_insert_with(|| vec![[0; 3]; all.len()]);
         let mut has_changed = false;
         for page in &mut counts[pages.start - all.start..pages.end - all.start] {
             let before = protection(page);
@@ -147,8 +149,8 @@ impl Pages {
 
 fn protection(counts: &Counts) -> libc::c_int {
     match counts {
-        [0, 0] => OPEN,
-        [0, _] => libc::PROT_READ,
+        [0, 0, _] | [_, _, 1..=u32::MAX] => OPEN,
+        [0, _, _] => libc::PROT_READ,
         _ => libc::PROT_NONE,
     }
 }

@@ -13,7 +13,7 @@ use std::{
 /// as large as all before it, and at least this.
 const CHUNK_BYTES: usize = 16 << 20;
 /// Allocations are aligned to this, and at least this far apart, so that an overrun hits nothing.
-const GAP_BYTES: usize = 64 << 10;
+pub(super) const GAP_BYTES: usize = 64 << 10;
 
 const RESERVED: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 

@@ -3,17 +3,20 @@
 //! These signals are raised by the program's own access to pinned memory, so they never interrupt
 //! the allocator or the device, and a handler may use both.
 
-use crate::{Address, device::Locked};
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
+
+pub(crate) use processor::CAN_STEP;
+
+use crate::{Address, device::Locked, memory::watched};
 use libc::{SIGSEGV, SIGTRAP, c_int, c_void, siginfo_t};
+use processor::{ON_STACK, is_write, set_stepping, with_room};
 use std::{
     cell::Cell,
     mem::zeroed,
     ptr,
     sync::atomic::{AtomicPtr, Ordering},
 };
-
-/// Whether one instruction can be let through a guard.
-pub(crate) const CAN_STEP: bool = cfg!(target_arch = "x86_64");
 
 /// The handlers that ours replaced, which get every signal that is not ours.
 static REPLACED: [AtomicPtr<libc::sigaction>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
@@ -34,8 +37,9 @@ pub(crate) fn install() {
         unsafe {
             let (mut current, mut ours): (libc::sigaction, libc::sigaction) = (zeroed(), zeroed());
             ours.sa_sigaction = (handle as *const ()).addr();
-            ours.sa_flags = libc::SA_SIGINFO;
             libc::sigaction(signal, ptr::null(), &mut current);
+            // A handler for a stack's overflow can only be reached on the alternate stack.
+            ours.sa_flags = libc::SA_SIGINFO | (current.sa_flags & ON_STACK);
             if current.sa_sigaction != ours.sa_sigaction {
                 replaced(signal).store(Box::into_raw(Box::new(current)), Ordering::Release);
                 libc::sigaction(signal, &ours, ptr::null_mut());
@@ -57,25 +61,30 @@ extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) 
     // SAFETY: the kernel passes a valid `info` and `context`, and `errno` is this thread's.
     unsafe {
         let errno = *libc::__errno_location();
-        let is_ours = if signal == SIGTRAP {
-            IS_STEPPING.replace(false) && {
+        let mut is_ours = false;
+        if signal == SIGTRAP {
+            if IS_STEPPING.replace(false) {
                 set_stepping(context, false);
-                Locked::existing()
-                    .map(|mut device| device.guards.close())
-                    .is_some()
+                with_room(context, &mut || {
+                    is_ours = Locked::existing()
+                        .map(|mut device| device.guards.close())
+                        .is_some();
+                });
             }
-        } else if (*info).si_code == SEGV_ACCERR {
-            let address = Address((*info).si_addr().addr() as u64);
-            let resume = Locked::existing()
-                .and_then(|mut device| device.host_faulted(address, is_write(context)));
-            if let Some(Resume::ForOneStep) = resume {
-                IS_STEPPING.set(true);
-                set_stepping(context, true);
-            }
-            resume.is_some()
-        } else {
-            false
-        };
+        } else if (*info).si_code == SEGV_ACCERR
+            && let address = Address((*info).si_addr().addr() as u64)
+            && watched::touches(&(address..address.offset(1)))
+        {
+            with_room(context, &mut || {
+                let resume = Locked::existing()
+                    .and_then(|mut device| device.host_faulted(address, is_write(context)));
+                if let Some(Resume::ForOneStep) = resume {
+                    IS_STEPPING.set(true);
+                    set_stepping(context, true);
+                }
+                is_ours = resume.is_some();
+            });
+        }
         *libc::__errno_location() = errno;
         if !is_ours {
             pass_on(signal, info, context);
@@ -102,39 +111,3 @@ unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
         }
     }
 }
-
-#[cfg(target_arch = "x86_64")]
-use x86_64::{is_write, set_stepping};
-
-#[cfg(target_arch = "x86_64")]
-mod x86_64 {
-    use libc::{REG_EFL, REG_ERR, c_void, ucontext_t};
-
-    const TRAP_FLAG: i64 = 1 << 8;
-    const FAULT_WAS_WRITE: i64 = 1 << 1;
-
-    pub unsafe fn is_write(context: *mut c_void) -> Option<bool> {
-        // SAFETY: the caller passes a handler's context.
-        let error = unsafe { (*context.cast::<ucontext_t>()).uc_mcontext.gregs[REG_ERR as usize] };
-        Some(error & FAULT_WAS_WRITE != 0)
-    }
-
-    pub unsafe fn set_stepping(context: *mut c_void, on: bool) {
-        // SAFETY: the caller passes a handler's context.
-        let flags =
-            unsafe { &mut (*context.cast::<ucontext_t>()).uc_mcontext.gregs[REG_EFL as usize] };
-        *flags = if on {
-            *flags | TRAP_FLAG
-        } else {
-            *flags & !TRAP_FLAG
-        };
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-unsafe fn is_write(_: *mut c_void) -> Option<bool> {
-    None
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-unsafe fn set_stepping(_: *mut c_void, _: bool) {}
