@@ -4,3 +4,4 @@ mod happens_before;
 mod histories;
 mod rules;
 mod scenarios;
+mod shadow;
