@@ -159,3 +159,14 @@ fn blocking_on_a_channel_of_std_is_inconclusive_and_no_hang() {
     });
     assert!(matches!(why_inconclusive(outcome), Unfinished::Silent(_)));
 }
+
+#[test]
+fn two_commands_of_one_line_are_told_apart() {
+    let failure = fails(Rule::Race, |device| {
+        let cell = device.buffer::<u8>(1)?;
+        (0..2).try_for_each(|_| device.queue()?.fill(&cell, 1).map(drop))?;
+        Ok(())
+    });
+    let advice = &failure.report.next[0];
+    assert!(advice.contains("submit c1, the fill at") && advice.contains("comes from c0,"));
+}

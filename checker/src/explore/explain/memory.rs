@@ -55,6 +55,11 @@ impl Run {
         let reuse =
             freed.map(|(_, row)| format!("; their pool took them back at {}", self.site(*row)));
         let advice = match [first, second].map(|party| self.command_behind(party.row)) {
+            // In a loop, one line makes both.
+            [Some(earlier), Some(later)] if self.name(earlier) == self.name(later) => format!(
+                "submit {later}, {}, with `.after([&event])`, where `event` comes from {earlier}, which the same line submitted before",
+                self.name(later)
+            ),
             [Some(earlier), Some(later)] => format!(
                 "submit {} with `.after([&event])`, where `event` comes from {}",
                 self.name(later),
