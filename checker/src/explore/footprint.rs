@@ -28,6 +28,8 @@ pub(super) enum Resource {
     Tail(QueueId),
     /// How far a queue's commands are known to have come.
     Progress(QueueId),
+    /// The order of an unbounded channel's messages.
+    Sends(u32),
 }
 
 const SYNCHRONISATION: u32 = 0;
@@ -55,8 +57,9 @@ impl Footprint {
             Resource::Owners => 7,
             Resource::Device => 8,
             Resource::Gate(gate) => 9 + gate.0 % 23,
-            Resource::Tail(queue) => 32 + queue.0 % 48,
-            Resource::Progress(queue) => 80 + queue.0 % 48,
+            Resource::Tail(queue) => 32 + queue.0 % 44,
+            Resource::Progress(queue) => 76 + queue.0 % 44,
+            Resource::Sends(channel) => 120 + channel % 8,
         };
         *match access {
             Access::Read => &mut self.reads,

@@ -8,6 +8,7 @@ mod answers;
 mod atomics;
 mod backend;
 mod calls;
+mod channels;
 mod commands;
 mod effects;
 mod executor;

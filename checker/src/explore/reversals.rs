@@ -47,6 +47,18 @@ impl Trace {
             .extend(self.steps.len().checked_sub(1).map(|last| (thread, last)));
     }
 
+    /// The position that the step in progress will have.
+    pub fn next_step(&self) -> usize {
+        self.steps.len()
+    }
+
+    /// The step that `thread` is taking could not be taken before `step`.
+    pub fn follow(&mut self, thread: ThreadId, step: usize) {
+        if step < self.steps.len() {
+            self.enablers.insert(thread, step);
+        }
+    }
+
     /// A thread turns out to have blocked in its latest step. Shuttle gives no turn before an
     /// operation that blocks, so that step held an attempt, which may race with whoever got there first.
     pub fn attempt(&self, thread: ThreadId) -> Option<Race> {

@@ -125,6 +125,7 @@ pub(super) struct Run {
     pub calls: u64,
     pub steps: u64,
     pub tasks: u32,
+    pub channels: u32,
     /// The size of the buffers that the program holds.
     pub bytes: u64,
     pub faults: Faults,
@@ -168,6 +169,7 @@ impl Run {
             calls: 0,
             steps: 0,
             tasks: 0,
+            channels: 0,
             bytes: 0,
             faults: Faults::default(),
             futile_polls: 0,

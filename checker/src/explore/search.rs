@@ -157,6 +157,15 @@ impl Search {
         false
     }
 
+    /// The step in progress, for a later one to [follow](Self::follow).
+    pub fn step(&self) -> usize {
+        self.run.trace.next_step()
+    }
+
+    pub fn follow(&mut self, thread: ThreadId, step: usize) {
+        self.run.trace.follow(thread, step);
+    }
+
     /// Notes what the step that has just ended touched, and plans to reverse its races.
     pub fn end_step(&mut self, footprint: &Footprint) {
         let Some((thread, depth)) = self.run.stepping.take() else {

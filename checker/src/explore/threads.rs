@@ -3,6 +3,7 @@
 mod turns;
 
 use super::{
+    channels::Operation,
     executor::Suspension,
     log::Row,
     loops::Spin,
@@ -38,6 +39,8 @@ pub(super) struct Thread {
     pub is_spare: bool,
     pub spin: Option<Spin>,
     pub wait: Option<Wait>,
+    /// What it is doing with an unbounded channel.
+    pub operation: Option<Operation>,
     /// Its latest await. Its executor does the blocking.
     pub awaits: Option<Suspension>,
     /// The branch of the search that gave its latest query the first answer on offer.
@@ -46,7 +49,7 @@ pub(super) struct Thread {
     pub chose_running: bool,
     /// How often it has read or written a buffer.
     pub touches: u32,
-    /// Whether it is paused before one of shuttle's operations, rather than one of the device's.
+    /// Whether it is paused before an operation of shuttle's that may conflict with any other.
     is_synchronising: bool,
     yields: u32,
     /// The step since which it has let others go first, because it is spinning.

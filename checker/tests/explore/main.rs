@@ -1,5 +1,6 @@
 //! `explore`, as its users call it.
 
+mod channels;
 mod corpus;
 mod failures;
 mod futures;

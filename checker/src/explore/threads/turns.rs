@@ -2,6 +2,7 @@
 
 use super::{Company, SUPERVISOR, Thread, Wait};
 use crate::explore::{
+    channels::Operation,
     footprint::Resource,
     limits::{self, Limit},
     run::Run,
@@ -41,6 +42,7 @@ impl Run {
 
     fn is_blocked(&self, thread: &Thread) -> bool {
         thread.is_spare
+            || thread.operation.as_ref().is_some_and(Operation::is_blocked)
             || thread.wait.is_some_and(|wait| {
                 !self.holds.is_free(wait.command)
                     || wait.is_stalled && self.staller(wait.command).is_some()
@@ -104,7 +106,8 @@ impl Run {
                 .touch(Resource::Synchronisation, Access::Write);
         }
         let is_synchronising = !std::mem::take(&mut self.threads.is_pausing);
-        self.threads.me().is_synchronising = is_synchronising;
+        let me = self.threads.me();
+        me.is_synchronising = is_synchronising && me.operation.is_none();
         if is_synchronising && self.threads.current != SUPERVISOR {
             self.count_step();
             if self.threads.is_alone() {
