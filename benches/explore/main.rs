@@ -55,10 +55,8 @@ fn launches(device: &Device, width: usize, count: usize) -> TaskResult {
 
 /// The best time in seconds, and the verdict, which must be a pass.
 fn time(program: impl Fn(&Device) -> TaskResult + Copy + Send + Sync + 'static) -> (f64, Outcome) {
-    // The polled grid is to have all its 1,296 runs.
-    let explorer = Explorer::new().combine_polling_loops();
     let timed = (0..REPEATS).map(|_| {
-        let (started, outcome) = (Instant::now(), explorer.check(program));
+        let (started, outcome) = (Instant::now(), Explorer::new().check(program));
         assert!(matches!(outcome, Outcome::Passed(_)), "{outcome}");
         (started.elapsed().as_secs_f64(), outcome)
     });
