@@ -5,7 +5,7 @@ use super::{
     pattern::Makeup,
     trail::Trail,
 };
-use crate::{Attempt, Outcome, Run, Runner, Unavailable, Watchdog, subject::warmed_up};
+use crate::{Attempt, Ingredient, Outcome, Run, Runner, Unavailable, Watchdog, subject::warmed_up};
 use inflight_model::{
     Backend, Contract,
     backend::{AnyBackend, Error},
@@ -131,7 +131,13 @@ impl Batch {
                     let mut sorts = costly.iter().filter(|sort| is_real_time || sort.is_skipped);
                     let extra = match sorts.find(|sort| makeup.includes(&sort.makeup)) {
                         None => BENEFIT_OF_DOUBT,
-                        Some(sort) if !sort.is_skipped => Duration::ZERO,
+                        Some(sort) if !sort.is_skipped => {
+                            // A sound GPU may take tenths of a second to report a kernel's fault.
+                            match makeup.whole.contains(Ingredient::KernelFault) {
+                                true => BENEFIT_OF_DOUBT,
+                                false => Duration::ZERO,
+                            }
+                        }
                         Some(_) => {
                             if let Some(done) = &mut *self.done.lock() {
                                 done.progress.number += job.stride();
