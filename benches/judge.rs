@@ -1,12 +1,13 @@
 //! The judge on long histories: 64 queues of both kinds, barriers, four threads whose calls
 //! overlap, and "not empty" answers. Each size runs in a process of its own, for its peak memory.
 
+use inflight_model::machine::Engine;
 use inflight_model::{
     Api, CommandId, Kind, Nanos, Order, QueueId, Target, ThreadId,
     history::{Call, Header, History, Record, Submit},
     judge::judge,
 };
-use inflight_sim_backend::{Chooser, Engine, Seeded};
+use inflight_sim_backend::{Chooser, Seeded};
 use std::{process::Command, time::Instant};
 
 const QUEUES: u32 = 64;

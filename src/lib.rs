@@ -7,8 +7,11 @@
 //! - [`scenario`] and [`history`] are the two file formats, and every finding is a [`report`].
 
 #[cfg(feature = "check")]
-pub use inflight_checker::check;
-pub use inflight_checker::explore;
+#[doc(inline)]
+pub use inflight_check as check;
+#[doc(inline)]
+pub use inflight_explore as explore;
+pub use inflight_explore::explore;
 pub use inflight_runtime::*;
 
 mod devices;
@@ -36,7 +39,9 @@ pub mod scenario {
 
     pub use inflight_model::{
         BufferId, CommandId, GateId, Malformed, Position, QueueId, Target, ThreadId,
-        scenario::{Action, BufferDecl, Command, Expect, Op, QueueDecl, Scenario, Step, Unfit},
+    };
+    pub use inflight_scenario::{
+        Action, BufferDecl, Command, Expect, Op, QueueDecl, Scenario, Step, Unfit,
     };
 }
 
@@ -53,11 +58,8 @@ pub mod history {
 pub mod report {
     //! A finding as people read it, in a terminal or as a [`Page`].
 
-    pub use inflight_model::{
-        Rule, Verdict,
-        page::Page,
-        report::{Layer, Report, Row, Timeline},
-    };
+    pub use inflight_model::{Rule, Verdict};
+    pub use inflight_report::{Layer, Page, Report, Row, Timeline};
 }
 
 pub mod sim {

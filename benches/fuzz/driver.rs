@@ -7,12 +7,9 @@ use inflight_differential::{
     Ingredient, Ingredients, Patience, Scenarios, Watchdog, campaign::Coverage,
     reproducer::Reproducer,
 };
-use inflight_model::{
-    Api, Backend,
-    backend::AnyBackend,
-    report::Layer,
-    scenario::{Plan, Scenario},
-};
+use inflight_model::{Api, Backend, backend::AnyBackend};
+use inflight_report::Layer;
+use inflight_scenario::{Plan, Scenario};
 use std::{process::Command, time::Duration};
 
 const CASES: u64 = 24;

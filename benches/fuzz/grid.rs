@@ -6,9 +6,9 @@ use inflight_differential::Runner;
 use inflight_model::{
     Api, Backend, QueueOptions, Status,
     backend::{AnyBackend, Mix, Submission, Work},
-    report::Layer,
-    scenario::{Plan, Scenario},
 };
+use inflight_report::Layer;
+use inflight_scenario::{Plan, Scenario};
 use inflight_sim_backend::{Sim, SimEvent, SimOptions};
 use shuttle::{
     sync::{Condvar, Mutex, mpsc},

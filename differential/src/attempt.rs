@@ -1,12 +1,9 @@
 //! One run of one scenario, with what its caller must know of the device afterwards.
 
 use crate::{Found, Outcome, Run, worker::Silence};
-use inflight_model::{
-    Contract, Rule, Verdict,
-    history::Trouble,
-    report::{Layer, Report, Timeline},
-    scenario::{Plan, Scenario, Unfit},
-};
+use inflight_model::{Contract, Rule, Verdict, history::Trouble};
+use inflight_report::{Layer, Report, Timeline};
+use inflight_scenario::{Plan, Scenario, Unfit};
 use serde::{Deserialize, Serialize};
 
 /// One run of one scenario.

@@ -1,9 +1,7 @@
 //! A scenario with the place that it came from.
 
-use inflight_model::{
-    Api, Contract, Malformed, Rule,
-    scenario::{Plan, Scenario, Unfit},
-};
+use inflight_model::{Api, Contract, Malformed, Rule};
+use inflight_scenario::{Plan, Scenario, Unfit};
 use std::{borrow::Cow, fmt, path::Path, sync::Arc};
 use strum::IntoEnumIterator;
 

@@ -1,6 +1,6 @@
 //! Whether a process is so near a limit on its memory that a hang or a crash proves nothing.
 
-use inflight_model::scenario::Scenario;
+use inflight_scenario::Scenario;
 use rustix::process::{Resource, getrlimit};
 
 /// What a driver may ask for at any time: threads, each with its arena, and a compiler.

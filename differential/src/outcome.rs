@@ -1,9 +1,7 @@
 //! What became of one scenario on one device.
 
-use inflight_model::{
-    Verdict,
-    report::{Layer, Report},
-};
+use inflight_model::Verdict;
+use inflight_report::{Layer, Report};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 

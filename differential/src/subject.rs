@@ -4,9 +4,9 @@ use crate::{Attempt, Case, Outcome, Patience, Run, Runner, Watchdog};
 use inflight_model::{
     Backend, Contract,
     backend::{AnyBackend, Error},
-    report::Layer,
-    scenario::Plan,
 };
+use inflight_report::Layer;
+use inflight_scenario::Plan;
 use inflight_sim_backend::{Sim, SimOptions};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;

@@ -5,9 +5,9 @@ use include_dir::{Dir, include_dir};
 use inflight_model::{
     Backend,
     backend::{AnyBackend, Error},
-    report::Layer,
-    scenario::Scenario,
 };
+use inflight_report::Layer;
+use inflight_scenario::Scenario;
 use std::fmt;
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/suite");

@@ -3,12 +3,9 @@
 #![no_main]
 
 use inflight_differential::Runner;
-use inflight_model::{
-    Api, Rule,
-    backend::AnyBackend,
-    report::Layer,
-    scenario::{Plan, Scenario},
-};
+use inflight_model::{Api, Rule, backend::AnyBackend};
+use inflight_report::Layer;
+use inflight_scenario::{Plan, Scenario};
 use inflight_sim_backend::{Sim, SimOptions};
 
 /// Larger buffers are legal, and only slow.

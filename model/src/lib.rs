@@ -2,28 +2,23 @@
 //!
 //! This crate knows no clock, thread or driver. [`machine`] is the state machine, a [`Contract`]
 //! says which [`Rule`]s an API promises, and [`Backend`] is the thin trait that every device
-//! implements. A [`scenario`] is a program to run and a [`history`] is what a run observed.
+//! implements. A [`history`] is what a run observed.
 
 pub mod backend;
 mod command;
 mod contract;
-pub mod happens_before;
 pub mod history;
 mod ids;
 pub mod judge;
 pub mod limits;
 pub mod machine;
 mod memory;
-pub mod page;
-pub mod report;
-mod rule;
-pub mod scenario;
 mod text;
 
 pub use backend::Backend;
 pub use command::{Hold, Kind, Order, QueueOptions, Route, Stamps, Status, Target};
 pub use contract::{Api, Contract, Feature, Features, Flushing};
 pub use ids::{BufferId, CommandId, GateId, Nanos, QueueId, ThreadId};
+pub use inflight_report::{Rule, Rules, Verdict};
 pub use memory::{Access, Place, Span, mix};
-pub use rule::{Rule, Rules, Verdict};
 pub use text::{Malformed, Position, numbered_lines};

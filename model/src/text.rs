@@ -11,7 +11,7 @@ pub struct Position {
 
 /// Why a scenario or a history was refused. Displays as `line:column: message`, to follow a path.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}:{}: {}", at.line, at.column, crate::report::printable(message))]
+#[error("{}:{}: {}", at.line, at.column, inflight_report::printable(message))]
 pub struct Malformed {
     /// Where.
     pub at: Position,

@@ -1,6 +1,7 @@
 //! The simulated device's time, and the steps that it takes inside the host's calls.
 
-use crate::{Chooser, Effect, Engine, Host, Pace, Seeded, SimOptions};
+use crate::{Chooser, Effect, Host, Pace, Seeded, SimOptions};
+use inflight_model::machine::Engine;
 use inflight_model::{
     CommandId, Feature, GateId, Kind, Nanos, QueueId, Stamps, Target,
     backend::{AsyncError, Error, Result},

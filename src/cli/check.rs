@@ -9,11 +9,9 @@ use inflight::{
     check::{Options, Outcome, check},
     differential::Found,
 };
-use inflight_model::{
-    Api, Verdict, limits,
-    report::{Layer, printable},
-    scenario::Scenario,
-};
+use inflight_model::{Api, Verdict, limits};
+use inflight_report::{Layer, printable};
+use inflight_scenario::Scenario;
 use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},

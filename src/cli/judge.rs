@@ -10,8 +10,8 @@ use inflight_model::{
     history::History,
     judge::{Labels, judge},
     limits,
-    report::Layer,
 };
+use inflight_report::Layer;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

@@ -15,7 +15,7 @@ mod worker;
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use files::with_text;
-use inflight_model::report::printable;
+use inflight_report::printable;
 use std::{fmt::Display, path::Path, process::ExitCode};
 
 /// Checks GPU queues and events against one model, on simulated and real drivers.

@@ -13,8 +13,8 @@ use inflight_differential::{
 use inflight_model::{
     Api,
     backend::{AnyBackend, Error},
-    report::Layer,
 };
+use inflight_report::Layer;
 use std::process::Command;
 
 /// The layers at which each device is judged.

@@ -1,11 +1,8 @@
 use inflight::sim::{Sim, SimOptions};
 use inflight_differential::{Case, Ingredient, Ingredients, Outcome, Runner, Scenarios};
-use inflight_model::{
-    Api, Contract, Feature, Rule,
-    backend::AnyBackend,
-    report::Layer,
-    scenario::{Plan, Scenario, Unfit},
-};
+use inflight_model::{Api, Contract, Feature, Rule, backend::AnyBackend};
+use inflight_report::Layer;
+use inflight_scenario::{Plan, Scenario, Unfit};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 use strum::IntoEnumIterator;
 

@@ -2,14 +2,9 @@
 
 use inflight::sim::{Fault, Sim, SimOptions};
 use inflight_differential::{Runner, Scenarios};
-use inflight_model::{
-    Api, Contract,
-    backend::AnyBackend,
-    history::History,
-    judge::judge_under,
-    report::Layer,
-    scenario::{Plan, Scenario},
-};
+use inflight_model::{Api, Contract, backend::AnyBackend, history::History, judge::judge_under};
+use inflight_report::Layer;
+use inflight_scenario::{Plan, Scenario};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed, TestError, TestRunner},

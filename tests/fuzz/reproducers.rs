@@ -4,11 +4,9 @@ use inflight_differential::{
     Ingredient, Ingredients, Scenarios,
     reproducer::{MAX_STEPS, NoReproducer, Reproducer},
 };
-use inflight_model::{
-    Api, Rule, Verdict,
-    report::{Report, Timeline},
-    scenario::Scenario,
-};
+use inflight_model::{Api, Rule, Verdict};
+use inflight_report::{Report, Timeline};
+use inflight_scenario::Scenario;
 use std::{
     os::unix::process::ExitStatusExt,
     path::PathBuf,

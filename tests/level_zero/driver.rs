@@ -73,7 +73,7 @@ fn loader_a_foreign_kernel_is_refused_by_name() {
 #[test]
 #[ignore = "needs Level Zero's loader and header"]
 fn loader_every_function_answers_under_its_own_name() {
-    let tables = include_str!("../../sim-backend/drivers/level-zero/src/tables.rs");
+    let tables = include_str!("../../run/level-zero/src/tables.rs");
     let (_, tables) = tables.split_once("\ntables! {").unwrap();
     // These take no handle, give no result, or answer with the text that is compared.
     let apart = [

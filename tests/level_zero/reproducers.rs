@@ -2,8 +2,9 @@
 
 use crate::{Ran, compile, ran, simulated};
 use inflight_differential::{Scenarios, reproducer::Reproducer};
-use inflight_model::report::{Report, Timeline};
-use inflight_model::{Api, Rule, Verdict, scenario::Scenario};
+use inflight_model::{Api, Rule, Verdict};
+use inflight_report::{Report, Timeline};
+use inflight_scenario::Scenario;
 
 /// Builds a reproducer by its own command, with `fault` put in after the header, and runs it.
 fn run(scenario: &Scenario, lists: &str, version: &str, fault: &str) -> Ran {

@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{Found, generate::Ingredients};
 use enumset::enum_set;
-use inflight_model::{Rule, Rules, Verdict, scenario::Scenario};
+use inflight_model::{Rule, Rules, Verdict};
+use inflight_scenario::Scenario;
 use std::time::Duration;
 
 /// How often a failing case is shrunk, each time for twice as long, before it is left as it is.
@@ -202,7 +203,7 @@ impl Causes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use inflight_model::report::{Layer, Report, Timeline};
+    use inflight_report::{Layer, Report, Timeline};
 
     fn stall(verdict: Verdict, text: &str) -> Suspect {
         let report = Report {

@@ -3,7 +3,8 @@
 mod sweep;
 
 use crate::Run;
-use inflight_model::{Contract, Feature, Kind, Rule, Rules, history::Submit, scenario::Plan};
+use inflight_model::{Contract, Feature, Kind, Rule, Rules, history::Submit};
+use inflight_scenario::Plan;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use strum::{Display, EnumCount, EnumIter, IntoEnumIterator};

@@ -10,7 +10,8 @@ use crate::{
     memory::Room,
     worker::{self, Keeper},
 };
-use inflight_model::{Api, Backend, Contract, Features, Rules, report::Layer};
+use inflight_model::{Api, Backend, Contract, Features, Rules};
+use inflight_report::Layer;
 use std::{io, process::Command, sync::Arc, time::Duration};
 
 /// More than the delays and the work of any generated scenario, and its benefit of the doubt.

@@ -6,7 +6,8 @@ use super::{
     tolls::Costly,
 };
 use crate::{Attempt, Outcome, Patience, generate::Scenarios};
-use inflight_model::{Contract, scenario::Scenario};
+use inflight_model::Contract;
+use inflight_scenario::Scenario;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 

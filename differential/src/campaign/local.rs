@@ -9,9 +9,9 @@ use crate::{Attempt, Ingredient, Outcome, Run, Runner, Unavailable, Watchdog, su
 use inflight_model::{
     Backend, Contract,
     backend::{AnyBackend, Error},
-    report::Layer,
-    scenario::{Plan, Scenario},
 };
+use inflight_report::Layer;
+use inflight_scenario::{Plan, Scenario};
 use parking_lot::Mutex;
 use std::{
     cell::LazyCell,

@@ -5,7 +5,8 @@ use crate::{
     generate::{Ingredient, Ingredients},
 };
 use enumset::enum_set;
-use inflight_model::{Rule, Verdict, scenario::Scenario};
+use inflight_model::{Rule, Verdict};
+use inflight_scenario::Scenario;
 use serde::{Deserialize, Serialize};
 
 const GATES: Ingredients = enum_set!(Ingredient::HeldBefore | Ingredient::HeldDuring);

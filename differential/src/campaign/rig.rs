@@ -9,8 +9,8 @@ use crate::Unavailable;
 use inflight_model::{
     Backend, Contract,
     backend::{AnyBackend, Error},
-    report::Layer,
 };
+use inflight_report::Layer;
 use std::{io, process::Command, sync::Arc};
 
 /// A device that a [`Campaign`](super::Campaign) runs its cases on.

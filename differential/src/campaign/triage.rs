@@ -13,7 +13,8 @@ use crate::{
     Patience, Unavailable,
     shrink::{Shrinker, steady},
 };
-use inflight_model::{Nanos, scenario::Scenario};
+use inflight_model::Nanos;
+use inflight_scenario::Scenario;
 use rerun::Until;
 use std::{
     sync::atomic::{AtomicBool, Ordering},

@@ -12,8 +12,8 @@ use super::{
 use inflight_model::{
     Access, CommandId, Contract, Flushing, GateId, Nanos, Order, Place, Position, QueueId,
     QueueOptions, Target, ThreadId,
-    scenario::{Action, BufferDecl, QueueDecl, Scenario, Step},
 };
+use inflight_scenario::{Action, BufferDecl, QueueDecl, Scenario, Step};
 use smallvec::SmallVec;
 
 /// What one host thread knows. The threads of a block do not know each other's commands.

@@ -1,10 +1,8 @@
 //! The optional parts of the vocabulary.
 
 use enumset::{EnumSet, EnumSetType};
-use inflight_model::{
-    Contract, Feature, Hold, Order, Route, Target, ThreadId,
-    scenario::{Action, Command, Op, Scenario},
-};
+use inflight_model::{Contract, Feature, Hold, Order, Route, Target, ThreadId};
+use inflight_scenario::{Action, Command, Op, Scenario};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 

@@ -13,7 +13,8 @@ mod threads;
 pub use ingredient::{Ingredient, Ingredients};
 
 use crate::shrink::Shrinker;
-use inflight_model::{Contract, scenario::Scenario};
+use inflight_model::Contract;
+use inflight_scenario::Scenario;
 use proptest::{
     prelude::Rng,
     strategy::{NewTree, Strategy},

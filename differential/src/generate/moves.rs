@@ -1,10 +1,8 @@
 //! What the host does between submissions, aimed at where a fault would show.
 
 use super::{Ingredient, dice::Set, draft::Draft, mix::Move};
-use inflight_model::{
-    Access, BufferId, Flushing, Place, QueueId, Rule, Target, ThreadId,
-    scenario::{Action, Scenario},
-};
+use inflight_model::{Access, BufferId, Flushing, Place, QueueId, Rule, Target, ThreadId};
+use inflight_scenario::{Action, Scenario};
 
 impl Draft<'_> {
     /// Makes moves until the mix's commands are submitted, and a few more.

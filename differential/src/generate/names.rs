@@ -1,6 +1,6 @@
 //! Names for the parts of generated and shrunk scenarios.
 
-use inflight_model::scenario::Name;
+use inflight_scenario::Name;
 use std::sync::LazyLock;
 
 /// Formatting a name would cost more than generating its command.

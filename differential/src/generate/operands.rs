@@ -1,7 +1,8 @@
 //! Chooses what a command does, and on which bytes, so that it races with no other.
 
 use super::{Ingredient, dice::Set, draft::Draft, submit::Links};
-use inflight_model::{Access, BufferId, Kind, Place, Span, scenario::Op};
+use inflight_model::{Access, BufferId, Kind, Place, Span};
+use inflight_scenario::Op;
 
 impl Draft<'_> {
     pub(super) fn op(&mut self, links: &mut Links) -> Op {

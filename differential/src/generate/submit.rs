@@ -8,8 +8,8 @@ use super::{
 };
 use inflight_model::{
     Access, CommandId, Feature, Flushing, GateId, Hold, Kind, QueueId, Route, Target,
-    scenario::{Action, Command, Op},
 };
+use inflight_scenario::{Action, Command, Op};
 use smallvec::SmallVec;
 
 /// The order of a command that is being made.

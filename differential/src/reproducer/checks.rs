@@ -7,10 +7,8 @@ use super::{
     dialect::{event, gate},
     outline::{Commands, Outline},
 };
-use inflight_model::{
-    CommandId, Contract, Hold, Kind, QueueId, Rule, Target,
-    scenario::{Action, Op, Scenario},
-};
+use inflight_model::{CommandId, Contract, Hold, Kind, QueueId, Rule, Target};
+use inflight_scenario::{Action, Op, Scenario};
 use std::collections::BTreeSet;
 
 /// The variable that holds a step's answer.
@@ -44,7 +42,7 @@ impl<'a> Checks<'a> {
     /// The checks of all that `contract` promises, and of `rule`.
     pub fn new(outline: &'a Outline<'a>, mut contract: Contract, rule: Rule) -> Self {
         contract.promises |= rule;
-        let proof = |(at, step): (usize, &inflight_model::scenario::Step)| {
+        let proof = |(at, step): (usize, &inflight_scenario::Step)| {
             let (target, test) = match step.action {
                 Action::Wait(target) | Action::Poll(target) => (target, None),
                 Action::Status(id, _) => (Target::Event(id), Some(" == COMPLETE")),

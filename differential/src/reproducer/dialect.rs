@@ -1,9 +1,7 @@
 //! What differs between the reproducers of two APIs.
 
-use inflight_model::{
-    BufferId, CommandId, GateId, Place, QueueId, Span, Target, ThreadId,
-    scenario::{Command, Scenario},
-};
+use inflight_model::{BufferId, CommandId, GateId, Place, QueueId, Span, Target, ThreadId};
+use inflight_scenario::{Command, Scenario};
 
 /// The native calls of one API, as lines of C or C++. A multi-line answer has one statement a line.
 ///

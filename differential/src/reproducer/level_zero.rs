@@ -1,10 +1,8 @@
 //! Reproducers in C against Level Zero.
 
 use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, queue};
-use inflight_model::{
-    Hold, QueueId, Target,
-    scenario::{Op, Scenario},
-};
+use inflight_model::{Hold, QueueId, Target};
+use inflight_scenario::{Op, Scenario};
 use std::sync::LazyLock;
 
 pub(super) struct LevelZero;

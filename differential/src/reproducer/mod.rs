@@ -14,12 +14,9 @@ mod program;
 mod sycl;
 
 use dialect::{Dialect, inert};
-use inflight_model::{
-    Api, Feature,
-    history::Digest,
-    report::Report,
-    scenario::{Plan, Scenario, Unfit},
-};
+use inflight_model::{Api, Feature, history::Digest};
+use inflight_report::Report;
+use inflight_scenario::{Plan, Scenario, Unfit};
 
 /// The most steps that a reproducer is written for. Its checks grow with the square of that.
 pub const MAX_STEPS: usize = 500;

@@ -1,10 +1,8 @@
 //! Reproducers in C against OpenCL.
 
 use super::dialect::{Dialect, Submission, Types, address, buffer, event, gate, queue};
-use inflight_model::{
-    Hold, Order, QueueId, Span, Target,
-    scenario::{Op, Scenario},
-};
+use inflight_model::{Hold, Order, QueueId, Span, Target};
+use inflight_scenario::{Op, Scenario};
 
 pub(super) struct OpenCl;
 

@@ -1,9 +1,7 @@
 //! What a plan orders before what, whatever the schedule.
 
-use inflight_model::{
-    CommandId, Kind, Target,
-    scenario::{Action, Op, Plan, Step, blocks},
-};
+use inflight_model::{CommandId, Kind, Target};
+use inflight_scenario::{Action, Op, Plan, Step, blocks};
 use std::collections::BTreeSet;
 
 pub(super) type Commands = BTreeSet<CommandId>;

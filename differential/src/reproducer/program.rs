@@ -5,10 +5,8 @@ use super::{
     dialect::{Dialect, Submission, address, buffer, event, extent, gate, inert, queue, task},
     outline::Outline,
 };
-use inflight_model::{
-    BufferId, CommandId, Hold, Order, Place, QueueId, Span, Target, ThreadId,
-    scenario::{Action, Op, Scenario, blocks},
-};
+use inflight_model::{BufferId, CommandId, Hold, Order, Place, QueueId, Span, Target, ThreadId};
+use inflight_scenario::{Action, Op, Scenario, blocks};
 use std::collections::BTreeSet;
 
 pub(super) struct Program<'a> {

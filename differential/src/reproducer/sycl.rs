@@ -1,10 +1,8 @@
 //! Reproducers in C++ against SYCL.
 
 use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, queue};
-use inflight_model::{
-    Hold, Order, QueueId, Route, Target,
-    scenario::{Op, Scenario},
-};
+use inflight_model::{Hold, Order, QueueId, Route, Target};
+use inflight_scenario::{Op, Scenario};
 
 pub(super) struct Sycl;
 

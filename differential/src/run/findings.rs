@@ -8,9 +8,9 @@ use inflight_model::{
     GateId, Rule, Span, Target, Verdict,
     history::{Call, Submit, Trouble},
     judge::{Labels, judge_under},
-    report::{Layer, Report},
-    scenario::{Action, Plan},
 };
+use inflight_report::{Layer, Report};
+use inflight_scenario::{Action, Plan};
 use std::collections::HashSet;
 
 struct ScenarioLabels<'a> {

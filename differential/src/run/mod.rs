@@ -9,7 +9,8 @@ mod watchdog;
 pub use patience::Patience;
 pub use watchdog::Watchdog;
 
-use inflight_model::{Contract, backend::AnyBackend, history::History, scenario::Plan};
+use inflight_model::{Contract, backend::AnyBackend, history::History};
+use inflight_scenario::Plan;
 use parking_lot::Mutex;
 use session::Session;
 use std::{sync::Arc, time::Duration};

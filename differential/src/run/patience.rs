@@ -1,6 +1,6 @@
 //! How long a driver may keep a call waiting.
 
-use inflight_model::scenario::{Action, Scenario};
+use inflight_scenario::{Action, Scenario};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 

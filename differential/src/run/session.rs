@@ -5,8 +5,8 @@ use inflight_model::{
     Backend, GateId, Hold, Kind, Nanos, ThreadId,
     backend::{AnyBackend, AnyHandle, Error, SPIN_DEADLINE},
     history::{Call, Header, History, Record, Stalled, Trouble},
-    scenario::Plan,
 };
+use inflight_scenario::Plan;
 use parking_lot::Mutex;
 use std::{
     sync::{

@@ -9,8 +9,8 @@ use inflight_model::{
     Backend, QueueId, Target, ThreadId,
     backend::{AnyHandle, Error},
     history::{Call, Stalled, Trouble},
-    scenario::{Action, Plan},
 };
+use inflight_scenario::{Action, Plan};
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use std::{
     sync::{

@@ -2,10 +2,8 @@
 
 use super::tidy::{self, tidy};
 use crate::generate::names;
-use inflight_model::{
-    BufferId, CommandId, Hold, Order, QueueId, Route, Span, Target, ThreadId,
-    scenario::{Action, Command, Op, Scenario},
-};
+use inflight_model::{BufferId, CommandId, Hold, Order, QueueId, Route, Span, Target, ThreadId};
+use inflight_scenario::{Action, Command, Op, Scenario};
 use std::ops::Range;
 use strum::{EnumIter, IntoEnumIterator};
 

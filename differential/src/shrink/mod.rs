@@ -5,10 +5,8 @@ pub(crate) mod steady;
 mod tidy;
 
 use edit::Edit;
-use inflight_model::{
-    Contract,
-    scenario::{Plan, Scenario},
-};
+use inflight_model::Contract;
+use inflight_scenario::{Plan, Scenario};
 use proptest::strategy::ValueTree;
 
 /// A search for the smallest scenario that still fails.

@@ -1,10 +1,8 @@
 //! Changes after which a fault that showed only by luck may show every time.
 
 use super::tidy::tidy;
-use inflight_model::{
-    Contract, GateId, Hold, Nanos,
-    scenario::{Action, Plan, Scenario, Step},
-};
+use inflight_model::{Contract, GateId, Hold, Nanos};
+use inflight_scenario::{Action, Plan, Scenario, Step};
 
 /// The scenario with no delay below `least`.
 pub(crate) fn stretched(scenario: &Scenario, least: Nanos) -> Scenario {

@@ -1,10 +1,8 @@
 //! Mends a scenario that has lost steps, and takes out what is no longer used.
 
 use crate::generate::names;
-use inflight_model::{
-    BufferId, CommandId, GateId, Hold, QueueId, Span, Target, ThreadId,
-    scenario::{Action, BufferDecl, Op, QueueDecl, Scenario, Step},
-};
+use inflight_model::{BufferId, CommandId, GateId, Hold, QueueId, Span, Target, ThreadId};
+use inflight_scenario::{Action, BufferDecl, Op, QueueDecl, Scenario, Step};
 
 /// New numbers for the entries of a table, in the order of their first use.
 #[derive(Default)]

@@ -2,7 +2,8 @@
 
 use super::{Keeper, listen, send};
 use crate::{Attempt, Case, Patience, Subject, Unavailable, memory::Room};
-use inflight_model::{Contract, report::Layer};
+use inflight_model::Contract;
+use inflight_report::Layer;
 use serde::{Deserialize, Serialize};
 use std::{borrow::Cow, io, process::Command};
 

@@ -9,8 +9,8 @@ use inflight_differential::{
 use inflight_model::{
     Api, Backend, Place, QueueOptions, Rule, Status, Verdict,
     backend::{AnyBackend, Description, Error, KernelFn, Result, Submission},
-    report::Layer,
 };
+use inflight_report::Layer;
 use inflight_sim_backend::{Host, Sim, SimBuffer, SimEvent, SimGate, SimOptions, SimQueue};
 use std::{
     process::Command,

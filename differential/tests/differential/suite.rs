@@ -1,9 +1,9 @@
 //! The built-in suite on the simulator.
 
 use inflight_differential::{Case, Outcome, Runner, run_suite, suite};
-use inflight_model::{
-    Api, Feature, Features, Rule, backend::AnyBackend, report::Layer, scenario::Plan,
-};
+use inflight_model::{Api, Feature, Features, Rule, backend::AnyBackend};
+use inflight_report::Layer;
+use inflight_scenario::Plan;
 use inflight_sim_backend::{Fault, Host, Sim, SimOptions};
 use strum::IntoEnumIterator;
 

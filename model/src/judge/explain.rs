@@ -4,8 +4,8 @@ use super::Finding;
 use crate::{
     GateId, Hold, Span, Target, ThreadId,
     history::{Call, History, StampsAnswer, Submit, Trouble},
-    report::{Report, Row, Timeline},
 };
+use inflight_report::{Report, Row, Timeline};
 use std::collections::{BTreeSet, HashMap};
 
 /// A history this short is shown whole.

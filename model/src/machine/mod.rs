@@ -5,10 +5,12 @@
 //! graph to a contract, and says which transitions a state allows and what a query shows.
 
 mod cells;
+mod engine;
 mod graph;
 mod state;
 mod transition;
 
+pub use engine::Engine;
 pub use graph::{Graph, Node, QueueTail};
 pub use state::{GateState, Phase, State};
 pub use transition::{Blocker, Machine, Step};

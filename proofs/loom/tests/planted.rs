@@ -3,7 +3,8 @@
 include!(concat!(env!("OUT_DIR"), "/on_threads.rs"));
 
 use inflight_differential::{InProcess, Outcome, Patience, Subject, examine, suite};
-use inflight_model::{Api, Rule, Verdict, backend::AnyBackend, report::Layer};
+use inflight_model::{Api, Rule, Verdict, backend::AnyBackend};
+use inflight_report::Layer;
 use inflight_sim_backend::{Host, Sim, SimOptions};
 use std::time::Duration;
 

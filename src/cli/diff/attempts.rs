@@ -6,7 +6,7 @@ use crate::cli::{
 };
 use inflight::DeviceId;
 use inflight_differential::{Attempt, Case, Patience, Unavailable, examine};
-use inflight_model::report::Layer;
+use inflight_report::Layer;
 use std::{collections::HashMap, panic::resume_unwind, thread::ScopedJoinHandle};
 
 /// How many scenarios share a thread, where they sleep.

@@ -15,7 +15,8 @@ use anyhow::Context;
 use attempts::Attempts;
 use inflight::DeviceId;
 use inflight_differential::{Attempt, Case, Outcome, memory_is_capped, suite};
-use inflight_model::{limits, report::Layer};
+use inflight_model::limits;
+use inflight_report::Layer;
 use serde_json::{Value, json};
 use std::{
     collections::HashMap,

@@ -4,7 +4,7 @@ use crate::cli::output::{BAD, FAINT, GOOD, ODD};
 use anstyle::Style;
 use inflight::DeviceId;
 use inflight_differential::Outcome;
-use inflight_model::report::printable;
+use inflight_report::printable;
 use std::fmt;
 
 /// One row for each scenario, and in each cell the marks of a device's two layers.

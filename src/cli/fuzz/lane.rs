@@ -5,7 +5,8 @@ use inflight_differential::{
     Unavailable,
     campaign::{Campaign, Cause},
 };
-use inflight_model::{Rule, Verdict, report::Layer};
+use inflight_model::{Rule, Verdict};
+use inflight_report::Layer;
 use serde_json::json;
 use std::{collections::HashMap, fmt, path::PathBuf, time::Duration};
 

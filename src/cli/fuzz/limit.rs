@@ -2,7 +2,7 @@
 
 use super::lane::Lane;
 use inflight_differential::campaign::Shard;
-use inflight_model::report::Layer;
+use inflight_report::Layer;
 use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use super::lane::Lane;
 use crate::cli::tally::Tally;
 use inflight_differential::campaign::Cause;
-use inflight_model::report::printable;
+use inflight_report::printable;
 use serde_json::{Map, Value, json};
 use std::{fmt, path::PathBuf};
 

@@ -5,7 +5,7 @@
 
 use super::{Exit, processes};
 use anyhow::{Context, bail};
-use inflight_driver_core::process::{self, Forked, Group};
+use inflight_simulator::process::{self, Forked, Group};
 use rustix::{
     io::retry_on_intr,
     process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, waitpid},

@@ -11,7 +11,7 @@ mod reporter;
 mod sites;
 
 use super::{Exit, output, tally::Reporting};
-use inflight_driver_core::{Schedule, channel};
+use inflight_simulator::{Schedule, channel};
 use program::{Program, Run};
 use reporter::{Heard, Outcome, Reporter, meaning};
 use std::{

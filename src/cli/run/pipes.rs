@@ -1,6 +1,6 @@
 //! What comes out of a running program. None of it goes through the disk, which may be full.
 
-use inflight_driver_core::channel::Record;
+use inflight_simulator::channel::Record;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     fs::{CWD, Mode, OFlags, fcntl_setfl, fstatvfs, mkfifoat, open},

@@ -9,7 +9,7 @@ use super::{
     processes,
 };
 use anyhow::{Context, bail};
-use inflight_driver_core::{
+use inflight_simulator::{
     Schedule,
     channel::{self, Record},
 };

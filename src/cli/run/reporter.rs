@@ -11,13 +11,11 @@ use super::{
     sites::Sites,
 };
 use inflight::{DeviceId, differential::Found};
-use inflight_driver_core::{
+use inflight_model::{Api, Rule, Verdict};
+use inflight_report::{Layer, Report, Timeline, printable};
+use inflight_simulator::{
     Schedule,
     channel::{self, Finding, Record},
-};
-use inflight_model::{
-    Api, Rule, Verdict,
-    report::{Layer, Report, Timeline, printable},
 };
 use signal_hook::consts::SIGKILL;
 use std::{

@@ -4,11 +4,8 @@ use super::Tally;
 use crate::cli::{devices::Device, files::write_whole, output};
 use inflight::DeviceId;
 use inflight_differential::{Found, reproducer::Reproducer};
-use inflight_model::{
-    page::Page,
-    report::Layer,
-    scenario::{Scenario, digest},
-};
+use inflight_report::{Layer, Page};
+use inflight_scenario::{Scenario, digest};
 use std::path::PathBuf;
 
 impl Tally<'_> {

@@ -1,10 +1,8 @@
 //! Findings that are alike, counted together.
 
 use indexmap::{IndexMap, IndexSet};
-use inflight_model::{
-    Rule, Verdict,
-    report::{Layer, Report},
-};
+use inflight_model::{Rule, Verdict};
+use inflight_report::{Layer, Report};
 use serde::{Serialize, Serializer};
 use std::fmt;
 

@@ -1,6 +1,7 @@
 //! Lists of findings that are still shown but do not fail a run.
 
-use inflight_model::{Malformed, Position, Rule, numbered_lines, report::Layer};
+use inflight_model::{Malformed, Position, Rule, numbered_lines};
+use inflight_report::Layer;
 
 const VERSION: &str = "1";
 

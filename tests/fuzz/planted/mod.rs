@@ -10,7 +10,8 @@ use inflight_differential::{
     Ingredient, Ingredients,
     campaign::{Campaign, Cause, Rig},
 };
-use inflight_model::{Api, Rule, backend::AnyBackend, report::Layer};
+use inflight_model::{Api, Rule, backend::AnyBackend};
+use inflight_report::Layer;
 use std::process::Command;
 use strum::IntoEnumIterator;
 

@@ -6,8 +6,8 @@ use inflight_model::{
     CommandId, Hold, Kind, Nanos, Order, Rule, Rules, Status, Target,
     history::{Call, Record, StampsAnswer, Submit},
     machine::QueueTail,
-    scenario::{Action, Plan},
 };
+use inflight_scenario::{Action, Plan};
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Default)]

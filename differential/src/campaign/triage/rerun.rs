@@ -5,7 +5,7 @@ use crate::{
     Attempt, Patience, Unavailable,
     campaign::job::{Job, Source},
 };
-use inflight_model::scenario::Scenario;
+use inflight_scenario::Scenario;
 use serde::Serialize;
 use std::{
     fmt,

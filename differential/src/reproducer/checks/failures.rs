@@ -1,10 +1,8 @@
 //! What a reproducer expects of errors and of failed work.
 
 use super::{Checks, answer, event, expect};
-use inflight_model::{
-    CommandId, Hold, QueueId, Target,
-    scenario::{Action, Op},
-};
+use inflight_model::{CommandId, Hold, QueueId, Target};
+use inflight_scenario::{Action, Op};
 
 impl Checks<'_> {
     pub(super) fn errors(&self, step: usize, queue: QueueId) -> Vec<String> {

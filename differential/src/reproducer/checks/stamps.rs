@@ -1,7 +1,8 @@
 //! What a reproducer expects of profiling stamps.
 
 use super::{Checks, answer, expect};
-use inflight_model::{CommandId, Rule, scenario::Action};
+use inflight_model::{CommandId, Rule};
+use inflight_scenario::Action;
 
 impl Checks<'_> {
     pub(super) fn stamps(&self, step: usize, id: CommandId) -> Vec<String> {

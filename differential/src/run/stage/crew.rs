@@ -1,7 +1,8 @@
 //! A scenario's threads. Each is started once, and takes its part of every block.
 
 use super::{MAIN, Stage, spawn};
-use inflight_model::{ThreadId, backend::Error, history::Stalled, scenario::blocks};
+use inflight_model::{ThreadId, backend::Error, history::Stalled};
+use inflight_scenario::blocks;
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
     ops::Range,

@@ -6,8 +6,8 @@ use inflight_model::{
     Backend, CommandId, GateId, Nanos, Status, Target,
     backend::{AsyncError, Error},
     history::{Call, Record, StampsAnswer, Trouble},
-    scenario::{Action, digest},
 };
+use inflight_scenario::{Action, digest};
 use std::{sync::atomic::Ordering, thread::Scope};
 
 /// A poll makes this many queries back to back before it starts to pause between them.

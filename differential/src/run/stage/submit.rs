@@ -7,8 +7,8 @@ use inflight_model::{
     backend::{AnyBackend, AnyHandle, AsyncError, Error, Event, HostFn, Mix, Submission, Work},
     history::{Call, Submit},
     mix,
-    scenario::{Op, Scenario},
 };
+use inflight_scenario::{Op, Scenario};
 use smallvec::SmallVec;
 use std::sync::Arc;
 

@@ -4,13 +4,13 @@
 //! nothing else makes a command move. Its memory is relaxed atomics, so loom offers a stale value
 //! to any read that the runtime has not ordered after the write.
 
+use inflight_model::machine::Engine;
 use inflight_model::{
     Api, Backend, CommandId, Place, QueueId, QueueOptions, Status,
     backend::{Description, Error, Result, Submission, Work},
     machine::Step,
     mix,
 };
-use inflight_sim_backend::Engine;
 use loom::sync::{Mutex, atomic::AtomicU8};
 use std::sync::{Arc, Weak, atomic::Ordering::Relaxed};
 

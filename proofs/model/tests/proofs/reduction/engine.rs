@@ -1,11 +1,12 @@
 //! The indexes that make stepping cheap, against asking the machine about every command.
 
 use crate::seeded;
+use inflight_model::machine::Engine;
 use inflight_model::{
     Api, CommandId, Hold, Kind, Order,
     machine::{GateState, Phase, Step},
 };
-use inflight_sim_backend::{Chooser, Engine, Seeded};
+use inflight_sim_backend::{Chooser, Seeded};
 use proptest::{prelude::*, sample::select};
 use strum::IntoEnumIterator;
 

@@ -5,11 +5,9 @@ mod engine;
 mod oracle;
 
 use crate::{bound, seeded};
-use inflight_checker::check::{Fault, Options, check};
-use inflight_model::{
-    Api, Feature, Rule,
-    scenario::{Action, Plan, Scenario},
-};
+use inflight_check::{Fault, Options, check};
+use inflight_model::{Api, Feature, Rule};
+use inflight_scenario::{Action, Plan, Scenario};
 use proptest::{prelude::*, sample::select, test_runner::TestRunner};
 use std::{cell::RefCell, collections::HashSet, mem::Discriminant};
 use strum::IntoEnumIterator;

@@ -1,12 +1,12 @@
 //! A scenario's faults by brute force. It shares only the machine with `check`: it builds the graph
 //! as threads submit, and a race is two accesses that really are under way together.
 
-use inflight_checker::check::{Answer, Fault};
+use inflight_check::{Answer, Fault};
 use inflight_model::{
     Access, CommandId, Contract, GateId, Kind, QueueId, Rule, Span, Status, Target, ThreadId,
     machine::{GateState, Graph, Machine, Phase, State, Step},
-    scenario::{Action, Scenario},
 };
+use inflight_scenario::{Action, Scenario};
 use rustc_hash::FxHashSet;
 use std::{collections::BTreeSet, hash::Hash};
 

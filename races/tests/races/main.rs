@@ -1,0 +1,4 @@
+//! Vector clocks, shadow memory and the detector, against brute force.
+
+mod happens_before;
+mod shadow;

@@ -1,0 +1,9 @@
+//! The rules that findings name, and findings as people read them.
+
+mod page;
+mod report;
+mod rule;
+
+pub use page::Page;
+pub use report::{Layer, Report, Row, Timeline, printable};
+pub use rule::{Rule, Rules, Verdict};
