@@ -1,220 +1,164 @@
-//! A vector clock as a persistent trie. Each unordered command of an out-of-order queue needs a
-//! lane of its own, so clocks must share what they have in common or they would cost quadratic
-//! time.
+//! Points in the happens-before order.
 
-use std::{iter::zip, sync::Arc};
+use super::trie::Trie;
+use std::collections::VecDeque;
 
-// Both sorts of node are then of one size.
-const LEAF_BITS: u32 = 5;
-const BRANCH_BITS: u32 = 4;
+/// A chain of clocks, each after the one before. A later one may be of another queue or thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Component(u32);
 
+/// A position in a component.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Epoch {
+    pub component: u32,
+    pub count: u32,
+}
+
+/// A command, or a stretch of a host thread, with all that happened before it. Cheap to clone.
 #[derive(Clone, Debug)]
-enum Node {
-    Leaf([u32; 1 << LEAF_BITS]),
-    Branch([Link; 1 << BRANCH_BITS]),
+pub struct VectorClock {
+    pub(super) epoch: Epoch,
+    past: Trie,
 }
 
-type Link = Option<Arc<Node>>;
+impl VectorClock {
+    /// Whether this is `later`, or happens before it.
+    #[inline]
+    pub fn precedes(&self, later: &Self) -> bool {
+        later.knows(self.epoch)
+    }
 
-/// For each lane, how many of its moments are known.
+    /// The component that it is in.
+    pub fn component(&self) -> Component {
+        Component(self.epoch.component)
+    }
+
+    /// Visits its own component, and at least each other of which it knows more than `earlier` does.
+    pub fn components_since(&self, earlier: &Self, mut visit: impl FnMut(Component)) {
+        visit(self.component());
+        (self.past).components_since(&earlier.past, &mut |component| visit(Component(component)));
+    }
+
+    /// Its past and itself.
+    pub(super) fn trie(&self) -> Trie {
+        let mut clock = self.past.clone();
+        clock.raise(self.epoch.component, self.epoch.count);
+        clock
+    }
+
+    fn add_to(&self, clock: &mut Trie) {
+        clock.join(&self.past);
+        clock.raise(self.epoch.component, self.epoch.count);
+    }
+
+    #[inline]
+    pub(super) fn knows(&self, epoch: Epoch) -> bool {
+        epoch.count
+            <= if epoch.component == self.epoch.component {
+                self.epoch.count
+            } else {
+                self.past.get(epoch.component)
+            }
+    }
+}
+
+/// The source of the clocks of one run.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Clock {
-    root: Link,
-    height: u32,
+pub struct ClockAllocator {
+    component_lengths: Vec<u32>,
+    /// Moments that began a chain. One that nothing has continued leaves its component to any clock
+    /// after it, so that an out-of-order queue needs only as many components as it has commands at once.
+    loose_ends: VecDeque<Epoch>,
+    /// The clock that a chain last branched from, and its clock, for its other branches to share.
+    fork: Option<(Epoch, Trie)>,
 }
 
-fn child(lane: u32, height: u32) -> usize {
-    (lane >> (LEAF_BITS + BRANCH_BITS * (height - 1))) as usize % (1 << BRANCH_BITS)
-}
-
-impl Clock {
+impl ClockAllocator {
+    /// A new clock that happens after `follows` and after each of `after`.
+    ///
+    /// The two mean the same, but `follows` should be the previous clock of the same thread or
+    /// in-order queue: continuing its component keeps clocks small. A thread needs a new clock when it
+    /// learns something, and before it touches memory after having submitted a command.
     #[inline]
-    fn spans(&self, lane: u32) -> bool {
-        u64::from(lane) >> (LEAF_BITS + BRANCH_BITS * self.height) == 0
-    }
-
-    #[inline]
-    pub fn get(&self, lane: u32) -> u32 {
-        let (mut link, mut height) = (&self.root, self.height);
-        while let Some(node) = link.as_ref().filter(|_| self.spans(lane)) {
-            match &**node {
-                Node::Leaf(counts) => return counts[lane as usize % counts.len()],
-                Node::Branch(children) => {
-                    (link, height) = (&children[child(lane, height)], height - 1)
-                }
+    pub fn next<'a>(
+        &mut self,
+        follows: Option<&VectorClock>,
+        after: impl IntoIterator<Item = &'a VectorClock>,
+    ) -> VectorClock {
+        let Some(follows) = follows.filter(|clock| self.can_continue(clock.epoch)) else {
+            return self.begin_chain(follows, after.into_iter());
+        };
+        let mut clock = VectorClock {
+            epoch: self.continue_component(follows.epoch.component),
+            past: follows.past.clone(),
+        };
+        for earlier in after {
+            if !earlier.precedes(&clock) {
+                earlier.add_to(&mut clock.past);
             }
         }
-        0
+        clock
     }
 
-    pub fn raise(&mut self, lane: u32, count: u32) {
-        if self.get(lane) >= count {
-            return;
-        }
-        while !self.spans(lane) {
-            self.grow();
-        }
-        let (mut link, mut height) = (&mut self.root, self.height);
-        loop {
-            let empty = || {
-                if height == 0 {
-                    Node::Leaf([0; _])
-                } else {
-                    Node::Branch(Default::default())
-                }
-            };
-            match Arc::make_mut(link.get_or_insert_with(|| Arc::new(empty()))) {
-                Node::Leaf(counts) => return counts[lane as usize % (1 << LEAF_BITS)] = count,
-                Node::Branch(children) => {
-                    (link, height) = (&mut children[child(lane, height)], height - 1)
-                }
+    fn begin_chain<'a>(
+        &mut self,
+        follows: Option<&VectorClock>,
+        mut after: impl Iterator<Item = &'a VectorClock>,
+    ) -> VectorClock {
+        let mut past = match follows {
+            Some(follows) => self.fork_from(follows),
+            None => after
+                .next()
+                .map(|it| self.fork_from(it))
+                .unwrap_or_default(),
+        };
+        for earlier in after {
+            if past.get(earlier.epoch.component) < earlier.epoch.count {
+                earlier.add_to(&mut past);
             }
         }
-    }
-
-    pub fn join(&mut self, other: &Self) {
-        while self.height < other.height {
-            self.grow();
-        }
-        if let Some(joined) = join(&self.root, &other.root_beside(self)) {
-            self.root = Some(joined);
-        }
-    }
-
-    /// What both know.
-    pub fn meet(&self, other: &Self) -> Self {
-        Self {
-            root: meet(&self.root_beside(other), &other.root_beside(self)),
-            height: self.height.max(other.height),
-        }
-    }
-
-    /// Whether `other` knows all that this does.
-    pub fn is_within(&self, other: &Self) -> bool {
-        is_within(&self.root_beside(other), &other.root_beside(self))
-    }
-
-    /// Visits each lane of which it knows more than `earlier` does.
-    pub fn lanes_since(&self, earlier: &Self, visit: &mut impl FnMut(u32)) {
-        let (ours, theirs) = (self.root_beside(earlier), earlier.root_beside(self));
-        lanes_since(&ours, theirs.as_ref(), 0, visit);
-    }
-
-    /// The root, in a trie at least as high as that of `other`.
-    fn root_beside(&self, other: &Self) -> Link {
-        let mut grown = self.clone();
-        while grown.height < other.height {
-            grown.grow();
-        }
-        grown.root
-    }
-
-    fn grow(&mut self) {
-        self.root = self.root.take().map(|old| {
-            let mut children: [Link; _] = Default::default();
-            children[0] = Some(old);
-            Arc::new(Node::Branch(children))
+        let component = self.take_loose_component(&past).unwrap_or_else(|| {
+            self.component_lengths.push(0);
+            self.component_lengths.len() as u32 - 1
         });
-        self.height += 1;
+        let epoch = self.continue_component(component);
+        self.loose_ends.push_back(epoch);
+        VectorClock { epoch, past }
     }
-}
 
-/// The join of two nodes of one height, or `None` if that is `ours`.
-fn join(ours: &Link, theirs: &Link) -> Link {
-    let (Some(ours), Some(theirs)) = (ours, theirs) else {
-        return theirs.clone();
-    };
-    if Arc::ptr_eq(ours, theirs) {
-        return None;
+    fn fork_from(&mut self, clock: &VectorClock) -> Trie {
+        self.fork.take_if(|(epoch, _)| *epoch != clock.epoch);
+        let fork = (self.fork).get_or_insert_with(|| (clock.epoch, clock.trie()));
+        fork.1.clone()
     }
-    // Equal nodes settle on one copy, or every later join would compare them again.
-    let existing = |is_ours: bool, is_theirs: bool| {
-        let takes_theirs = is_theirs && (!is_ours || Arc::as_ptr(theirs) < Arc::as_ptr(ours));
-        (is_ours || is_theirs).then(|| takes_theirs.then(|| theirs.clone()))
-    };
-    match (&**ours, &**theirs) {
-        (Node::Leaf(left), Node::Leaf(right)) => {
-            let joined = std::array::from_fn(|lane| left[lane].max(right[lane]));
-            existing(joined == *left, joined == *right)
-                .unwrap_or_else(|| Some(Arc::new(Node::Leaf(joined))))
-        }
-        (Node::Branch(left), Node::Branch(right)) => {
-            let changes: [Link; 1 << BRANCH_BITS] =
-                std::array::from_fn(|at| join(&left[at], &right[at]));
-            let joined = |at: usize| changes[at].as_ref().or(left[at].as_ref());
-            let is_theirs =
-                |at: usize| joined(at).map(Arc::as_ptr) == right[at].as_ref().map(Arc::as_ptr);
-            let is_ours = changes.iter().all(Option::is_none);
-            existing(is_ours, (0..1 << BRANCH_BITS).all(is_theirs)).unwrap_or_else(|| {
-                let children = std::array::from_fn(|at| joined(at).cloned());
-                Some(Arc::new(Node::Branch(children)))
-            })
-        }
-        _ => unreachable!("nodes of one height are of one sort"),
-    }
-}
 
-fn is_within(ours: &Link, theirs: &Link) -> bool {
-    let (Some(ours), Some(theirs)) = (ours, theirs) else {
-        return ours.is_none();
-    };
-    Arc::ptr_eq(ours, theirs)
-        || match (&**ours, &**theirs) {
-            (Node::Leaf(left), Node::Leaf(right)) => zip(left, right).all(|(a, b)| a <= b),
-            (Node::Branch(left), Node::Branch(right)) => {
-                zip(left, right).all(|(a, b)| is_within(a, b))
+    /// Tries only the oldest loose end, which is the likeliest to be in `past`.
+    fn take_loose_component(&mut self, past: &Trie) -> Option<u32> {
+        let end = loop {
+            let end = self.loose_ends.pop_front()?;
+            if self.can_continue(end) {
+                break end;
             }
-            _ => unreachable!("nodes of one height are of one sort"),
+        };
+        if past.get(end.component) < end.count {
+            self.loose_ends.push_back(end);
+            return None;
         }
-}
-
-fn meet(ours: &Link, theirs: &Link) -> Link {
-    // Taking their node where it will do lets later comparisons stop at equal pointers.
-    if is_within(theirs, ours) {
-        return theirs.clone();
+        Some(end.component)
     }
-    Some(Arc::new(match (&**ours.as_ref()?, &**theirs.as_ref()?) {
-        (Node::Leaf(left), Node::Leaf(right)) => {
-            Node::Leaf(std::array::from_fn(|lane| left[lane].min(right[lane])))
-        }
-        (Node::Branch(left), Node::Branch(right)) => {
-            Node::Branch(std::array::from_fn(|at| meet(&left[at], &right[at])))
-        }
-        _ => unreachable!("nodes of one height are of one sort"),
-    }))
-}
 
-/// `prefix` is the path from the root to these nodes.
-fn lanes_since(ours: &Link, theirs: Option<&Arc<Node>>, prefix: u32, visit: &mut impl FnMut(u32)) {
-    let Some(ours) = ours
-        .as_ref()
-        .filter(|ours| theirs.is_none_or(|it| !Arc::ptr_eq(ours, it)))
-    else {
-        return;
-    };
-    match (&**ours, theirs.map(Arc::as_ref)) {
-        (Node::Leaf(counts), theirs) => {
-            for (at, count) in counts.iter().enumerate() {
-                if *count
-                    > if let Some(Node::Leaf(known)) = theirs {
-                        known[at]
-                    } else {
-                        0
-                    }
-                {
-                    visit(prefix << LEAF_BITS | at as u32);
-                }
-            }
-        }
-        (Node::Branch(children), theirs) => {
-            for (at, child) in children.iter().enumerate() {
-                let known = if let Some(Node::Branch(known)) = theirs {
-                    known[at].as_ref()
-                } else {
-                    None
-                };
-                lanes_since(child, known, prefix << BRANCH_BITS | at as u32, visit);
-            }
+    #[inline]
+    fn can_continue(&self, Epoch { component, count }: Epoch) -> bool {
+        self.component_lengths[component as usize] == count && count < u32::MAX
+    }
+
+    #[inline]
+    fn continue_component(&mut self, component: u32) -> Epoch {
+        let count = &mut self.component_lengths[component as usize];
+        *count += 1;
+        Epoch {
+            component,
+            count: *count,
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Who last touched each byte of one buffer.
 
 use super::{
-    ledger::{Ledger, Record},
-    moment::Moment,
+    clock::VectorClock,
+    interval_tree::{IntervalTree, Record},
 };
 use inflight_model::Access;
 use std::ops::Range;
@@ -25,30 +25,30 @@ pub struct Conflict<L> {
 #[derive(Clone, Debug)]
 pub struct Shadow<L> {
     /// The last write of each byte.
-    writes: Ledger<L>,
+    writes: IntervalTree<L>,
     /// These two keep an access until one write covers all of it.
-    reads: Ledger<L>,
-    atomics: Ledger<L>,
+    reads: IntervalTree<L>,
+    atomics: IntervalTree<L>,
 }
 
 impl<L> Default for Shadow<L> {
     fn default() -> Self {
         Self {
-            writes: Ledger::default(),
-            reads: Ledger::default(),
-            atomics: Ledger::default(),
+            writes: IntervalTree::default(),
+            reads: IntervalTree::default(),
+            atomics: IntervalTree::default(),
         }
     }
 }
 
 impl<L: Clone> Shadow<L> {
-    /// Records an access to `bytes` at a moment, and returns an earlier one that it races with.
+    /// Records an access to `bytes` at a clock, and returns an earlier one that it races with.
     #[inline]
     pub fn access(
         &mut self,
         bytes: Range<usize>,
         access: Access,
-        at: &Moment,
+        at: &VectorClock,
         label: &L,
     ) -> Option<Conflict<L>> {
         if bytes.is_empty() {
@@ -80,19 +80,19 @@ impl<L: Clone> Shadow<L> {
         &self,
         bytes: Range<usize>,
         access: Access,
-        at: &Moment,
+        at: &VectorClock,
         wanted: impl Fn(&L) -> bool,
     ) -> Option<Conflict<L>> {
-        let ledgers = [
+        let trees = [
             (&self.writes, Access::Write),
             (&self.reads, Access::Read),
             (&self.atomics, Access::Atomic),
         ];
-        ledgers
+        trees
             .into_iter()
             .filter(|(_, other)| !bytes.is_empty() && access.conflicts_with(*other))
-            .find_map(|(ledger, other)| {
-                let record = ledger.find(&bytes, at, &wanted)?;
+            .find_map(|(tree, other)| {
+                let record = tree.find(&bytes, at, &wanted)?;
                 Some(Conflict {
                     earlier: record.label.clone(),
                     access: other,

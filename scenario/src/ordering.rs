@@ -11,7 +11,7 @@ use inflight_model::{
     Access, CommandId, Contract, Flushing, Kind, Order, Place, QueueId, Rule, Span, Target,
     ThreadId, history::Digest,
 };
-use inflight_races::{Causality, Moment, Shadow};
+use inflight_races::{ClockAllocator, Shadow, VectorClock};
 use release::{Blocker, Waiting};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -24,11 +24,11 @@ pub(super) struct Ordering<'a> {
     scenario: &'a Scenario,
     contract: &'a Contract,
     steps: &'a [Step],
-    causality: Causality,
-    moments: Vec<Option<Moment>>,
+    allocator: ClockAllocator,
+    moments: Vec<Option<VectorClock>>,
     /// For each node after the commands, those that it joins.
     joined: Vec<SmallVec<[Node; 4]>>,
-    gates: Vec<Option<Moment>>,
+    gates: Vec<Option<VectorClock>>,
     waiting: FxHashMap<Blocker, Vec<Waiting>>,
     shadows: Vec<Shadow<usize>>,
     /// Each device buffer as a whole, where queues may not share one.
@@ -53,7 +53,7 @@ impl<'a> Ordering<'a> {
             scenario,
             contract,
             steps,
-            causality: Causality::default(),
+            allocator: ClockAllocator::default(),
             moments: vec![None; scenario.commands.len()],
             joined: Vec::new(),
             gates: vec![None; scenario.gates.len()],
@@ -71,7 +71,7 @@ impl<'a> Ordering<'a> {
         };
         let queues = scenario.queues.iter();
         let queues = queues.map(|queue| QueueView::new(queue.options.order));
-        let mut main = View::main(this.causality.next(None, []), queues.collect());
+        let mut main = View::main(this.allocator.next(None, []), queues.collect());
         let mut first = 0;
         for block in blocks(steps) {
             if block[0].thread == ThreadId::MAIN {
@@ -249,7 +249,7 @@ impl<'a> Ordering<'a> {
             .into_iter()
             .rev()
             .filter_map(|node| self.moments[node].as_ref());
-        view.moment = self.causality.next(Some(&view.moment), seen);
+        view.moment = self.allocator.next(Some(&view.moment), seen);
         if let Target::Queue(queue) = target {
             view.queue_mut(queue).forget_seen();
         }

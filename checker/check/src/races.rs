@@ -13,7 +13,7 @@ use inflight_model::{
     self as model, Access, CommandId, GateId, Hold, Place, QueueId, Rule, Span, Status, Target,
     ThreadId, machine::Step,
 };
-use inflight_races::{Causality, Moment, Shadow};
+use inflight_races::{ClockAllocator, Shadow, VectorClock};
 use inflight_scenario::{Action, Expect, Op};
 use rustc_hash::FxHashMap;
 
@@ -24,13 +24,13 @@ pub(super) fn find(program: &Program, faults: &Faults, point: &Point) {
         return;
     }
     let mut replay = Replay::new(program, &Witness::of(point));
-    let mut causality = Causality::default();
+    let mut allocator = ClockAllocator::default();
     let mut races = Races {
         program,
         order: program.order(&point.order),
         report: &|fault| faults.add(fault, point),
-        main: causality.next(None, []),
-        causality,
+        main: allocator.next(None, []),
+        allocator,
         block: None,
         threads: FxHashMap::default(),
         seen: FxHashMap::default(),
@@ -61,13 +61,13 @@ pub(super) fn find(program: &Program, faults: &Faults, point: &Point) {
 #[derive(Clone)]
 enum Progress {
     Unsubmitted,
-    Submitted(Moment),
-    Started(Moment),
-    Finished(Moment),
+    Submitted(VectorClock),
+    Started(VectorClock),
+    Finished(VectorClock),
 }
 
 impl Progress {
-    fn finished(&self) -> Option<&Moment> {
+    fn finished(&self) -> Option<&VectorClock> {
         match self {
             Self::Finished(moment) => Some(moment),
             _ => None,
@@ -79,15 +79,15 @@ struct Races<'a> {
     program: &'a Program,
     order: &'a Order,
     report: &'a dyn Fn(Fault),
-    causality: Causality,
-    main: Moment,
+    allocator: ClockAllocator,
+    main: VectorClock,
     /// The block that runs, and its threads.
     block: Option<u32>,
-    threads: FxHashMap<ThreadId, Moment>,
+    threads: FxHashMap<ThreadId, VectorClock>,
     /// How much of each queue a thread has taken into its moment.
     seen: FxHashMap<(ThreadId, QueueId), Mark>,
     commands: Vec<Progress>,
-    gates: Vec<Option<Moment>>,
+    gates: Vec<Option<VectorClock>>,
     shadows: Vec<Shadow<usize>>,
     /// Each buffer as one byte, for an API whose queues may not share a buffer.
     wholes: Vec<Shadow<usize>>,
@@ -108,7 +108,7 @@ impl Races<'_> {
     }
 
     fn join(&mut self) {
-        self.main = (self.causality).next(Some(&self.main), self.threads.values());
+        self.main = (self.allocator).next(Some(&self.main), self.threads.values());
         self.threads.clear();
     }
 
@@ -121,13 +121,13 @@ impl Races<'_> {
         let now = match program.thread(step) {
             ThreadId::MAIN => &mut self.main,
             thread => (self.threads.entry(thread))
-                .or_insert_with(|| self.causality.next(None, [&self.main])),
+                .or_insert_with(|| self.allocator.next(None, [&self.main])),
         };
         let action = program.action(step);
         if let Action::Submit(id) = action {
             let early = read_at_submission(program, id);
             if early.is_some() {
-                *now = self.causality.next(Some(now), []);
+                *now = self.allocator.next(Some(now), []);
             }
             let now = now.clone();
             if let Some(span) = early {
@@ -147,9 +147,9 @@ impl Races<'_> {
                 }
             };
             let seen = work.iter().rev().filter_map(|&id| finished(id));
-            *now = self.causality.next(Some(now), seen);
+            *now = self.allocator.next(Some(now), seen);
         } else if let Some((span, access)) = accesses(program, step).next() {
-            *now = self.causality.next(Some(now), []);
+            *now = self.allocator.next(Some(now), []);
             let now = now.clone();
             self.access(span, access, &now, step);
             if let Action::Free(buffer) = action {
@@ -173,10 +173,10 @@ impl Races<'_> {
                 let gate = hold.filter(|hold| matches!(hold, Hold::Before(_)));
                 let after = node.dependencies.iter().filter_map(finished).chain([host]);
                 let after = after.chain(gate.and_then(|hold| opening(hold.gate())));
-                self.causality.next(previous.and_then(finished), after)
+                self.allocator.next(previous.and_then(finished), after)
             }
             (Progress::Started(own), Some(Hold::During(gate))) => {
-                self.causality.next(Some(own), opening(gate))
+                self.allocator.next(Some(own), opening(gate))
             }
             (Progress::Started(own), _) => own.clone(),
             _ => return,
@@ -192,7 +192,7 @@ impl Races<'_> {
         };
     }
 
-    fn access(&mut self, span: Span, access: Access, moment: &Moment, step: usize) {
+    fn access(&mut self, span: Span, access: Access, moment: &VectorClock, step: usize) {
         let buffer = span.buffer.index();
         if let free @ Some(_) = self.freed[buffer] {
             return (self.report)(Fault::UseAfterFree { step, free });
@@ -235,7 +235,7 @@ impl Races<'_> {
         }
         let seen = work.iter().rev();
         let seen = seen.filter_map(|id| self.commands[id.index()].finished());
-        let end = self.causality.next(Some(&self.main), seen);
+        let end = self.allocator.next(Some(&self.main), seen);
         for (progress, &step) in self.commands.iter().zip(&self.program.submissions) {
             let is_live =
                 |span: Span| !span.is_empty() && self.freed[span.buffer.index()].is_none();

@@ -2,7 +2,7 @@
 
 use super::{footprint::Resource, holds::Holds, run::Run};
 use inflight_model::{Access, BufferId, CommandId, Span};
-use inflight_races::{Causality, Moment, Shadow};
+use inflight_races::{ClockAllocator, Shadow, VectorClock};
 use inflight_sim_backend::Chooser;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -18,8 +18,8 @@ pub(super) struct Unordered {
     /// Those that depend on none of the others, oldest first.
     foremost: VecDeque<CommandId>,
     /// The order that dependencies alone give to them and their dependants.
-    order: FxHashMap<CommandId, Moment>,
-    causality: Causality,
+    order: FxHashMap<CommandId, VectorClock>,
+    allocator: ClockAllocator,
     /// Whether one has gone first for the sake of another, and so may have begun without finishing.
     pub has_overtaken: bool,
 }
@@ -47,7 +47,7 @@ impl Unordered {
             return;
         }
         let mut earlier = dependencies.iter().filter_map(|id| self.order.get(id));
-        let moment = self.causality.next(earlier.next(), earlier);
+        let moment = self.allocator.next(earlier.next(), earlier);
         for span in &spans {
             let updates = self.buffers.entry(span.buffer).or_default();
             let (shadow, bytes) = (&mut updates.shadow, span.range());

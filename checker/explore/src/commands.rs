@@ -13,7 +13,7 @@ use inflight_model::{
     backend::AsyncError,
     machine::{GateState, QueueTail},
 };
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 use inflight_sim_backend::Effect;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -30,9 +30,9 @@ pub(super) struct Gate {
     pub site: Site,
     pub state: GateState,
     holding: Vec<CommandId>,
-    pub settled: Option<Moment>,
+    pub settled: Option<VectorClock>,
     /// A moment after every drop of a clone so far.
-    dropped: Option<Moment>,
+    dropped: Option<VectorClock>,
 }
 
 pub(super) struct Command {
@@ -43,7 +43,7 @@ pub(super) struct Command {
     edges: Range<u32>,
     pub gate: Option<GateId>,
     /// Present once its effect has begun, or has been skipped.
-    pub moment: Option<Moment>,
+    pub moment: Option<VectorClock>,
     /// If it is going to fail, the command at which the failure starts.
     pub cause: Option<CommandId>,
     pub shown_running: bool,
@@ -66,7 +66,7 @@ pub(super) type Accesses = SmallVec<[(Span, Access); 4]>;
 pub(super) struct Deferred {
     pub effect: Effect,
     pub accesses: Accesses,
-    pub submitter: Option<Moment>,
+    pub submitter: Option<VectorClock>,
 }
 
 /// When a command that was just submitted has its effect.
@@ -122,7 +122,7 @@ impl Run {
     pub fn let_go(&mut self, gate: GateId) {
         self.footprint.touch(Resource::Gate(gate), Access::Write);
         let dropped = &mut self.gates[gate.index()].dropped;
-        *dropped = Some(self.causality.next(dropped.as_ref(), self.threads.moment()));
+        *dropped = Some(self.allocator.next(dropped.as_ref(), self.threads.moment()));
     }
 
     /// With no `site`, it is the drop of the gate's last clone that opens it.

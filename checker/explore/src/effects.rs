@@ -13,7 +13,7 @@ use inflight_model::{
     backend::{AsyncError, Error},
     machine::GateState,
 };
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 use inflight_sim_backend::Effect;
 use rustc_hash::FxHashMap;
 
@@ -140,7 +140,7 @@ impl Run {
         &mut self,
         id: CommandId,
         accesses: &[(Span, Access)],
-        earlier: Option<Option<&Moment>>,
+        earlier: Option<Option<&VectorClock>>,
     ) -> bool {
         let (doom, command) = (self.doom(id), &self.commands[id.index()]);
         let dependencies = self.edges[command.edges()].iter();
@@ -150,7 +150,7 @@ impl Run {
             .and_then(|gate| self.gates[gate.index()].settled.as_ref());
         let submitted = earlier.unwrap_or(self.threads.moment());
         let moment = self
-            .causality
+            .allocator
             .next(moments.next(), moments.chain(submitted).chain(opened));
 
         // A command that faults may have touched its memory, but one that is doomed never starts.

@@ -7,7 +7,7 @@ use super::{
 };
 use bytemuck::Pod;
 use inflight_model::{Access, BufferId, Place, Span, ThreadId, backend::Result};
-use inflight_races::{Conflict, Moment, Shadow};
+use inflight_races::{Conflict, Shadow, VectorClock};
 use inflight_runtime::Memory;
 use std::collections::BTreeMap;
 
@@ -89,7 +89,7 @@ impl Run {
     }
 
     #[inline]
-    pub fn check_race(&mut self, span: Span, party: Party, at: &Moment) {
+    pub fn check_race(&mut self, span: Span, party: Party, at: &VectorClock) {
         self.note_access(span, party.access, party.row);
         let shadow = &mut self.buffers[span.buffer.index()].shadow;
         if let Some(conflict) = shadow.access(span.range(), party.access, at, &party.row) {

@@ -6,7 +6,7 @@ use super::{
     threads,
 };
 use inflight_model::{Access, ThreadId};
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 use rustc_hash::FxHashMap;
 use shuttle_engine::runtime::execution::ExecutionState;
 
@@ -21,7 +21,7 @@ pub(super) struct Owners {
 struct Departure {
     /// The thread's own count on shuttle's clock.
     count: u32,
-    moment: Option<Moment>,
+    moment: Option<VectorClock>,
 }
 
 /// Acts on the run, if it has several threads that still go on.

@@ -6,7 +6,7 @@
 
 use super::footprint::Footprint;
 use inflight_model::{Access, ThreadId};
-use inflight_races::{Causality, Moment};
+use inflight_races::{ClockAllocator, VectorClock};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -14,7 +14,7 @@ struct Step {
     thread: ThreadId,
     /// The branch of the search that chose it, unless no other thread could go.
     branch: Option<usize>,
-    moment: Moment,
+    moment: VectorClock,
     /// The last step up to this one that used a lock, a channel or an atomic.
     synchronised: Option<usize>,
 }
@@ -30,7 +30,7 @@ pub(super) struct Race {
 #[derive(Default)]
 pub(super) struct Trace {
     steps: Vec<Step>,
-    causality: Causality,
+    allocator: ClockAllocator,
     latest: FxHashMap<ThreadId, usize>,
     /// For a thread that has just become able to go, the step that let it.
     enablers: FxHashMap<ThreadId, usize>,
@@ -110,7 +110,7 @@ impl Trace {
         }
         let moment = |step: &usize| &steps[*step].moment;
         let moment = self
-            .causality
+            .allocator
             .next(previous.as_ref().map(moment), after.iter().map(moment));
         let synchronised = footprint.synchronises().then_some(at);
         let synchronised = synchronised.or(steps.last().and_then(|step| step.synchronised));

@@ -22,7 +22,7 @@ use super::{
     threads::{Threads, Wait},
 };
 use inflight_model::{CommandId, Span, ThreadId};
-use inflight_races::Causality;
+use inflight_races::ClockAllocator;
 use rustc_hash::FxHashMap;
 use std::{
     cell::RefCell,
@@ -114,7 +114,7 @@ pub(super) struct Run {
     pub unordered: Unordered,
     pub threads: Threads,
     pub owners: Owners,
-    pub causality: Causality,
+    pub allocator: ClockAllocator,
     pub log: Log,
     /// What the step in progress has touched.
     pub footprint: Footprint,
@@ -160,7 +160,7 @@ impl Run {
             unordered: Unordered::default(),
             threads: Threads::default(),
             owners: Owners::default(),
-            causality: Causality::default(),
+            allocator: ClockAllocator::default(),
             log: Log::default(),
             footprint: Footprint::default(),
             failures: Failures::default(),

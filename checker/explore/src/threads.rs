@@ -10,7 +10,7 @@ use super::{
     run::{self, Run},
 };
 use inflight_model::{CommandId, ThreadId};
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 use shuttle_engine::runtime::{execution::ExecutionState, thread::switch};
 
 /// Starts the program, and has its next turn only when no other thread can have one.
@@ -29,9 +29,9 @@ pub(super) struct Wait {
 
 #[derive(Default)]
 pub(super) struct Thread {
-    pub moment: Option<Moment>,
+    pub moment: Option<VectorClock>,
     /// Its moments, each with the count that another thread's clock must reach to follow it.
-    published: Vec<(u32, Moment)>,
+    published: Vec<(u32, VectorClock)>,
     /// Shuttle's clock when it was last looked at.
     seen: Vec<u32>,
     /// The host tasks that it has been given, each with the first row that can be that task's.
@@ -99,7 +99,7 @@ impl Threads {
 
     /// The current thread's moment, unless it has yet to touch or learn anything.
     #[inline]
-    pub fn moment(&self) -> Option<&Moment> {
+    pub fn moment(&self) -> Option<&VectorClock> {
         self.all.get(self.current.index())?.moment.as_ref()
     }
 
@@ -191,17 +191,17 @@ impl Run {
     }
 
     /// Puts the current thread after `moments`.
-    pub fn learn(&mut self, moments: &[Moment]) {
+    pub fn learn(&mut self, moments: &[VectorClock]) {
         let now = self.threads.moment();
-        let is_known = |moment: &Moment| now.is_some_and(|now| moment.precedes(now));
+        let is_known = |moment: &VectorClock| now.is_some_and(|now| moment.precedes(now));
         if !moments.iter().all(is_known) {
             self.advance_thread(moments);
         }
     }
 
     /// Gives the current thread a new moment, after `moments`.
-    pub fn advance_thread(&mut self, moments: &[Moment]) -> Moment {
-        let moment = self.causality.next(self.threads.moment(), moments);
+    pub fn advance_thread(&mut self, moments: &[VectorClock]) -> VectorClock {
+        let moment = self.allocator.next(self.threads.moment(), moments);
         let id = self.threads.current.index();
         // Shuttle does not tick at a thread's end, so a join would otherwise miss its last moments.
         let count = ExecutionState::with(|state| state.increment_clock().get(id));

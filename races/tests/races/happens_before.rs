@@ -1,7 +1,7 @@
 //! Happens-before against a naive version that keeps every ancestor and every access.
 
 use inflight_model::Access;
-use inflight_races::{Causality, Moment, Shadow};
+use inflight_races::{ClockAllocator, Shadow, VectorClock};
 use proptest::{
     collection::vec,
     option,
@@ -25,8 +25,8 @@ fn edges(count: Range<usize>, follows: f64) -> impl Strategy<Value = Edges> {
 }
 
 /// The moments, and for each, which of those up to it precede it. Edges reach back by `reach`.
-fn build(edges: &Edges, reach: usize) -> (Vec<Moment>, Vec<Vec<bool>>) {
-    let (mut causality, mut moments) = (Causality::default(), Vec::<Moment>::new());
+fn build(edges: &Edges, reach: usize) -> (Vec<VectorClock>, Vec<Vec<bool>>) {
+    let (mut allocator, mut moments) = (ClockAllocator::default(), Vec::<VectorClock>::new());
     let mut pasts = Vec::<Vec<bool>>::new();
     for (at, (follows, after)) in edges.iter().enumerate() {
         let resolve = |index: &Index| (at > 0).then(|| at - 1 - index.index(at.min(reach)));
@@ -40,7 +40,7 @@ fn build(edges: &Edges, reach: usize) -> (Vec<Moment>, Vec<Vec<bool>>) {
         }
         past.push(true);
         pasts.push(past);
-        let moment = causality.next(
+        let moment = allocator.next(
             follows.map(|at| &moments[at]),
             after.iter().map(|at| &moments[*at]),
         );
@@ -71,9 +71,9 @@ proptest! {
         }
         for pair in moments.windows(2).step_by(7) {
             let mut lanes = HashSet::new();
-            pair[1].lanes_since(&pair[0], |lane| _ = lanes.insert(lane));
+            pair[1].components_since(&pair[0], |lane| _ = lanes.insert(lane));
             let mut learned = moments.iter().filter(|it| it.precedes(&pair[1]) && !it.precedes(&pair[0]));
-            prop_assert!(learned.all(|it| lanes.contains(&it.lane())));
+            prop_assert!(learned.all(|it| lanes.contains(&it.component())));
         }
     }
 }
@@ -159,10 +159,10 @@ fn finds_exactly_the_races(
 #[test]
 fn no_reader_is_forgotten_among_many() {
     const LANES: usize = 70;
-    let (mut causality, mut shadow) = (Causality::default(), Shadow::default());
+    let (mut allocator, mut shadow) = (ClockAllocator::default(), Shadow::default());
     let (mut latest, mut previous) = (vec![None; LANES], vec![None; LANES]);
     for read in 0..8 * LANES {
-        let moment = causality.next(latest[read % LANES].as_ref(), []);
+        let moment = allocator.next(latest[read % LANES].as_ref(), []);
         assert_eq!(shadow.access(0..4, Access::Read, &moment, &read), None);
         previous[read % LANES] = latest[read % LANES].replace(moment);
     }
@@ -171,7 +171,7 @@ fn no_reader_is_forgotten_among_many() {
             .filter_map(|lane| if lane == missed { &previous } else { &latest }[lane].as_ref());
         let conflict = shadow
             .clone()
-            .access(0..4, Access::Write, &causality.next(None, known), &0);
+            .access(0..4, Access::Write, &allocator.next(None, known), &0);
         let expected = (missed < LANES).then_some(7 * LANES + missed);
         assert_eq!(conflict.map(|conflict| conflict.earlier), expected);
     }
@@ -179,11 +179,11 @@ fn no_reader_is_forgotten_among_many() {
 
 #[test]
 fn commands_after_a_barrier_take_the_lanes_of_those_before_it() {
-    let (mut causality, mut barrier, mut lanes) = (Causality::default(), None, HashSet::new());
+    let (mut allocator, mut barrier, mut lanes) = (ClockAllocator::default(), None, HashSet::new());
     for _ in 0..50 {
-        let batch = [(); 100].map(|()| causality.next(barrier.as_ref(), []));
-        lanes.extend(batch.iter().map(Moment::lane));
-        barrier = Some(causality.next(batch.first(), &batch));
+        let batch = [(); 100].map(|()| allocator.next(barrier.as_ref(), []));
+        lanes.extend(batch.iter().map(VectorClock::component));
+        barrier = Some(allocator.next(batch.first(), &batch));
     }
     assert!(lanes.len() < 200, "{}", lanes.len());
 }

@@ -4,7 +4,7 @@
 //! some race. Here each access follows just what it must, and is first tried with one thing less.
 
 use inflight_model::Access;
-use inflight_races::{Causality, Moment, Shadow};
+use inflight_races::{ClockAllocator, Shadow, VectorClock};
 use proptest::{
     collection::vec,
     prelude::*,
@@ -55,7 +55,7 @@ fn uses() -> impl Strategy<Value = Vec<Use>> {
 
 #[derive(Default)]
 struct Naive {
-    moments: Vec<Moment>,
+    moments: Vec<VectorClock>,
     /// For each access, which of those up to it precede it.
     pasts: Vec<Vec<bool>>,
 }
@@ -65,15 +65,20 @@ impl Naive {
         self.pasts[later].get(earlier) == Some(&true)
     }
 
-    fn moment(&self, causality: &mut Causality, first: &Moment, after: &[usize]) -> Moment {
-        causality.next(Some(first), after.iter().rev().map(|at| &self.moments[*at]))
+    fn moment(
+        &self,
+        allocator: &mut ClockAllocator,
+        first: &VectorClock,
+        after: &[usize],
+    ) -> VectorClock {
+        allocator.next(Some(first), after.iter().rev().map(|at| &self.moments[*at]))
     }
 }
 
 fn misses_no_single_race(uses: &[Use], queues: usize, spacing: usize) {
-    let (mut causality, mut shadow) = (Causality::default(), Shadow::default());
+    let (mut allocator, mut shadow) = (ClockAllocator::default(), Shadow::default());
     // Lanes that lie far apart give clocks several levels.
-    let lanes = Vec::from_iter((0..queues * spacing).map(|_| causality.next(None, [])));
+    let lanes = Vec::from_iter((0..queues * spacing).map(|_| allocator.next(None, [])));
     let mut lasts = vec![None::<usize>; queues];
     let mut naive = Naive::default();
     for (at, this) in uses.iter().enumerate() {
@@ -83,7 +88,7 @@ fn misses_no_single_race(uses: &[Use], queues: usize, spacing: usize) {
         for &missed in rivals.iter().rev().take(4) {
             let mut after = rivals.clone();
             after.retain(|other| !naive.knows(*other, missed));
-            let moment = naive.moment(&mut causality.clone(), start, &after);
+            let moment = naive.moment(&mut allocator.clone(), start, &after);
             let found = shadow.find(this.bytes.clone(), this.access, &moment, |_| true);
             let earlier = found.expect("a race is missed").earlier;
             assert!(rivals.contains(&earlier));
@@ -92,7 +97,7 @@ fn misses_no_single_race(uses: &[Use], queues: usize, spacing: usize) {
 
         let last = lasts[queue].replace(at);
         let first = last.map_or(start, |last| &naive.moments[last]);
-        let moment = naive.moment(&mut causality, first, &rivals);
+        let moment = naive.moment(&mut allocator, first, &rivals);
         let conflict = shadow.access(this.bytes.clone(), this.access, &moment, &at);
         assert_eq!(conflict, None);
         let mut past = vec![false; at + 1];
@@ -129,12 +134,12 @@ proptest! {
 #[test]
 fn a_range_that_is_read_again_is_no_longer_passed_over() {
     for cell in 0..CELLS {
-        let (mut causality, mut shadow) = (Causality::default(), Shadow::default());
-        let read = causality.next(None, []);
+        let (mut allocator, mut shadow) = (ClockAllocator::default(), Shadow::default());
+        let read = allocator.next(None, []);
         (0..CELLS).for_each(|at| _ = shadow.access(at..at + 1, Access::Read, &read, &0));
-        let updated = causality.next(Some(&read), []);
+        let updated = allocator.next(Some(&read), []);
         shadow.access(0..CELLS, Access::Atomic, &updated, &1);
-        let again = causality.next(Some(&updated), []);
+        let again = allocator.next(Some(&updated), []);
         shadow.access(cell..cell + 1, Access::Read, &again, &2);
         let conflict = shadow.find(0..CELLS, Access::Write, &updated, |_| true);
         assert_eq!(conflict.map(|conflict| conflict.earlier), Some(2));

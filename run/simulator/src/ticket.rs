@@ -2,7 +2,7 @@
 
 use crate::Site;
 use inflight_model::{CommandId, Nanos, QueueId, Stamps};
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 use std::sync::{
     Arc, Mutex, MutexGuard, OnceLock, PoisonError,
     atomic::{AtomicBool, Ordering},
@@ -22,7 +22,7 @@ pub(crate) struct Party {
 /// A point in both orders: happens-before and virtual time.
 #[derive(Clone, Debug)]
 pub(crate) struct Point {
-    pub moment: Moment,
+    pub moment: VectorClock,
     pub time: Nanos,
 }
 

@@ -3,7 +3,7 @@
 use super::{Ordering, View};
 use crate::{Action, Unfit};
 use inflight_model::{Access, Place, Rule, Span};
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 
 impl Ordering<'_> {
     pub(super) fn host_access(
@@ -13,7 +13,7 @@ impl Ordering<'_> {
         access: Access,
         at: usize,
     ) -> Result<(), Unfit> {
-        view.moment = self.causality.next(Some(&view.moment), []);
+        view.moment = self.allocator.next(Some(&view.moment), []);
         self.access(span, access, &view.moment, at)
     }
 
@@ -21,7 +21,7 @@ impl Ordering<'_> {
         &mut self,
         span: Span,
         access: Access,
-        moment: &Moment,
+        moment: &VectorClock,
         at: usize,
     ) -> Result<(), Unfit> {
         if let Some(free) = self.freed[span.buffer.index()] {
@@ -69,7 +69,7 @@ impl Ordering<'_> {
         &mut self,
         span: Span,
         access: Access,
-        moment: &Moment,
+        moment: &VectorClock,
         at: usize,
     ) -> Option<usize> {
         let counts =

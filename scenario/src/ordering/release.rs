@@ -3,7 +3,7 @@
 use super::{Node, Ordering};
 use crate::Unfit;
 use inflight_model::{CommandId, GateId, Hold};
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 pub(super) struct Waiting {
     node: Node,
     step: usize,
-    host: Moment,
+    host: VectorClock,
     dependencies: SmallVec<[Node; 4]>,
     /// How many of the first dependencies are known to have their moments.
     known: usize,
@@ -30,7 +30,7 @@ impl Waiting {
     pub fn new(
         node: Node,
         step: usize,
-        host: &Moment,
+        host: &VectorClock,
         dependencies: SmallVec<[Node; 4]>,
         chained: bool,
     ) -> Self {
@@ -103,7 +103,7 @@ impl Ordering<'_> {
         waiting.dependencies.sort_unstable();
         let dependencies = waiting.dependencies.iter().rev().filter_map(moment_of);
         let mut moment = self
-            .causality
+            .allocator
             .next(follows, dependencies.chain([&waiting.host]).chain(&before));
         if let Some(command) = command {
             if let (_, Some(output)) = command.op.operands() {
@@ -118,7 +118,7 @@ impl Ordering<'_> {
                 .for_each(|contents| contents.apply(CommandId::at(waiting.node), &command.op));
         }
         if during.is_some() {
-            moment = self.causality.next(Some(&moment), &during);
+            moment = self.allocator.next(Some(&moment), &during);
         }
         self.moments[waiting.node] = Some(moment);
         Ok(())

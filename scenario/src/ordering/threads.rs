@@ -17,7 +17,7 @@ impl Ordering<'_> {
         self.require_polls_unshared(block, first)?;
         let mut threads = BTreeMap::new();
         for (at, step) in (first..).zip(block) {
-            let start = || View::in_block(self.causality.next(None, [&main.moment]), main);
+            let start = || View::in_block(self.allocator.next(None, [&main.moment]), main);
             let view = threads.entry(step.thread).or_insert_with(start);
             self.step(view, at)?;
         }
@@ -27,7 +27,7 @@ impl Ordering<'_> {
             .collect();
 
         let moments = threads.values().map(|(moment, _)| moment);
-        main.moment = self.causality.next(Some(&main.moment), moments);
+        main.moment = self.allocator.next(Some(&main.moment), moments);
         for (&id, own) in threads.values().flat_map(|(_, queues)| queues) {
             let queue = main.queue_mut(id);
             queue.last = queue.last.max(own.last);

@@ -2,7 +2,7 @@
 
 use super::Node;
 use inflight_model::{CommandId, Kind, Order, QueueId, machine::QueueTail};
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -45,7 +45,7 @@ impl QueueView {
 
 /// A thread in a block copies nothing of the main thread's queues, so a block costs only its steps.
 pub(super) struct View<'a> {
-    pub moment: Moment,
+    pub moment: VectorClock,
     pub queues: Queues<'a>,
 }
 
@@ -58,14 +58,14 @@ pub(super) enum Queues<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn main(moment: Moment, queues: Vec<QueueView>) -> Self {
+    pub fn main(moment: VectorClock, queues: Vec<QueueView>) -> Self {
         Self {
             moment,
             queues: Queues::Main(queues),
         }
     }
 
-    pub fn in_block(moment: Moment, main: &'a Self) -> Self {
+    pub fn in_block(moment: VectorClock, main: &'a Self) -> Self {
         Self {
             moment,
             queues: Queues::InBlock {
@@ -76,7 +76,7 @@ impl<'a> View<'a> {
     }
 
     /// The thread's moment, and the queues that it has changed in its block.
-    pub fn into_changes(self) -> (Moment, FxHashMap<QueueId, QueueView>) {
+    pub fn into_changes(self) -> (VectorClock, FxHashMap<QueueId, QueueView>) {
         match self.queues {
             Queues::Main(_) => (self.moment, FxHashMap::default()),
             Queues::InBlock { own, .. } => (self.moment, own),

@@ -92,7 +92,7 @@ impl Device {
         let (id, api) = (command.ticket.id(), self.api);
         if !is_failing {
             self.learn(&command.at);
-            command.at.moment = self.causality.next(Some(&command.at.moment), []);
+            command.at.moment = self.allocator.next(Some(&command.at.moment), []);
         }
         command.stage = Stage::OnHost(Instant::now());
         self.failing_callbacks += usize::from(is_failing);

@@ -68,7 +68,7 @@ impl Device {
             // These bytes cannot be kept for commands that are held back.
             while self.unstick() {}
         }
-        self.host.moment = self.causality.next(Some(&self.host.moment), []);
+        self.host.moment = self.allocator.next(Some(&self.host.moment), []);
         let party = self.host_party(site);
         self.memory.disown(start, party.clone());
         let free = Act {

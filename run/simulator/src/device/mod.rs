@@ -23,7 +23,7 @@ use crate::{
 };
 use inflight_model::machine::Engine;
 use inflight_model::{Api, CommandId, GateId, Nanos, machine::QueueTail};
-use inflight_races::{Causality, Moment};
+use inflight_races::{ClockAllocator, VectorClock};
 use smallvec::SmallVec;
 use std::{cell::Cell, collections::VecDeque, env, ops::Range, sync::Arc, time::Instant};
 
@@ -44,7 +44,7 @@ pub(crate) struct Device {
     policy: Policy,
     queues: Vec<Queue>,
     numbered_queues: u32,
-    pub causality: Causality,
+    pub allocator: ClockAllocator,
     /// All that the host is ordered after, and its virtual time.
     pub host: Point,
     latest_end: Nanos,
@@ -111,9 +111,9 @@ impl Device {
             Err(_) => Default::default(),
         };
         channel::join(api);
-        let mut causality = Causality::default();
+        let mut allocator = ClockAllocator::default();
         let host = Point {
-            moment: causality.next(None, []),
+            moment: allocator.next(None, []),
             time: CALL_TIME,
         };
         Self {
@@ -122,7 +122,7 @@ impl Device {
             policy: Policy::new(schedule),
             queues: Vec::new(),
             numbered_queues: 0,
-            causality,
+            allocator,
             host,
             latest_end: Nanos(0),
             memory: Memory::default(),
@@ -172,9 +172,9 @@ impl Device {
         self.learn_moment(&point.moment);
     }
 
-    pub fn learn_moment(&mut self, moment: &Moment) {
+    pub fn learn_moment(&mut self, moment: &VectorClock) {
         if !moment.precedes(&self.host.moment) {
-            let next = self.causality.next(Some(&self.host.moment), [moment]);
+            let next = self.allocator.next(Some(&self.host.moment), [moment]);
             let before = std::mem::replace(&mut self.host.moment, next);
             self.guards.lift_before(&self.host.moment, &before);
         }
@@ -184,7 +184,7 @@ impl Device {
     fn order_after(&mut self, point: &mut Point, earlier: &Point) {
         point.time = point.time.max(earlier.time);
         if !earlier.moment.precedes(&point.moment) {
-            point.moment = self.causality.next(Some(&point.moment), [&earlier.moment]);
+            point.moment = self.allocator.next(Some(&point.moment), [&earlier.moment]);
         }
     }
 }

@@ -149,7 +149,7 @@ impl Device {
         let follows = ends.clone().next().filter(|_| command.follows_first);
         let moments = ends.clone().chain([&command.at]).map(|point| &point.moment);
         command.at = Point {
-            moment: self.causality.next(follows.map(|end| &end.moment), moments),
+            moment: self.allocator.next(follows.map(|end| &end.moment), moments),
             time: ends.fold(command.at.time, |time, end| time.max(end.time)),
         };
     }

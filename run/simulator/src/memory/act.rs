@@ -3,7 +3,7 @@
 use super::Freeing;
 use crate::ticket::Party;
 use inflight_model::Access;
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 
 /// What a kernel does to bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Deed {
 pub(crate) struct Act {
     pub party: Party,
     pub deed: Deed,
-    pub moment: Moment,
+    pub moment: VectorClock,
     /// Whether a fence orders the party's other accesses with this one.
     pub is_fenced: bool,
 }

@@ -12,7 +12,7 @@ use crate::{
     io::TransferId,
     trap,
 };
-use inflight_races::{Lane, Moment};
+use inflight_races::{Component, VectorClock};
 use rustc_hash::FxHashMap;
 use std::{
     collections::{BTreeMap, VecDeque, hash_map::Entry},
@@ -51,7 +51,7 @@ pub(crate) struct Guards {
     /// The most bytes that a standing guard may have, which bounds a search by address.
     longest: usize,
     /// The guards of each lane, in the order in which the host learns of their commands.
-    lanes: FxHashMap<Lane, VecDeque<(Arc<Act>, Key)>>,
+    lanes: FxHashMap<Component, VecDeque<(Arc<Act>, Key)>>,
     pages: Pages,
     /// The pages that calls for input or output are using.
     lent: Vec<(TransferId, Allocation, Range<usize>)>,
@@ -101,7 +101,7 @@ impl Guards {
         self.longest = self.longest.max(bytes.end.since(bytes.start));
         self.armed += 1;
         let key = (bytes.start, self.armed);
-        let lane = self.lanes.entry(act.moment.lane()).or_default();
+        let lane = self.lanes.entry(act.moment.component()).or_default();
         lane.push_back((act.clone(), key));
         self.guards.insert(
             key,
@@ -124,11 +124,11 @@ impl Guards {
 
     /// Lifts the guards of commands that are ordered before `host`, which was at `before`.
     #[inline]
-    pub fn lift_before(&mut self, host: &Moment, before: &Moment) {
+    pub fn lift_before(&mut self, host: &VectorClock, before: &VectorClock) {
         if self.lanes.is_empty() {
             return;
         }
-        host.lanes_since(before, |lane| {
+        host.components_since(before, |lane| {
             while let Entry::Occupied(mut entry) = self.lanes.entry(lane)
                 && let Some((_, key)) =
                     (entry.get_mut()).pop_front_if(|(act, _)| act.moment.precedes(host))

@@ -2,7 +2,7 @@
 
 use super::{Act, Deed, Touch};
 use inflight_model::Access;
-use inflight_races::{Moment, Shadow};
+use inflight_races::{Shadow, VectorClock};
 use std::{ops::Range, sync::Arc};
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl History {
     pub fn unordered_write(
         &self,
         bytes: Range<usize>,
-        at: &Moment,
+        at: &VectorClock,
         wanted: impl Fn(&Act) -> bool,
     ) -> Option<Arc<Act>> {
         let found = self.shadow.find(bytes, Access::Read, at, |act| wanted(act));

@@ -9,14 +9,14 @@ use crate::{
     ticket::Party,
 };
 use inflight_model::{Access, Nanos, Rule};
-use inflight_races::Moment;
+use inflight_races::VectorClock;
 use std::{fmt::Display, ops::Range, sync::Arc};
 
 /// One stretch of a command's execution.
 pub struct Run<'a> {
     device: &'a mut Device,
     party: &'a Party,
-    moment: &'a mut Moment,
+    moment: &'a mut VectorClock,
     now: Nanos,
     /// Whether the host could see a write of this stretch by polling memory.
     is_seen_by_host: bool,
@@ -39,7 +39,7 @@ impl<'a> Run<'a> {
     pub(crate) fn new(
         device: &'a mut Device,
         party: &'a Party,
-        moment: &'a mut Moment,
+        moment: &'a mut VectorClock,
         now: Nanos,
     ) -> Self {
         // A thread that is stepping through a guard faults again.
@@ -193,9 +193,9 @@ impl<'a> Run<'a> {
         self.follow(&host);
     }
 
-    fn follow(&mut self, earlier: &Moment) {
+    fn follow(&mut self, earlier: &VectorClock) {
         if !earlier.precedes(self.moment) {
-            *self.moment = self.device.causality.next(Some(self.moment), [earlier]);
+            *self.moment = self.device.allocator.next(Some(self.moment), [earlier]);
             self.last_act = None;
         }
     }
@@ -252,7 +252,7 @@ impl Drop for Run<'_> {
         }
         if self.is_seen_by_host {
             device.learn_moment(self.moment);
-            *self.moment = device.causality.next(Some(self.moment), []);
+            *self.moment = device.allocator.next(Some(self.moment), []);
         }
     }
 }

@@ -4,8 +4,8 @@
 //! as a witness, so that the next access need not visit the part again.
 
 use super::{
-    clock::Clock,
-    moment::{Epoch, Moment},
+    clock::{Epoch, VectorClock},
+    trie::Trie,
 };
 use std::{
     cell::LazyCell,
@@ -27,7 +27,7 @@ pub(super) struct Record<L> {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Ledger<L> {
+pub(super) struct IntervalTree<L> {
     root: Link<L>,
 }
 
@@ -40,24 +40,28 @@ struct Node<L> {
     /// The least and the greatest end in this subtree.
     ends: [usize; 2],
     /// A clock that knows every record of this subtree.
-    witness: Option<Clock>,
+    witness: Option<Trie>,
     children: [Link<L>; 2],
 }
 
 impl<L> Record<L> {
     #[inline]
     fn key(&self) -> (usize, usize, Reverse<u32>) {
-        (self.bytes.start, self.bytes.end, Reverse(self.epoch.lane))
+        (
+            self.bytes.start,
+            self.bytes.end,
+            Reverse(self.epoch.component),
+        )
     }
 }
 
-impl<L> Default for Ledger<L> {
+impl<L> Default for IntervalTree<L> {
     fn default() -> Self {
         Self { root: None }
     }
 }
 
-impl<L> Ledger<L> {
+impl<L> IntervalTree<L> {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.root.is_none()
@@ -73,11 +77,11 @@ impl<L> Ledger<L> {
     pub fn find(
         &self,
         bytes: &Range<usize>,
-        at: &Moment,
+        at: &VectorClock,
         wanted: impl Fn(&L) -> bool,
     ) -> Option<&Record<L>> {
-        let clock = LazyCell::new(|| at.clock());
-        let is_known = |witness: &Clock| witness.is_within(&clock);
+        let clock = LazyCell::new(|| at.trie());
+        let is_known = |witness: &Trie| witness.is_within(&clock);
         (self.root.as_ref()?).search(bytes, &is_known, &mut |record| {
             !at.knows(record.epoch) && wanted(&record.label)
         })
@@ -85,7 +89,7 @@ impl<L> Ledger<L> {
 
     /// Whether every record that overlaps `bytes` is before `at`.
     #[inline(always)]
-    pub fn precedes(&mut self, bytes: &Range<usize>, at: &Moment) -> bool {
+    pub fn precedes(&mut self, bytes: &Range<usize>, at: &VectorClock) -> bool {
         match &mut self.root {
             None => true,
             Some(root) if root.is_leaf() && at.knows(root.record.epoch) => true,
@@ -93,7 +97,7 @@ impl<L> Ledger<L> {
         }
     }
 
-    /// Adds a record. Of those with the same bytes and lane, only the latest matters.
+    /// Adds a record. Of those with the same bytes and component, only the latest matters.
     #[inline]
     pub fn add(&mut self, record: Record<L>) {
         match &mut self.root {
@@ -103,7 +107,7 @@ impl<L> Ledger<L> {
         }
     }
 
-    /// Changes the record of exactly these bytes, in a ledger whose records are disjoint.
+    /// Changes the record of exactly these bytes, in a tree whose records are disjoint.
     #[inline]
     pub fn replace(&mut self, record: Record<L>) {
         let mut link = &mut self.root;
@@ -153,7 +157,7 @@ impl<L> Node<L> {
     fn search(
         &self,
         bytes: &Range<usize>,
-        skips: &impl Fn(&Clock) -> bool,
+        skips: &impl Fn(&Trie) -> bool,
         picks: &mut impl FnMut(&Record<L>) -> bool,
     ) -> Option<&Record<L>> {
         if self.ends[1] <= bytes.start || self.witness.as_ref().is_some_and(skips) {
@@ -172,9 +176,9 @@ impl<L> Node<L> {
     }
 
     #[inline(never)]
-    fn precedes(&mut self, bytes: &Range<usize>, at: &Moment) -> bool {
-        let (clock, mut compared) = (LazyCell::new(|| at.clock()), 0);
-        let is_known = |witness: &Clock| witness.is_within(&clock);
+    fn precedes(&mut self, bytes: &Range<usize>, at: &VectorClock) -> bool {
+        let (clock, mut compared) = (LazyCell::new(|| at.trie()), 0);
+        let is_known = |witness: &Trie| witness.is_within(&clock);
         let unknown = self.search(bytes, &is_known, &mut |record| {
             compared += 1;
             !at.knows(record.epoch)
@@ -187,19 +191,19 @@ impl<L> Node<L> {
     }
 
     /// Leaves witnesses around `bytes`, and tells whether `clock` was seen to know all this subtree.
-    fn vouch(&mut self, bytes: &Range<usize>, clock: &Clock) -> bool {
+    fn vouch(&mut self, bytes: &Range<usize>, clock: &Trie) -> bool {
         let is_high = self.priority >= HIGH;
         if self.witness.as_ref().is_some_and(|it| it.is_within(clock)) {
             return true;
         } else if is_high && self.ends[1] <= bytes.start {
             return false;
         }
-        let Epoch { lane, count } = self.record.epoch;
+        let Epoch { component, count } = self.record.epoch;
         let is_beyond = is_high && self.record.bytes.start >= bytes.end;
         let [lower, upper] = &mut self.children;
         let knows_all = lower.as_mut().is_none_or(|it| it.vouch(bytes, clock))
             & (upper.as_mut()).is_none_or(|it| !is_beyond && it.vouch(bytes, clock))
-            & (count <= clock.get(lane));
+            & (count <= clock.get(component));
         if knows_all && is_high {
             // What two unordered accesses both know is likely to be known to a third.
             let earlier = self.witness.take();
@@ -211,8 +215,8 @@ impl<L> Node<L> {
 
 fn insert<L>(link: &mut Link<L>, record: Record<L>) {
     let Some(node) = link else {
-        let (start, end, Reverse(lane)) = record.key();
-        let key = [start, end, lane as usize].map(usize::to_le_bytes);
+        let (start, end, Reverse(component)) = record.key();
+        let key = [start, end, component as usize].map(usize::to_le_bytes);
         *link = Some(Box::new(Node {
             priority: xxh3_64(key.as_flattened()) as u32,
             ends: [end; 2],
