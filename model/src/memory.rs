@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// Where a buffer lives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Place {
     /// Memory for kernels, fills and copies.
     #[default]

@@ -46,7 +46,7 @@ impl VectorClock {
         clock
     }
 
-    fn add_to(&self, clock: &mut Trie) {
+    pub(super) fn add_to(&self, clock: &mut Trie) {
         clock.join(&self.past);
         clock.raise(self.epoch.component, self.epoch.count);
     }
@@ -66,10 +66,10 @@ impl VectorClock {
 #[derive(Clone, Debug, Default)]
 pub struct ClockAllocator {
     component_lengths: Vec<u32>,
-    /// Moments that began a chain. One that nothing has continued leaves its component to any clock
-    /// after it, so that an out-of-order queue needs only as many components as it has commands at once.
+    /// Clocks that began a chain. One that nothing has continued leaves its component to any later
+    /// clock, so that an out-of-order queue needs only as many as it has commands at once.
     loose_ends: VecDeque<Epoch>,
-    /// The clock that a chain last branched from, and its clock, for its other branches to share.
+    /// The clock that a chain last branched from, as a trie, for its other branches to share.
     fork: Option<(Epoch, Trie)>,
 }
 

@@ -78,12 +78,12 @@ impl<L> IntervalTree<L> {
         &self,
         bytes: &Range<usize>,
         at: &VectorClock,
-        wanted: impl Fn(&L) -> bool,
+        mut wanted: impl FnMut(&Record<L>) -> bool,
     ) -> Option<&Record<L>> {
         let clock = LazyCell::new(|| at.trie());
         let is_known = |witness: &Trie| witness.is_within(&clock);
         (self.root.as_ref()?).search(bytes, &is_known, &mut |record| {
-            !at.knows(record.epoch) && wanted(&record.label)
+            !at.knows(record.epoch) && wanted(record)
         })
     }
 

@@ -1,13 +1,24 @@
-//! Happens-before over byte ranges.
+//! The one race detector.
 //!
-//! A [`ClockAllocator`] hands out a [`VectorClock`] for each command and each stretch of a host thread.
-//! A [`Shadow`] remembers who touched which bytes of a buffer at which moment, and so finds every
-//! race of one run, however lucky its timing was.
+//! Scenario validation, `check`, `explore` and `inflight run` describe a run as [`Event`]s. The
+//! [`Detector`] follows happens-before through them with vector clocks, and keeps shadow memory of
+//! who last accessed which bytes. So it finds the races of that run however lucky its timing was.
+//! It holds no data and runs nothing, and a [`Trace`] that was saved gives the same [`Conflict`]s.
 
+mod actors;
+mod buffer;
 mod clock;
+mod conflict;
+mod detector;
+mod event;
 mod interval_tree;
 mod shadow;
+mod trace;
 mod trie;
 
 pub use clock::{ClockAllocator, Component, VectorClock};
-pub use shadow::{Conflict, Shadow};
+pub use conflict::{Accessor, Cause, Conflict, Names, Operation};
+pub use detector::Detector;
+pub use event::{AccessKind, Actor, Event, InvalidEvent, Precision, SignalId, Via, Writes};
+pub use shadow::{Overlap, Shadow};
+pub use trace::{Trace, TraceError, TraceWriter};

@@ -1,15 +1,19 @@
 //! Who last touched each byte of one buffer.
 
 use super::{
+    AccessKind,
     clock::VectorClock,
     interval_tree::{IntervalTree, Record},
 };
 use inflight_model::Access;
-use std::ops::Range;
+use std::{
+    iter::{once, zip},
+    ops::Range,
+};
 
 /// An earlier access that is not ordered before a new one.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Conflict<L> {
+pub struct Overlap<L> {
     /// The label of the earlier access.
     pub earlier: L,
     /// What it did.
@@ -20,29 +24,33 @@ pub struct Conflict<L> {
 
 /// The accesses to one buffer that a later one could still race with. `L` labels an access.
 ///
-/// Record accesses in any order that agrees with happens-before. A release counts as a write of
-/// the whole buffer.
+/// Record accesses in any order that agrees with happens-before.
 #[derive(Clone, Debug)]
 pub struct Shadow<L> {
     /// The last write of each byte.
     writes: IntervalTree<L>,
-    /// These two keep an access until one write covers all of it.
-    reads: IntervalTree<L>,
-    atomics: IntervalTree<L>,
+    /// One for each of [`KEPT`].
+    kept: [IntervalTree<L>; 3],
 }
+
+/// An access of these kinds is kept until one write covers all of it.
+const KEPT: [AccessKind; 3] = [
+    AccessKind::Read,
+    AccessKind::AtomicWrite,
+    AccessKind::AtomicRead,
+];
 
 impl<L> Default for Shadow<L> {
     fn default() -> Self {
         Self {
             writes: IntervalTree::default(),
-            reads: IntervalTree::default(),
-            atomics: IntervalTree::default(),
+            kept: Default::default(),
         }
     }
 }
 
 impl<L: Clone> Shadow<L> {
-    /// Records an access to `bytes` at a clock, and returns an earlier one that it races with.
+    /// Records an access to `bytes`, and returns an earlier one that it races with.
     #[inline]
     pub fn access(
         &mut self,
@@ -50,50 +58,35 @@ impl<L: Clone> Shadow<L> {
         access: Access,
         at: &VectorClock,
         label: &L,
-    ) -> Option<Conflict<L>> {
+    ) -> Option<Overlap<L>> {
         if bytes.is_empty() {
             return None;
         }
-        let is_ordered = self.writes.precedes(&bytes, at)
-            && (access == Access::Read || self.reads.precedes(&bytes, at))
-            && (access == Access::Atomic || self.atomics.precedes(&bytes, at));
-        let conflict = match is_ordered {
-            true => None,
-            false => self.find(bytes.clone(), access, at, |_| true),
-        };
-        let record = Record {
-            bytes,
-            epoch: at.epoch,
-            label: label.clone(),
-        };
-        match access {
-            Access::Read => self.reads.add(record),
-            Access::Atomic => self.atomics.add(record),
-            Access::Write => self.write(record),
-        }
-        conflict
+        let is_ordered = self.precedes(&bytes, access.into(), at);
+        let conflict = (!is_ordered).then(|| self.find(bytes.clone(), access, at, |_| true));
+        self.record(bytes, access.into(), at, label.clone());
+        conflict.flatten()
     }
 
     /// An earlier access with a `wanted` label that this one would race with. Nothing is recorded.
-    #[inline(never)]
     pub fn find(
         &self,
         bytes: Range<usize>,
         access: Access,
         at: &VectorClock,
         wanted: impl Fn(&L) -> bool,
-    ) -> Option<Conflict<L>> {
+    ) -> Option<Overlap<L>> {
         let trees = [
             (&self.writes, Access::Write),
-            (&self.reads, Access::Read),
-            (&self.atomics, Access::Atomic),
+            (&self.kept[0], Access::Read),
+            (&self.kept[1], Access::Atomic),
         ];
         trees
             .into_iter()
             .filter(|(_, other)| !bytes.is_empty() && access.conflicts_with(*other))
             .find_map(|(tree, other)| {
-                let record = tree.find(&bytes, at, &wanted)?;
-                Some(Conflict {
+                let record = tree.find(&bytes, at, |record| wanted(&record.label))?;
+                Some(Overlap {
                     earlier: record.label.clone(),
                     access: other,
                     bytes: bytes.start.max(record.bytes.start)..bytes.end.min(record.bytes.end),
@@ -101,10 +94,64 @@ impl<L: Clone> Shadow<L> {
             })
     }
 
+    /// Whether all that an access of this `kind` would conflict with is before `at`.
+    #[inline]
+    pub(crate) fn precedes(
+        &mut self,
+        bytes: &Range<usize>,
+        kind: AccessKind,
+        at: &VectorClock,
+    ) -> bool {
+        let mut kept = zip(&mut self.kept, KEPT);
+        bytes.is_empty()
+            || (self.writes.precedes(bytes, at)
+                && kept
+                    .all(|(tree, other)| !kind.conflicts_with(other) || tree.precedes(bytes, at)))
+    }
+
+    /// Offers `picks` each record that an access of this `kind` would race with, until it takes one.
+    #[inline(never)]
+    pub(crate) fn unordered(
+        &self,
+        bytes: &Range<usize>,
+        kind: AccessKind,
+        at: &VectorClock,
+        mut picks: impl FnMut(&Record<L>) -> bool,
+    ) -> Option<&Record<L>> {
+        let trees = once((&self.writes, AccessKind::Write)).chain(zip(&self.kept, KEPT));
+        trees
+            .filter(|(_, other)| !bytes.is_empty() && kind.conflicts_with(*other))
+            .find_map(|(tree, _)| tree.find(bytes, at, &mut picks))
+    }
+
+    /// Records an access to `bytes`, which are not empty.
+    #[inline]
+    pub(crate) fn record(
+        &mut self,
+        bytes: Range<usize>,
+        kind: AccessKind,
+        at: &VectorClock,
+        label: L,
+    ) {
+        let record = Record {
+            bytes,
+            epoch: at.epoch,
+            label,
+        };
+        let [reads, atomic_writes, atomic_reads] = &mut self.kept;
+        match kind {
+            AccessKind::Read => reads.add(record),
+            AccessKind::AtomicWrite | AccessKind::FencedWrite => atomic_writes.add(record),
+            AccessKind::AtomicRead => atomic_reads.add(record),
+            AccessKind::Write => self.write(record),
+        }
+    }
+
     #[inline]
     fn write(&mut self, record: Record<L>) {
-        self.reads.remove(&record.bytes);
-        self.atomics.remove(&record.bytes);
+        for tree in &mut self.kept {
+            tree.remove(&record.bytes);
+        }
         match self.writes.first(&record.bytes) {
             Some(old) if old.bytes == record.bytes => return self.writes.replace(record),
             Some(_) => self.clear(&record.bytes),

@@ -2,7 +2,7 @@
 
 use crate::{Rule, Verdict};
 use serde::{Deserialize, Serialize};
-use std::fmt;
+use std::{collections::HashMap, fmt, hash::Hash};
 use strum::{Display, EnumString};
 
 /// Whose fault a finding is.
@@ -70,7 +70,47 @@ pub struct Row {
     pub marked: bool,
 }
 
+/// A row of a timeline, before it has a place there. `K` identifies steps.
+#[derive(Clone, Debug)]
+pub struct Step<K> {
+    /// The name of its queue or host thread.
+    pub column: String,
+    /// What happened.
+    pub text: String,
+    /// Where it came from, such as a file and a line. May be empty.
+    pub site: String,
+    /// The steps that it depends on. Those that the timeline leaves out are ignored.
+    pub after: Vec<K>,
+    /// Whether it is one of the parties to the finding.
+    pub marked: bool,
+}
+
 impl Timeline {
+    /// These steps in this order, with columns in the order of their first steps.
+    pub fn of<K: Eq + Hash>(steps: impl IntoIterator<Item = (K, Step<K>)>) -> Self {
+        let (keys, steps): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
+        let rows: HashMap<K, usize> = keys.into_iter().zip(0..).collect();
+        let (mut timeline, mut columns) = (Self::default(), HashMap::new());
+        for step in steps {
+            let lane = *columns.entry(step.column).or_insert_with_key(|name| {
+                timeline.lanes.push(name.clone());
+                timeline.lanes.len() - 1
+            });
+            timeline.rows.push(Row {
+                lane,
+                text: step.text,
+                site: step.site,
+                after: step
+                    .after
+                    .iter()
+                    .filter_map(|key| rows.get(key).copied())
+                    .collect(),
+                marked: step.marked,
+            });
+        }
+        timeline
+    }
+
     /// The position of the lane with this name, which is added if it is new.
     pub fn lane(&mut self, name: &str) -> usize {
         self.lanes

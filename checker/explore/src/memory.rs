@@ -7,7 +7,7 @@ use super::{
 };
 use bytemuck::Pod;
 use inflight_model::{Access, BufferId, Place, Span, ThreadId, backend::Result};
-use inflight_races::{Conflict, Shadow, VectorClock};
+use inflight_races::{Overlap, Shadow, VectorClock};
 use inflight_runtime::Memory;
 use std::collections::BTreeMap;
 
@@ -98,7 +98,7 @@ impl Run {
     }
 
     #[cold]
-    fn find_race(&mut self, buffer: BufferId, party: Party, conflict: Conflict<Row>) {
+    fn find_race(&mut self, buffer: BufferId, party: Party, conflict: Overlap<Row>) {
         let other = Party {
             row: conflict.earlier,
             access: conflict.access,

@@ -1,0 +1,225 @@
+//! One buffer's life, and the accesses to it that a later one could still conflict with.
+
+use crate::{
+    AccessKind, Accessor, Cause, Conflict, Operation, Precision, Writes,
+    actors::{Point, Position},
+    clock::Epoch,
+    shadow::Shadow,
+};
+use inflight_model::{BufferId, Contract, Place, Span};
+use std::ops::Range;
+
+#[derive(Clone)]
+struct Entry<L> {
+    accessor: Accessor<L>,
+    /// Of a write, for whoever observes it.
+    point: Option<Point>,
+}
+
+pub(crate) struct Buffer<L> {
+    id: BufferId,
+    size: usize,
+    place: Place,
+    allocated: Option<Box<(Accessor<L>, Epoch)>>,
+    freed: Option<Box<Accessor<L>>>,
+    exact: Shadow<Entry<L>>,
+    approximate: Shadow<Entry<L>>,
+    /// Where queues may not share the buffer, its accesses again, with the number of their queue
+    /// in place of their bytes. Changes are kept as atomic writes, which never replace one another.
+    by_queue: Option<Shadow<Entry<L>>>,
+}
+
+impl<L: Clone> Buffer<L> {
+    pub fn new(id: BufferId, size: usize, place: Place, contract: &Contract) -> Self {
+        Self {
+            id,
+            size,
+            place,
+            allocated: None,
+            freed: None,
+            exact: Shadow::default(),
+            approximate: Shadow::default(),
+            by_queue: (place == Place::Device && !contract.shares_buffers).then(Shadow::default),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Records an operation on `bytes`, and adds what it conflicts with to `conflicts`.
+    #[inline]
+    pub fn apply(
+        &mut self,
+        bytes: Range<usize>,
+        later: Accessor<L>,
+        at: Position<'_>,
+        conflicts: &mut Vec<Conflict<L>>,
+    ) {
+        let mut search = Search {
+            buffer: self.id,
+            bytes: &bytes,
+            later: &later,
+            conflicts,
+            is_settled: false,
+        };
+        if let Some(free) = &self.freed {
+            return search.add(Cause::AfterFree, free, bytes.clone(), false);
+        }
+        let kind = match later.operation {
+            Operation::Access(kind) => kind,
+            Operation::Allocate | Operation::Free => AccessKind::Write,
+        };
+        search.overlaps(&mut self.exact, Cause::Overlap, kind, at.point);
+        if let Some(submission) = at.upload
+            && self.place == Place::Host
+            && kind == AccessKind::Read
+        {
+            search.overlaps(&mut self.exact, Cause::EarlyUpload, kind, submission);
+        }
+        if let Some((allocation, epoch)) = self.allocated.as_deref()
+            && !at.point.clock.knows(*epoch)
+        {
+            search.add(
+                Cause::Overlap,
+                allocation,
+                bytes.clone(),
+                at.point.may_follow(*epoch),
+            );
+        }
+        let queue = later.queue.map_or(0, |queue| queue.index() + 1);
+        let use_of_whole = if kind.is_write() {
+            AccessKind::Write
+        } else {
+            AccessKind::Read
+        };
+        if let Some(by_queue) = &mut self.by_queue {
+            for others in [0..queue, queue + 1..usize::MAX] {
+                search.unordered(
+                    by_queue,
+                    others,
+                    Cause::SharedBuffer,
+                    use_of_whole,
+                    at.point,
+                );
+            }
+        }
+        search.overlaps(&mut self.approximate, Cause::Overlap, kind, at.point);
+
+        let clock = &at.point.clock;
+        match later.operation {
+            Operation::Allocate => self.allocated = Some(Box::new((later, clock.epoch))),
+            Operation::Free => {
+                self.freed = Some(Box::new(later));
+                (self.exact, self.approximate, self.by_queue) = Default::default();
+            }
+            Operation::Access(_) => {
+                let shadow = match later.precision {
+                    Precision::Exact => &mut self.exact,
+                    Precision::Approximate => &mut self.approximate,
+                };
+                let entry = Entry {
+                    accessor: later,
+                    point: kind.is_write().then(|| at.point.clone()),
+                };
+                if let Some(by_queue) = &mut self.by_queue {
+                    let kept = if kind.is_write() {
+                        AccessKind::AtomicWrite
+                    } else {
+                        AccessKind::Read
+                    };
+                    by_queue.record(queue..queue + 1, kept, clock, entry.clone());
+                }
+                shadow.record(bytes, kind, clock, entry);
+            }
+        }
+    }
+
+    /// One of these `writes` to `bytes` that is not before `at`.
+    pub fn unordered_write(
+        &self,
+        bytes: &Range<usize>,
+        writes: Writes,
+        at: &Point,
+    ) -> Option<Point> {
+        let found = self
+            .exact
+            .unordered(bytes, AccessKind::Read, &at.clock, |record| {
+                matches!(
+                    (writes, record.label.accessor.operation),
+                    (Writes::Any, _)
+                        | (Writes::Atomic, Operation::Access(AccessKind::AtomicWrite))
+                        | (_, Operation::Access(AccessKind::FencedWrite))
+                )
+            });
+        found?.label.point.clone()
+    }
+}
+
+/// The search for what one operation conflicts with. It ends at the first conflict that is certain.
+/// It goes on past the others, since any one of them may turn out to be the only real one.
+struct Search<'a, L> {
+    buffer: BufferId,
+    bytes: &'a Range<usize>,
+    later: &'a Accessor<L>,
+    conflicts: &'a mut Vec<Conflict<L>>,
+    is_settled: bool,
+}
+
+impl<L: Clone> Search<'_, L> {
+    #[inline]
+    fn overlaps(
+        &mut self,
+        shadow: &mut Shadow<Entry<L>>,
+        cause: Cause,
+        kind: AccessKind,
+        at: &Point,
+    ) {
+        self.unordered(shadow, self.bytes.clone(), cause, kind, at);
+    }
+
+    #[inline]
+    fn unordered(
+        &mut self,
+        shadow: &mut Shadow<Entry<L>>,
+        range: Range<usize>,
+        cause: Cause,
+        kind: AccessKind,
+        at: &Point,
+    ) {
+        if self.is_settled || shadow.precedes(&range, kind, &at.clock) {
+            return;
+        }
+        let mut last = None;
+        shadow.unordered(&range, kind, &at.clock, |record| {
+            // One command may have thousands of ranges here.
+            if last.replace(record.epoch) != Some(record.epoch) {
+                let bytes = match cause {
+                    Cause::SharedBuffer => self.bytes.clone(),
+                    _ => range.start.max(record.bytes.start)..range.end.min(record.bytes.end),
+                };
+                self.add(
+                    cause,
+                    &record.label.accessor,
+                    bytes,
+                    at.may_follow(record.epoch),
+                );
+            }
+            self.is_settled
+        });
+    }
+
+    #[cold]
+    fn add(&mut self, cause: Cause, earlier: &Accessor<L>, bytes: Range<usize>, is_suspect: bool) {
+        if !self.is_settled {
+            self.is_settled = !is_suspect && earlier.precision == Precision::Exact;
+            self.conflicts.push(Conflict {
+                cause,
+                bytes: Span::new(self.buffer, bytes),
+                earlier: earlier.clone(),
+                later: self.later.clone(),
+                is_suspect,
+            });
+        }
+    }
+}
