@@ -1,3 +1,18 @@
 //! What every library that `inflight run` loads into a program needs.
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 #![allow(unsafe_code)]
+
+mod address;
+pub mod channel;
+mod entry;
+mod heap;
+pub mod process;
+mod schedule;
+mod site;
+pub mod threads;
+
+pub use address::Address;
+pub use entry::guard;
+pub use heap::Heap;
+pub use schedule::{Schedule, TokenError};
+pub use site::{Frame, Site, SiteKey, Stack};

@@ -2,15 +2,10 @@
 
 use crate::{
     Address, Allocation, Answer, Awaited, BadAddress, Freeing, Placement, Signal, Site, Submission,
-    Ticket,
-    channel::{self, Record},
-    device, findings, host_function,
+    Ticket, device, findings, host_function,
 };
 use inflight_model::{Api, Nanos, Order, QueueId};
-use std::{
-    fmt::Display,
-    panic::{AssertUnwindSafe, catch_unwind},
-};
+use std::fmt::Display;
 
 /// A call in progress. Each method locks the device by itself, so a driver may hold a lock of its
 /// own around any of them but [`wait`](Self::wait) and [`query`](Self::query).
@@ -23,10 +18,7 @@ pub struct Call {
 /// program gets `broken`.
 #[inline]
 pub fn enter<R>(api: Api, name: &'static str, broken: R, body: impl FnOnce(&Call) -> R) -> R {
-    catch_unwind(AssertUnwindSafe(|| body(&Call { api, name }))).unwrap_or_else(|_| {
-        channel::send(&Record::Broken(name.into()));
-        broken
-    })
+    inflight_intercept::guard(name, broken, || body(&Call { api, name }))
 }
 
 impl Call {

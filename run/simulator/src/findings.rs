@@ -42,10 +42,17 @@ fn finding(api: Api, rule: Rule, summary: String) -> Finding {
         api,
         report,
         stacks,
+        kernels: Vec::new(),
+        waiter: None,
     }
 }
 
-impl Finding {
+trait Rows {
+    fn row(&mut self, lane: &str, text: String, site: &Site, marked: bool);
+    fn allocation_row(&mut self, block: Option<&Block>);
+}
+
+impl Rows for Finding {
     fn row(&mut self, lane: &str, text: String, site: &Site, marked: bool) {
         let lane = self.report.timeline.lane(lane);
         self.report.timeline.rows.push(Row {

@@ -1,21 +1,17 @@
 //! Host functions, each with a thread to itself so that one may block without stalling another.
 
-use crate::channel;
+use crate::threads::spawn;
 use std::{
     cell::Cell,
     sync::{
         Mutex, MutexGuard, PoisonError,
         mpsc::{self, Sender},
     },
-    thread,
 };
 
 pub(crate) type Function = Box<dyn FnOnce() + Send>;
 /// The program's function, and what follows it.
 type Job = (Function, Function);
-
-/// As large as a C program's threads expect.
-const STACK_BYTES: usize = 8 << 20;
 
 thread_local! {
     static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
@@ -51,12 +47,4 @@ pub(crate) fn start(function: Function, returned: impl FnOnce() + Send + 'static
 fn spare() -> MutexGuard<'static, Vec<Sender<Job>>> {
     static SPARE: Mutex<Vec<Sender<Job>>> = Mutex::new(Vec::new());
     SPARE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Starts a thread that the device cannot do without.
-pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
-    let builder = thread::Builder::new().name(name.into());
-    if builder.stack_size(STACK_BYTES).spawn(body).is_err() {
-        channel::end_exhausted();
-    }
 }

@@ -9,29 +9,23 @@
 #![allow(unsafe_code)]
 
 mod call;
-pub mod channel;
 mod device;
 mod findings;
-mod heap;
 mod host_function;
 mod io;
 mod memory;
-pub mod process;
 mod run;
 mod schedule;
-mod site;
-mod threads;
 mod ticket;
 mod trap;
 mod work;
 
 pub use call::{Call, enter};
 pub use device::{Answer, Awaited};
-pub use heap::Heap;
+use inflight_intercept::threads;
+pub use inflight_intercept::{Frame, Heap, Schedule, Site, Stack, TokenError, channel, process};
 pub use io::PRELOAD_SOURCE;
 pub use memory::{Address, Allocation, BadAddress, Freeing, Placement, TOTAL_BYTES, Touch};
 pub use run::{Region, Run};
-pub use schedule::{Schedule, TokenError};
-pub use site::{Frame, Site, Stack};
 pub use ticket::{Signal, Ticket};
 pub use work::{Condition, Progress, Submission, Work};

@@ -1,66 +1,7 @@
-//! Which work a run holds back, and the token that names that.
+//! Which work a run holds back.
 
+use inflight_intercept::Schedule;
 use inflight_sim_backend::{Chooser, Seeded};
-use std::{fmt, str::FromStr};
-use thiserror::Error;
-
-/// What starts every token. It changes whenever a token would mean another schedule.
-const VERSION: &str = "run1";
-
-/// How a run treats submitted work. Work that is held runs only when the host needs it to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Schedule {
-    /// Everything starts as soon as it may, and queues overlap in virtual time.
-    #[default]
-    Overlap,
-    /// Every queue is held.
-    HoldAll,
-    /// One queue is held. Queues count from 0 in the order of their first commands.
-    Hold(u32),
-    /// Commands are held, and queries refused, at random from this seed.
-    Random(u64),
-}
-
-/// A token that names no schedule.
-#[derive(Clone, Debug, Error, PartialEq, Eq)]
-pub enum TokenError {
-    /// It is not a token of `inflight run`.
-    #[error("not a token of `inflight run`, which looks like `{VERSION}-hold-all`")]
-    Malformed,
-    /// It comes from another version.
-    #[error("the token has format `{0}`, and this version replays `{VERSION}`")]
-    Version(String),
-}
-
-impl fmt::Display for Schedule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Overlap => write!(f, "{VERSION}-overlap"),
-            Self::HoldAll => write!(f, "{VERSION}-hold-all"),
-            Self::Hold(queue) => write!(f, "{VERSION}-hold-{queue}"),
-            Self::Random(seed) => write!(f, "{VERSION}-random-{seed}"),
-        }
-    }
-}
-
-impl FromStr for Schedule {
-    type Err = TokenError;
-
-    fn from_str(token: &str) -> Result<Self, TokenError> {
-        let token = token.trim().to_ascii_lowercase();
-        let schedule = match token.split('-').collect::<Vec<_>>()[..] {
-            [VERSION, "overlap"] => Some(Self::Overlap),
-            [VERSION, "hold", "all"] => Some(Self::HoldAll),
-            [VERSION, "hold", queue] => queue.parse().ok().map(Self::Hold),
-            [VERSION, "random", seed] => seed.parse().ok().map(Self::Random),
-            [version, _, ..] if version != VERSION && version.starts_with("run") => {
-                return Err(TokenError::Version(version.into()));
-            }
-            _ => None,
-        };
-        schedule.ok_or(TokenError::Malformed)
-    }
-}
 
 /// A schedule's choices. Only calls of the program draw them, so that real time changes none.
 pub(crate) struct Policy {
@@ -96,7 +37,7 @@ impl Policy {
     /// Whether to hold a new command of the queue with this number.
     pub fn holds(&mut self, queue: u32) -> bool {
         match self.schedule {
-            Schedule::Overlap => false,
+            Schedule::Overlap | Schedule::Starve => false,
             Schedule::HoldAll => true,
             Schedule::Hold(held) => held == queue,
             Schedule::Random(_) => self.chooser.choose(3) == 0,
@@ -119,34 +60,10 @@ impl Policy {
         self.refused = 0;
         self.to_refuse = match self.schedule {
             Schedule::Overlap => 0,
+            Schedule::Starve => 10_000,
             Schedule::HoldAll => 1,
             Schedule::Hold(_) => 2,
             Schedule::Random(_) => self.chooser.choose(4),
         };
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Schedule::*, *};
-
-    #[test]
-    fn tokens_name_their_schedules() {
-        for schedule in [Overlap, HoldAll, Hold(7), Random(u64::MAX)] {
-            assert_eq!(schedule.to_string().parse(), Ok(schedule));
-        }
-        assert_eq!(" RUN1-hold-2\r\n".parse(), Ok(Hold(2)));
-    }
-
-    #[test]
-    fn other_text_is_refused_with_the_cause() {
-        let parse = str::parse::<Schedule>;
-        assert_eq!(
-            parse("run2-overlap"),
-            Err(TokenError::Version("run2".into()))
-        );
-        for token in ["", "run1", "run1-hold", "run1-hold-x", "run1-overlap-1"] {
-            assert_eq!(parse(token), Err(TokenError::Malformed));
-        }
     }
 }

@@ -87,6 +87,11 @@ impl<'a> Reporter<'a> {
             Record::Reached(api) => return self.apis.push(api),
             Record::Queue(number) => return heard.queues = heard.queues.max(number + 1),
             Record::SharedPage => return heard.has_shared_a_page = true,
+            Record::Choice(_)
+            | Record::Suspect(_)
+            | Record::Settled(_)
+            | Record::Unwatched { .. }
+            | Record::Progress { .. } => return,
             Record::Lost => return self.has_faulted = true,
             Record::Denied(bytes) => return heard.denied = Some(bytes),
             Record::Finding(_) | Record::Stalled(_) if heard.denied.is_some() => {
@@ -271,6 +276,7 @@ impl<'a> Reporter<'a> {
 pub fn meaning(schedule: Schedule) -> String {
     match schedule {
         Schedule::Overlap => "work starts as soon as it may".into(),
+        Schedule::Starve => "polls are refused".into(),
         Schedule::HoldAll => "all work is held back".into(),
         Schedule::Hold(queue) => format!(
             "queue {} in order of first use is held back",

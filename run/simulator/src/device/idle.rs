@@ -4,8 +4,8 @@
 //! memory. So such work is held back for a limited real time only.
 
 use super::{Device, Locked};
-use crate::{host_function, threads::Tid};
-use inflight_model::CommandId;
+use crate::threads;
+use inflight_model::{CommandId, ThreadId};
 use std::{
     collections::VecDeque,
     sync::Condvar,
@@ -28,7 +28,7 @@ enum State {
 
 pub(super) struct Idle {
     state: State,
-    pub thread: Option<Tid>,
+    pub thread: Option<ThreadId>,
     /// Such commands, with when they were submitted. Some have finished.
     visible: VecDeque<(CommandId, Instant)>,
     patience: Duration,
@@ -63,9 +63,7 @@ impl Device {
         }
         let api = self.api;
         match std::mem::replace(&mut self.idle.state, State::Ticking) {
-            State::Unstarted => {
-                host_function::spawn("inflight-idle", move || tick(Locked::new(api)))
-            }
+            State::Unstarted => threads::spawn("inflight-idle", move || tick(Locked::new(api))),
             State::Asleep => HAS_WORK.notify_one(),
             State::Ticking => {}
         }
@@ -90,7 +88,7 @@ impl Device {
 }
 
 fn tick(mut device: Locked) {
-    device.idle.thread = Some(Tid::current());
+    device.idle.thread = Some(threads::current());
     loop {
         device.run_overdue();
         device.poll(usize::MAX);

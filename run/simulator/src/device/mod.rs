@@ -14,8 +14,7 @@ pub(crate) use lock::{Locked, is_forked, is_shown_lost};
 pub use wait::{Answer, Awaited};
 
 use crate::{
-    Address, Allocation, Condition, Signal, Ticket, Work,
-    channel::{self, Record},
+    Address, Allocation, Condition, Signal, Ticket, Work, channel,
     findings::Findings,
     memory::{Act, Guards, Memory},
     schedule::Policy,
@@ -25,7 +24,7 @@ use inflight_model::machine::Engine;
 use inflight_model::{Api, CommandId, GateId, Nanos, machine::QueueTail};
 use inflight_races::{ClockAllocator, VectorClock};
 use smallvec::SmallVec;
-use std::{cell::Cell, collections::VecDeque, env, ops::Range, sync::Arc, time::Instant};
+use std::{cell::Cell, collections::VecDeque, ops::Range, sync::Arc, time::Instant};
 
 /// The virtual time that a call takes.
 const CALL_TIME: Nanos = Nanos::micros(1);
@@ -103,13 +102,6 @@ enum Stage {
 
 impl Device {
     fn new(api: Api) -> Self {
-        let schedule = match env::var(channel::SCHEDULE_VARIABLE).map(|token| token.parse()) {
-            Ok(Ok(schedule)) => schedule,
-            Ok(Err(error)) => {
-                channel::end_process(&Record::Broken(format!("its schedule: {error}")))
-            }
-            Err(_) => Default::default(),
-        };
         channel::join(api);
         let mut allocator = ClockAllocator::default();
         let host = Point {
@@ -119,7 +111,7 @@ impl Device {
         Self {
             api,
             engine: Engine::new(api.contract()),
-            policy: Policy::new(schedule),
+            policy: Policy::new(channel::settings().schedule),
             queues: Vec::new(),
             numbered_queues: 0,
             allocator,

@@ -4,10 +4,10 @@ use super::{Awaited, Device, Stage, lock, step::Drive};
 use crate::{
     Call, Condition, Placement,
     channel::{self, Record},
-    threads::{self, Tid},
+    threads,
     ticket::Party,
 };
-use inflight_model::{Rule, machine::Phase};
+use inflight_model::{Rule, ThreadId, machine::Phase};
 use std::time::{Duration, Instant};
 
 /// How often the other threads are looked at while nothing changes.
@@ -21,7 +21,7 @@ pub(super) struct Watch {
     pub sleepers: usize,
     woken_at: u64,
     /// Threads in a wait with no timeout that have found nothing to do since the last change.
-    blocked: Vec<Tid>,
+    blocked: Vec<ThreadId>,
     /// The count of changes when something was last found stuck, and since when it has stood.
     changes: u64,
     since: Instant,
@@ -31,8 +31,6 @@ pub(super) struct Watch {
 
 impl Watch {
     pub fn new() -> Self {
-        let seconds = std::env::var(channel::PATIENCE_VARIABLE).ok();
-        let seconds = seconds.and_then(|seconds| seconds.parse().ok());
         Self {
             sleepers: 0,
             woken_at: 0,
@@ -40,7 +38,7 @@ impl Watch {
             changes: 0,
             since: Instant::now(),
             looked: Instant::now(),
-            patience: Duration::from_secs(seconds.unwrap_or(channel::DEFAULT_PATIENCE).get()),
+            patience: channel::settings().patience,
         }
     }
 
@@ -69,14 +67,14 @@ impl Device {
             watch.restart(self.changes);
             return true;
         }
-        if !watch.blocked.contains(&Tid::current()) {
-            watch.blocked.push(Tid::current());
+        if !watch.blocked.contains(&threads::current()) {
+            watch.blocked.push(threads::current());
         }
         if watch.looked.elapsed() < LOOK_EVERY {
             return false;
         }
         watch.looked = Instant::now();
-        let known: Vec<Tid> = watch
+        let known: Vec<ThreadId> = watch
             .blocked
             .iter()
             .copied()

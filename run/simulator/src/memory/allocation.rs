@@ -1,24 +1,8 @@
-//! Addresses and allocations, as drivers name them.
+//! Allocations, as drivers name them.
 
+use inflight_intercept::Address;
 use std::ops::Range;
 use thiserror::Error;
-
-/// An address of the device or the host, which share one address space.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(transparent)]
-pub struct Address(pub u64);
-
-impl Address {
-    /// The address `bytes` further on.
-    #[must_use]
-    pub fn offset(self, bytes: usize) -> Self {
-        Self(self.0.saturating_add(bytes as u64))
-    }
-
-    pub(crate) fn since(self, start: Self) -> usize {
-        self.0.saturating_sub(start.0) as usize
-    }
-}
 
 /// Where an allocation lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

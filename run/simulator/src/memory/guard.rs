@@ -61,7 +61,7 @@ pub(crate) struct Guards {
 
 impl Guards {
     pub fn new() -> Self {
-        let may_step = trap::CAN_STEP && std::env::var_os(channel::WHOLE_PAGES_VARIABLE).is_none();
+        let may_step = trap::CAN_STEP && channel::settings().watches_bytes;
         Self {
             guards: BTreeMap::new(),
             armed: 0,

@@ -13,8 +13,9 @@ pub(crate) mod watched;
 
 pub use act::Touch;
 pub(crate) use act::{Act, Deed};
-pub use allocation::{Address, Allocation, BadAddress, Freeing, Placement};
+pub use allocation::{Allocation, BadAddress, Freeing, Placement};
 pub(crate) use guard::{Guards, Verdict};
+pub use inflight_intercept::Address;
 
 use crate::{
     Site,

@@ -1,10 +1,11 @@
 //! Where the program made a call.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 use std::{
     cell::RefCell,
     ffi::{CStr, c_int, c_void},
+    hash::BuildHasher,
     sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
@@ -24,6 +25,10 @@ pub struct Frame {
     /// The address within it.
     pub address: u64,
 }
+
+/// A digest of a [`Site`] that does not depend on where its modules were loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SiteKey(pub u32);
 
 /// An entry point and the stack that it was called from. Clones are cheap.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -48,8 +53,9 @@ unsafe extern "C" {
 }
 
 impl Site {
+    /// The entry point `name`, and this thread's stack.
     #[inline(never)]
-    pub(crate) fn capture(name: &'static str) -> Self {
+    pub fn capture(name: &'static str) -> Self {
         let here = std::hint::black_box(&raw const name).addr();
         let known = SEEN.try_with(|seen| {
             let seen = seen.try_borrow().ok()?;
@@ -77,7 +83,7 @@ impl Site {
     }
 
     /// The code that a signal interrupted, from inside its handler.
-    pub(crate) fn interrupted(name: &'static str) -> Self {
+    pub fn interrupted(name: &'static str) -> Self {
         let stack = unwind();
         // Beyond the driver's frames lies the C library's trampoline, then the instruction itself.
         let handler = stack.iter().take_while(|(at, _)| is_ours(*at)).count();
@@ -100,7 +106,13 @@ impl Site {
         self.0.0
     }
 
-    pub(crate) fn stack(&self) -> Stack {
+    /// What names this site in every run of the program. This is as slow as [`stack`](Self::stack).
+    pub fn key(&self) -> SiteKey {
+        SiteKey(FxBuildHasher.hash_one((self.name(), self.stack())) as u32)
+    }
+
+    /// The program's frames.
+    pub fn stack(&self) -> Stack {
         // Findings share most of their frames, and the dynamic linker searches slowly.
         static FRAMES: LazyLock<Mutex<FxHashMap<usize, Option<Frame>>>> =
             LazyLock::new(Mutex::default);

@@ -3,24 +3,28 @@
 //! Each record is one line of JSON, written to a named pipe as soon as it is known. So threads and
 //! processes share the pipe, and neither a crash nor a full disk loses anything.
 
-use crate::Stack;
+use crate::{Schedule, SiteKey, Stack};
 use inflight_model::Api;
 use inflight_report::Report;
 use serde::{Deserialize, Serialize};
 use std::{
+    env,
     fs::File,
     io::{self, Write},
     num::NonZeroU64,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{LazyLock, OnceLock},
+    time::Duration,
 };
 
 /// Names the pipe that takes the records. Without it, findings go to standard error.
 pub const CHANNEL_VARIABLE: &str = "INFLIGHT_CHANNEL";
-/// Holds the [`Schedule`](crate::Schedule)'s token.
+/// Holds the [`Schedule`]'s token.
 pub const SCHEDULE_VARIABLE: &str = "INFLIGHT_SCHEDULE";
 /// Holds the seconds after which a call that makes no progress is [`Record::Stalled`].
 pub const PATIENCE_VARIABLE: &str = "INFLIGHT_PATIENCE";
+/// Holds the [`Suspect`]s to hold back, as a JSON list.
+pub const SUSPECTS_VARIABLE: &str = "INFLIGHT_SUSPECTS";
 /// If set, no page is protected for a command that covers only part of it.
 pub const WHOLE_PAGES_VARIABLE: &str = "INFLIGHT_WHOLE_PAGES";
 
@@ -29,14 +33,94 @@ pub const DEFAULT_PATIENCE: NonZeroU64 = NonZeroU64::new(90).unwrap();
 /// A process sends a [`Record::Queue`] for so many queues, and for the one that its schedule holds.
 pub const COUNTED_QUEUES: u32 = 64;
 
+/// What the launcher asks of this run.
+#[derive(Debug)]
+pub struct Settings {
+    /// Which work to hold back.
+    pub schedule: Schedule,
+    /// The suspects whose first access is to be held back.
+    pub suspects: Vec<Suspect>,
+    /// Whether part of a page may be watched, which can disturb a correct program.
+    pub watches_bytes: bool,
+    /// How long a call may see no progress.
+    pub patience: Duration,
+}
+
+/// The settings of this process, from its environment.
+pub fn settings() -> &'static Settings {
+    fn read<T, E: ToString>(variable: &str, parse: fn(&str) -> Result<T, E>) -> Option<T> {
+        let parsed = parse(&env::var(variable).ok()?);
+        let broken = |error: E| Record::Broken(format!("{variable}: {}", error.to_string()));
+        Some(parsed.unwrap_or_else(|error| end_process(&broken(error))))
+    }
+    static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+        let seconds = read(PATIENCE_VARIABLE, str::parse).unwrap_or(DEFAULT_PATIENCE);
+        Settings {
+            schedule: read(SCHEDULE_VARIABLE, str::parse).unwrap_or_default(),
+            suspects: read(SUSPECTS_VARIABLE, |list| serde_json::from_str(list))
+                .unwrap_or_default(),
+            watches_bytes: env::var_os(WHOLE_PAGES_VARIABLE).is_none(),
+            patience: Duration::from_secs(seconds.get()),
+        }
+    });
+    &SETTINGS
+}
+
+/// Two sites whose accesses race unless the program orders them in a way that is not seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Suspect {
+    /// The site of the access to hold back.
+    pub first: SiteKey,
+    /// The site of the other.
+    pub second: SiteKey,
+}
+
+/// Something that the program could see, and that another schedule would change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Choice {
+    /// The result of a query, or of a wait with a time limit.
+    Poll,
+    /// Anything else, such as when a host function runs or which thread comes first.
+    Order,
+}
+
+/// Who must wait, to put a conflict right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Waiter {
+    /// A queue.
+    Queue,
+    /// A host thread.
+    Host,
+}
+
 /// One message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Record {
     /// A process began to use this API's device.
     Reached(Api),
-    /// A queue got its first command, and so its number for [`Schedule::Hold`](crate::Schedule::Hold).
+    /// A queue got its first command, and so its number for [`Schedule::Hold`].
     Queue(u32),
+    /// The schedule decided something that the program could see.
+    Choice(Choice),
+    /// A conflict needs confirming, by a run that has it among its [`Settings::suspects`].
+    Suspect(Suspect),
+    /// A suspect was held back to the end, or was confirmed and is a finding too.
+    Settled(Suspect),
+    /// So many things were not checked. The verdict adds them up by `what`.
+    Unwatched {
+        /// What follows the number in a sentence, such as "kernels could not be patched".
+        what: String,
+        /// The number.
+        count: u64,
+    },
+    /// The process has submitted so many commands.
+    Progress {
+        /// The number.
+        commands: u64,
+    },
     /// The program broke a rule.
     Finding(Finding),
     /// The program made no progress for too long, and was ended. It may not have been stuck.
@@ -72,11 +156,15 @@ pub struct Finding {
     pub report: Report,
     /// The program's stack for each row of the timeline.
     pub stacks: Vec<Stack>,
+    /// The symbols of the kernels that the report names.
+    pub kernels: Vec<String>,
+    /// Who must wait, if the first of the report's last lines names a missing wait.
+    pub waiter: Option<Waiter>,
 }
 
 fn path() -> Option<&'static Path> {
     static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
-    PATH.get_or_init(|| std::env::var_os(CHANNEL_VARIABLE).map(PathBuf::from))
+    PATH.get_or_init(|| env::var_os(CHANNEL_VARIABLE).map(PathBuf::from))
         .as_deref()
 }
 
@@ -86,12 +174,13 @@ fn open(path: &Path) -> io::Result<File> {
 }
 
 /// Says that this process uses the device, and holds the pipe open until it ends.
-pub(crate) fn join(api: Api) {
+pub fn join(api: Api) {
     std::mem::forget(path().map(open));
     send(&Record::Reached(api));
 }
 
-pub(crate) fn send(record: &Record) {
+/// Tells the launcher.
+pub fn send(record: &Record) {
     let mut line = serde_json::to_vec(record).unwrap_or_default();
     line.push(b'\n');
     deliver(record, &line);
@@ -134,14 +223,14 @@ fn print(record: &Record) {
 }
 
 /// Sends the reason why the program cannot go on, and ends it without running any more of it.
-pub(crate) fn end_process(reason: &Record) -> ! {
+pub fn end_process(reason: &Record) -> ! {
     send(reason);
     exit()
 }
 
 /// Ends the process with [`Record::Exhausted`], and allocates nothing for that.
 #[cold]
-pub(crate) fn end_exhausted() -> ! {
+pub fn end_exhausted() -> ! {
     deliver(&Record::Exhausted, b"\"exhausted\"\n");
     exit()
 }

@@ -1,23 +1,45 @@
-//! Whether any other thread of the program could still end a wait.
+//! The threads of the process.
 
-use std::{fs, mem::zeroed, ops::Range};
+use crate::channel;
+use inflight_model::ThreadId;
+use std::{fs, mem::zeroed, ops::Range, thread};
 
-/// The kernel's number for a thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Tid(libc::c_long);
+/// As large as a C program's threads expect.
+const STACK_BYTES: usize = 8 << 20;
+/// What starts the name of each thread that [`spawn`] starts.
+const OUR_PREFIX: &str = "inflight-";
 
-impl Tid {
-    pub fn current() -> Self {
-        // SAFETY: the call takes no argument and cannot fail.
-        Self(unsafe { libc::syscall(libc::SYS_gettid) })
+/// This thread, by the kernel's number for it. It is a system call, and safe in a signal handler.
+pub fn current() -> ThreadId {
+    // SAFETY: the call takes no argument and cannot fail.
+    ThreadId(unsafe { libc::gettid() } as u32)
+}
+
+/// Starts a thread that the library cannot do without. Its name must start with `inflight-`.
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
+    let builder = thread::Builder::new().name(name.into());
+    if builder.stack_size(STACK_BYTES).spawn(body).is_err() {
+        channel::end_exhausted();
     }
+}
+
+/// Whether the program has a thread besides this one. This reads `/proc`, so it is slow.
+pub fn others_exist() -> bool {
+    let this = current().0.to_string();
+    let tasks = fs::read_dir("/proc/self/task")
+        .into_iter()
+        .flatten()
+        .flatten();
+    tasks.filter(|task| task.file_name() != *this).any(|task| {
+        fs::read_to_string(task.path().join("comm")).is_ok_and(|name| !name.starts_with(OUR_PREFIX))
+    })
 }
 
 /// Whether every thread but `known` sleeps, with no time limit, on something that only a thread of
 /// this process can wake. A thread that sleeps on a lock in `our_lock` is about to make a call.
 ///
 /// Where the kernel does not say, the answer is no.
-pub(crate) fn others_sleep_for_ever(known: &[Tid], our_lock: Range<usize>) -> bool {
+pub fn others_sleep_for_ever(known: &[ThreadId], our_lock: Range<usize>) -> bool {
     // Two equal looks, with no thread switched in between, show one instant.
     let look = || sleepers(known, &our_lock);
     !has_timer() && look().is_some_and(|first| Some(first) == look())
@@ -37,12 +59,12 @@ fn has_timer() -> bool {
 }
 
 /// Each other thread's counts of context switches, or `None` if one may wake by itself.
-fn sleepers(known: &[Tid], our_lock: &Range<usize>) -> Option<Vec<(Tid, String)>> {
+fn sleepers(known: &[ThreadId], our_lock: &Range<usize>) -> Option<Vec<(ThreadId, String)>> {
     let maps = fs::read_to_string("/proc/self/maps").ok()?;
     let mut sleepers = Vec::new();
     for task in fs::read_dir("/proc/self/task").ok()? {
         let task = task.ok()?;
-        let tid = Tid(task.file_name().to_str()?.parse().ok()?);
+        let tid = ThreadId(task.file_name().to_str()?.parse().ok()?);
         if known.contains(&tid) {
             continue;
         }
