@@ -1,25 +1,8 @@
 //! What became of one scenario on one device.
 
-use inflight_model::Verdict;
-use inflight_report::{Layer, Report};
+pub use inflight_report::Found;
 use serde::{Deserialize, Serialize};
 use std::fmt;
-
-/// A finding of one run.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Found {
-    /// Whose fault it is.
-    pub layer: Layer,
-    /// What it is.
-    pub report: Report,
-}
-
-impl Found {
-    /// Whether it breaks a promise.
-    pub fn is_violation(&self) -> bool {
-        self.report.verdict == Verdict::Violation
-    }
-}
 
 /// What became of one scenario on one device.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

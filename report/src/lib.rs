@@ -5,5 +5,5 @@ mod report;
 mod rule;
 
 pub use page::Page;
-pub use report::{Layer, Report, Row, Step, Timeline, printable};
+pub use report::{Found, Layer, Report, Row, Step, Timeline, printable};
 pub use rule::{Rule, Rules, Verdict};

@@ -31,6 +31,22 @@ pub enum Layer {
     Program,
 }
 
+/// A finding, and whose fault it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Found {
+    /// Whose fault it is.
+    pub layer: Layer,
+    /// What it is.
+    pub report: Report,
+}
+
+impl Found {
+    /// Whether it breaks a promise.
+    pub fn is_violation(&self) -> bool {
+        self.report.verdict == Verdict::Violation
+    }
+}
+
 /// A finding: the rule, what happened, the steps that matter, and what to do next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {

@@ -3,7 +3,6 @@
 use super::{
     Exit, load,
     output::{BAD, GOOD, ODD},
-    tally::{Reporting, Tally},
 };
 use inflight::{
     check::{Options, Outcome, check},
@@ -11,6 +10,7 @@ use inflight::{
 };
 use inflight_model::{Api, Verdict, limits};
 use inflight_report::{Layer, printable};
+use inflight_results::{Reporting, Results};
 use inflight_scenario::Scenario;
 use std::{
     num::NonZeroUsize,
@@ -45,21 +45,21 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         threads: NonZeroUsize::new(args.threads.into()).unwrap_or(NonZeroUsize::MIN),
         budget: args.budget,
     };
-    let mut tally = Tally::new(&args.reporting)?;
+    let mut results = Results::new(&args.reporting)?;
     let (mut states, mut inconclusive) = (0, Vec::new());
     for path in &args.files {
         match check_file(path, &options) {
             Ok(outcome) => {
                 states += outcome.states as usize;
                 inconclusive.extend((!outcome.is_exhaustive).then(|| path.to_string_lossy()));
-                count(&mut tally, path, options.contract, outcome);
+                count(&mut results, path, options.contract, outcome);
             }
-            Err(error) => tally.fail(format_args!("{error:#}")),
+            Err(error) => results.fail(format_args!("{error:#}")),
         }
     }
-    tally.totals.states = Some(states);
-    (tally.totals.more).insert("inconclusive".into(), inconclusive.into());
-    tally.finish()
+    results.totals.states = Some(states);
+    (results.totals.more).insert("inconclusive".into(), inconclusive.into());
+    results.finish()
 }
 
 fn check_file(path: &Path, options: &Options) -> anyhow::Result<Outcome> {
@@ -69,9 +69,9 @@ fn check_file(path: &Path, options: &Options) -> anyhow::Result<Outcome> {
         .map_err(|unfit| anyhow::anyhow!("{path}: the {contract} contract has {unfit}"))
 }
 
-fn count(tally: &mut Tally, path: &Path, contract: Api, outcome: Outcome) {
+fn count(results: &mut Results, path: &Path, contract: Api, outcome: Outcome) {
     let (file, name) = (path.to_string_lossy(), path.file_stem().unwrap_or_default());
-    tally.totals.cases += 1;
+    results.totals.cases += 1;
     let (style, verdict) = match outcome.faults.iter().map(|fault| fault.verdict()).min() {
         Some(Verdict::Violation) => (BAD, "fails"),
         _ if !outcome.is_exhaustive => (ODD, "inconclusive"),
@@ -87,7 +87,7 @@ fn count(tally: &mut Tally, path: &Path, contract: Api, outcome: Outcome) {
         let details = [("file".to_owned(), file.as_ref().into())]
             .into_iter()
             .collect();
-        tally.add_with(
+        results.add_with(
             &found,
             "sim",
             &name.to_string_lossy(),
@@ -98,10 +98,10 @@ fn count(tally: &mut Tally, path: &Path, contract: Api, outcome: Outcome) {
     let covered = if outcome.is_exhaustive {
         "every schedule checked"
     } else {
-        tally.at_best(Exit::Inconclusive);
+        results.at_best(Exit::Inconclusive);
         "too many schedules, gave up"
     };
-    tally.say(format_args!(
+    results.say(format_args!(
         "{}: {style}{verdict}{style:#} under the {contract} contract ({covered} after {} state{})",
         printable(&file),
         outcome.states,

@@ -1,9 +1,6 @@
 //! `inflight judge`.
 
-use super::{
-    Exit, load,
-    tally::{Reporting, Tally},
-};
+use super::{Exit, load};
 use inflight::differential::Found;
 use inflight_model::{
     Api, Malformed, Position,
@@ -12,6 +9,7 @@ use inflight_model::{
     limits,
 };
 use inflight_report::Layer;
+use inflight_results::{Reporting, Results};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -32,7 +30,7 @@ impl Labels for Lines {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let mut tally = Tally::new(&args.reporting)?;
+    let mut results = Results::new(&args.reporting)?;
     let (history, judgement, lines) = load(&args.history, limits::HISTORY_BYTES, |text| {
         let history: History = text.parse()?;
         let lines = || Lines(History::record_lines(text).collect());
@@ -70,9 +68,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         .file_stem()
         .unwrap_or_default()
         .to_string_lossy();
-    tally.totals.cases = 1;
+    results.totals.cases = 1;
     for finding in &judgement.findings {
-        tally.add(
+        results.add(
             &Found {
                 layer,
                 report: finding.report(&history, &lines),
@@ -83,14 +81,14 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         );
     }
     if let Some(record) = judgement.unexplained_failure {
-        tally.at_best(Exit::Inconclusive);
-        tally.say(format_args!("inconclusive: work fails on {} with no cause in the history, and little is promised after that", lines.site(record)));
+        results.at_best(Exit::Inconclusive);
+        results.say(format_args!("inconclusive: work fails on {} with no cause in the history, and little is promised after that", lines.site(record)));
     }
-    tally.say(format_args!(
+    results.say(format_args!(
         "{} calls under the {} contract: {}",
         history.records.len(),
         header.contract,
-        tally.verdicts()
+        results.verdicts()
     ));
-    tally.finish()
+    results.finish()
 }

@@ -3,20 +3,17 @@
 mod check;
 mod devices;
 mod diff;
-mod files;
 mod fuzz;
 mod judge;
-mod output;
+mod reproducer;
 #[cfg_attr(not(simulated_drivers), path = "run/absent.rs")]
 mod run;
-mod tally;
 mod worker;
 
-use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
-use files::with_text;
 use inflight_report::printable;
-use std::{fmt::Display, path::Path, process::ExitCode};
+use inflight_results::{Exit, load, output};
+use std::process::ExitCode;
 
 /// Checks GPU queues and events against one model, on simulated and real drivers.
 #[derive(Parser)]
@@ -50,15 +47,6 @@ enum Command {
     },
 }
 
-/// How a command ended. Where several apply, the greatest counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Exit {
-    Passed,
-    Inconclusive,
-    CouldNotRun,
-    Violation,
-}
-
 pub fn main() -> ExitCode {
     // A write past a limit on file size then fails like any other, and leaves no half of a file.
     _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
@@ -72,12 +60,7 @@ pub fn main() -> ExitCode {
         output::warn(printable(&format!("{error:#}")));
         Exit::CouldNotRun
     });
-    ExitCode::from(match exit {
-        Exit::Passed => 0,
-        Exit::Violation => 1,
-        Exit::CouldNotRun => 2,
-        Exit::Inconclusive => 3,
-    })
+    exit.into()
 }
 
 /// No thread may have started before this, since `run` forks.
@@ -98,14 +81,4 @@ fn carry_out(command: Command) -> anyhow::Result<Exit> {
             output::print(String::from_utf8_lossy(&script)).map(|()| Exit::Passed)
         }
     }
-}
-
-/// Reads a user's file with `parse`, whose errors begin with a line and a column.
-fn load<T, E: Display>(
-    path: &Path,
-    limit: u64,
-    parse: impl FnOnce(&str) -> Result<T, E>,
-) -> anyhow::Result<T> {
-    let parsed = with_text(path, limit, parse).with_context(|| path.display().to_string())?;
-    parsed.map_err(|error| anyhow::anyhow!("{}:{error}", path.display()))
 }

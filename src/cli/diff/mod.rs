@@ -8,7 +8,6 @@ use super::{
     devices::{Choice, Device},
     load,
     output::{self, quoted},
-    tally::{Reporting, Tally},
     worker::LAYERS,
 };
 use anyhow::Context;
@@ -17,6 +16,7 @@ use inflight::DeviceId;
 use inflight_differential::{Attempt, Case, Outcome, memory_is_capped, suite};
 use inflight_model::limits;
 use inflight_report::Layer;
+use inflight_results::{Reporting, Results};
 use serde_json::{Value, json};
 use std::{
     collections::HashMap,
@@ -66,23 +66,23 @@ pub fn replay_line(device: DeviceId, scenario: &str) -> String {
 /// What the attempts so far have come to.
 struct Comparison<'a> {
     cases: &'a [Case],
-    tally: Tally<'a>,
+    results: Results<'a>,
     table: Table,
     /// For each case, whether some device's contract covered it.
     was_tried: Vec<bool>,
     /// The `results` of `--json`.
-    results: Vec<Value>,
+    rows: Vec<Value>,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let tally = Tally::new(&args.reporting)?;
+    let results = Results::new(&args.reporting)?;
     let is_suite = args.files.is_empty();
     let cases: Vec<Case> = match is_suite {
         true => SUITE.clone(),
         false => (args.files.iter().map(|path| case(path))).collect::<Result<_, _>>()?,
     };
     let inventory = args.devices.find()?;
-    tally.say(format_args!("{inventory}\n"));
+    results.say(format_args!("{inventory}\n"));
 
     let keeps_histories = args.reporting.out.is_some();
     // Each thread takes much address space, for its stack and for its part of the allocator.
@@ -92,10 +92,10 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     };
     let mut comparison = Comparison {
         cases: &cases,
-        tally,
+        results,
         table: Table::new(cases.iter().map(Case::name)),
         was_tried: vec![false; cases.len()],
-        results: Vec::new(),
+        rows: Vec::new(),
     };
     for device in &inventory.devices {
         let marks = LAYERS.map(|layer| {
@@ -106,28 +106,28 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         comparison.table.add_column(device.id, marks);
     }
 
-    let mut tally = comparison.tally;
-    let (runs, all) = (tally.totals.cases, comparison.results.len());
-    tally.say(comparison.table);
-    tally.say(format_args!(
+    let mut results = comparison.results;
+    let (runs, all) = (results.totals.cases, comparison.rows.len());
+    results.say(comparison.table);
+    results.say(format_args!(
         "{runs} run{} and {} skipped{}: {}",
         if runs == 1 { "" } else { "s" },
         all - runs,
         inventory.caveat(),
-        tally.verdicts()
+        results.verdicts()
     ));
     // The suite has scenarios for every API, but a file that ran nowhere has proved nothing.
     for (case, was_tried) in cases.iter().zip(comparison.was_tried) {
         if !was_tried && !is_suite {
-            tally.fail(format_args!("no chosen device can run {}", case.origin()));
+            results.fail(format_args!("no chosen device can run {}", case.origin()));
         }
     }
-    tally.extend(json!(inventory));
-    tally
+    results.extend(json!(inventory));
+    results
         .totals
         .more
-        .insert("results".into(), comparison.results.into());
-    tally.finish()
+        .insert("results".into(), comparison.rows.into());
+    results.finish()
 }
 
 impl Comparison<'_> {
@@ -139,18 +139,18 @@ impl Comparison<'_> {
                 Ok(attempt) => self.report(case, device, layer, attempt),
                 Err(error) => {
                     if !std::mem::replace(&mut is_lost, true) {
-                        (self.tally).fail(format_args!("{id} ({layer}) cannot be used: {error}"));
+                        (self.results).fail(format_args!("{id} ({layer}) cannot be used: {error}"));
                     }
                     Outcome::CutShort("the device cannot be used".into())
                 }
             };
             let (findings, skipped) = (outcome.findings(), outcome.why_not_run());
             self.was_tried[at] |= !matches!(outcome, Outcome::Skipped(_));
-            self.tally.totals.cases += usize::from(skipped.is_none());
+            self.results.totals.cases += usize::from(skipped.is_none());
             let mut violations = findings.iter().filter(|found| found.is_violation());
-            let is_known = violations.all(|found| self.tally.is_known(found, &id, case.name()));
+            let is_known = violations.all(|found| self.results.is_known(found, &id, case.name()));
             marks.push(self.table.mark(&outcome, is_known));
-            self.results.push(json!({
+            self.rows.push(json!({
                 "scenario": case.name(),
                 "device": id,
                 "layer": layer,
@@ -163,35 +163,41 @@ impl Comparison<'_> {
 
     /// Saves an attempt's history and reports its findings.
     fn report(&mut self, case: &Case, device: &Device, layer: Layer, attempt: Attempt) -> Outcome {
-        let (tally, name, id) = (&mut self.tally, case.name(), device.id);
+        let (results, name, id) = (&mut self.results, case.name(), device.id);
         let stem = format!("{name}-{id}-{layer}");
-        let history = (attempt.history).and_then(|history| tally.save(&stem, "jsonl", &history));
+        let history = (attempt.history).and_then(|history| results.save(&stem, "jsonl", &history));
         let mut outcome = attempt.outcome;
         match &mut outcome {
             Outcome::Skipped(_) => {}
             Outcome::CutShort(reason) => {
-                tally.fail(format_args!(
+                results.fail(format_args!(
                     "{name} was cut short on {id} ({layer}): {reason}"
                 ));
             }
             Outcome::Ran(findings) if findings.is_empty() && attempt.stalled => {
-                tally.say(format_args!(
+                results.say(format_args!(
                     "note: {name} stalled on {id} ({layer}), and passed when it was run again"
                 ))
             }
             Outcome::Ran(findings) => {
                 for found in findings {
-                    let reproducer = tally.save_reproducer(&stem, case.scenario(), device, found);
+                    let reproducer = crate::cli::reproducer::save_reproducer(
+                        results,
+                        &stem,
+                        case.scenario(),
+                        device,
+                        found,
+                    );
                     let next = &mut found.report.next;
                     next.extend(reproducer.map(|(_, build)| format!("reproducer: {build}")));
                     next.extend(
                         (history.iter()).map(|path| format!("history: {}", path.display())),
                     );
-                    next.push(replayable(tally, case).map_or_else(
+                    next.push(replayable(results, case).map_or_else(
                         || "to get a scenario to replay, add `--out DIR`".into(),
                         |scenario| replay_line(id, &scenario),
                     ));
-                    tally.add(found, &id.to_string(), name, 1);
+                    results.add(found, &id.to_string(), name, 1);
                 }
             }
         }
@@ -200,7 +206,7 @@ impl Comparison<'_> {
 }
 
 /// What names a case on a command line, in any folder.
-fn replayable(tally: &mut Tally, case: &Case) -> Option<String> {
+fn replayable(results: &mut Results, case: &Case) -> Option<String> {
     let path = Path::new(case.origin());
     if SUITE
         .iter()
@@ -213,5 +219,5 @@ fn replayable(tally: &mut Tally, case: &Case) -> Option<String> {
         let path = path.canonicalize().ok().filter(|path| path.is_file())?;
         Some(path.to_str()?.to_owned()).filter(|path| !path.contains(char::is_control))
     };
-    pasteable(path).or_else(|| pasteable(&tally.save(case.name(), "flight", case.text())?))
+    pasteable(path).or_else(|| pasteable(&results.save(case.name(), "flight", case.text())?))
 }

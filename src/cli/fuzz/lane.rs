@@ -1,12 +1,13 @@
 //! The campaign on one layer of one device, and how it is reported.
 
-use crate::cli::{devices::Device, diff::replay_line, tally::Tally};
+use crate::cli::{devices::Device, diff::replay_line};
 use inflight_differential::{
     Unavailable,
     campaign::{Campaign, Cause},
 };
 use inflight_model::{Rule, Verdict};
 use inflight_report::Layer;
+use inflight_results::Results;
 use serde_json::json;
 use std::{collections::HashMap, fmt, path::PathBuf, time::Duration};
 
@@ -75,11 +76,11 @@ impl Lane {
     }
 
     /// Why having no violation would not make this lane a pass.
-    pub fn doubts(&self, tally: &Tally) -> Vec<String> {
+    pub fn doubts(&self, results: &Results) -> Vec<String> {
         // A stall that would not fail the run if a rerun had confirmed it leaves no doubt.
         let id = self.device.id.to_string();
         let would_fail = |case: &Cause| {
-            case.found.is_violation() && !tally.is_known(&case.found, &id, &name(case))
+            case.found.is_violation() && !results.is_known(&case.found, &id, &name(case))
         };
         let mut doubts = Vec::new();
         if !self.has_tested_order() {
@@ -92,11 +93,16 @@ impl Lane {
     }
 
     /// Saves the scenario of a case, with its finding in a comment.
-    pub fn save_scenario(&self, tally: &mut Tally, prefix: &str, case: &Cause) -> Option<PathBuf> {
+    pub fn save_scenario(
+        &self,
+        results: &mut Results,
+        prefix: &str,
+        case: &Cause,
+    ) -> Option<PathBuf> {
         let (rule, verdict) = case.kind();
         // At the end, the comment leaves the lines where the report has them.
         let text = format!("{}# {verdict}: {rule} on {self}\n", case.scenario);
-        tally.save(&format!("{prefix}{}", self.stem(case)), "flight", &text)
+        results.save(&format!("{prefix}{}", self.stem(case)), "flight", &text)
     }
 
     fn stem(&self, case: &Cause) -> String {
@@ -108,9 +114,9 @@ impl Lane {
 
     /// Saves each new cause at once, and the first case of a rule that has none yet, so that they
     /// outlast any end of the process.
-    pub fn take_news(&mut self, tally: &mut Tally, advanced: Result<(), Unavailable>) {
+    pub fn take_news(&mut self, results: &mut Results, advanced: Result<(), Unavailable>) {
         for cause in &self.campaign.causes()[self.saved.len()..] {
-            let (stem, scenario) = (self.stem(cause), self.save_scenario(tally, "", cause));
+            let (stem, scenario) = (self.stem(cause), self.save_scenario(results, "", cause));
             let stand_in = self.stand_ins.entry(cause.kind()).or_default();
             if let Some(path) = stand_in.take_if(|_| scenario.is_some()) {
                 // Another campaign may have had the same file, and removed it first.
@@ -119,31 +125,32 @@ impl Lane {
             let history = cause.history.as_ref();
             self.saved.push(Saved {
                 scenario,
-                history: history.and_then(|history| tally.save(&stem, "jsonl", history)),
-                reproducer: tally.save_reproducer(
+                history: history.and_then(|history| results.save(&stem, "jsonl", history)),
+                reproducer: crate::cli::reproducer::save_reproducer(
+                    results,
                     &stem,
                     &cause.scenario,
                     &self.device,
                     &cause.found,
                 ),
             });
-            tally.say(format_args!("found {} on {self}", cause.found.report.rule));
+            results.say(format_args!("found {} on {self}", cause.found.report.rule));
         }
         for case in self.campaign.waiting() {
             if !self.stand_ins.contains_key(&case.kind()) {
-                let path = self.save_scenario(tally, "unshrunk-", case);
+                let path = self.save_scenario(results, "unshrunk-", case);
                 self.stand_ins.insert(case.kind(), path);
             }
         }
         if let Err(error) = advanced
             && !std::mem::replace(&mut self.is_lost, true)
         {
-            tally.fail(format_args!("{self} cannot be used: {error}"));
+            results.fail(format_args!("{self} cannot be used: {error}"));
         }
     }
 
     /// Adds the causes to the findings.
-    pub fn report(&self, tally: &mut Tally) {
+    pub fn report(&self, results: &mut Results) {
         let path = |path: Option<&PathBuf>| json!(path.map(|path| path.to_string_lossy()));
         for (cause, saved) in self.campaign.causes().iter().zip(&self.saved) {
             let mut found = cause.found.clone();
@@ -161,7 +168,7 @@ impl Lane {
             ];
             let details = details.into_iter().map(|(key, value)| (key.into(), value));
             let (id, count) = (self.device.id.to_string(), cause.count as usize);
-            tally.add_with(&found, &id, &name(cause), count, details.collect());
+            results.add_with(&found, &id, &name(cause), count, details.collect());
         }
     }
 

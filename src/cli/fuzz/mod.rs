@@ -4,14 +4,10 @@ mod lane;
 mod limit;
 mod summary;
 
-use super::{
-    Exit,
-    devices::Choice,
-    tally::{Reporting, Tally},
-    worker,
-};
+use super::{Exit, devices::Choice, worker};
 use indicatif::{ProgressBar, ProgressStyle};
 use inflight_differential::campaign::{Campaign, Shard};
+use inflight_results::{Reporting, Results};
 use lane::Lane;
 use limit::{Budget, Limit, shard};
 use serde_json::json;
@@ -63,15 +59,15 @@ fn interruption() -> std::io::Result<Arc<AtomicBool>> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let mut tally = Tally::new(&args.reporting)?;
-    tally.save_by_default_in(DEFAULT_FOLDER);
+    let mut results = Results::new(&args.reporting)?;
+    results.save_by_default_in(DEFAULT_FOLDER);
     let inventory = args.devices.find()?;
     // Short enough to type, and for a JSON reader that keeps numbers as doubles.
     let seed = args
         .seed
         .unwrap_or_else(|| RandomState::new().hash_one(()) >> 32);
     let interrupted = interruption()?;
-    tally.say(format_args!("{inventory}\n\nseed {seed}\n"));
+    results.say(format_args!("{inventory}\n\nseed {seed}\n"));
 
     let mut lanes = Vec::new();
     for device in &inventory.devices {
@@ -83,7 +79,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
                         .interrupted_by(interrupted.clone());
                     lanes.push(Lane::new(device.clone(), layer, campaign));
                 }
-                Err(error) => tally.fail(format_args!(
+                Err(error) => results.fail(format_args!(
                     "{} ({layer}) cannot be used: {error}",
                     device.id
                 )),
@@ -92,40 +88,40 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
 
     let budget = args.limit.start(&mut lanes, args.shard);
-    search(&mut lanes, &budget, &interrupted, &mut tally)?;
+    search(&mut lanes, &budget, &interrupted, &mut results)?;
 
     for lane in &lanes {
-        lane.report(&mut tally);
+        lane.report(&mut results);
     }
     let mut coverage = Vec::new();
     for lane in &lanes {
-        let summary = Summary::new(lane, &mut tally);
-        tally.say(&summary);
+        let summary = Summary::new(lane, &mut results);
+        results.say(&summary);
         coverage.push(summary.json());
-        tally.totals.cases += lane.campaign.cases() as usize;
+        results.totals.cases += lane.campaign.cases() as usize;
     }
     let was_interrupted = interrupted.load(Ordering::Relaxed);
     let usable = lanes.iter().filter(|lane| !lane.is_lost);
-    let mut doubts = Vec::from_iter(usable.flat_map(|lane| lane.doubts(&tally)));
+    let mut doubts = Vec::from_iter(usable.flat_map(|lane| lane.doubts(&results)));
     doubts.extend(was_interrupted.then(|| "the campaign was interrupted".into()));
-    tally.say(format_args!(
+    results.say(format_args!(
         "\n{} cases{}: {}",
-        tally.totals.cases,
+        results.totals.cases,
         inventory.caveat(),
-        tally.verdicts()
+        results.verdicts()
     ));
     for doubt in &doubts {
-        tally.say(format_args!("inconclusive: {doubt}"));
-        tally.at_best(Exit::Inconclusive);
+        results.say(format_args!("inconclusive: {doubt}"));
+        results.at_best(Exit::Inconclusive);
     }
-    tally.extend(json!(inventory));
-    tally.extend(json!({
+    results.extend(json!(inventory));
+    results.extend(json!({
         "seed": seed,
         "interrupted": was_interrupted,
         "inconclusive": doubts,
         "coverage": coverage,
     }));
-    tally.finish()
+    results.finish()
 }
 
 /// Gives the lanes their turns until the budget is spent, and then lets each finish its shrinking.
@@ -133,7 +129,7 @@ fn search(
     lanes: &mut [Lane],
     budget: &Budget,
     interrupted: &AtomicBool,
-    tally: &mut Tally,
+    results: &mut Results,
 ) -> anyhow::Result<()> {
     let style = ProgressStyle::with_template("{spinner} {elapsed:>4} [{bar:30}] {wide_msg}")?
         .progress_chars("=> ");
@@ -145,7 +141,7 @@ fn search(
         && let Some(lane) = budget.next(lanes)
     {
         let advanced = lane.advance();
-        bar.suspend(|| lane.take_news(tally, advanced));
+        bar.suspend(|| lane.take_news(results, advanced));
         let cases: u64 = lanes.iter().map(|lane| lane.campaign.cases()).sum();
         let causes: usize = lanes.iter().map(|lane| lane.campaign.causes().len()).sum();
         bar.set_position((budget.share_used(lanes) * BAR_STEPS as f64) as u64);
@@ -154,7 +150,7 @@ fn search(
     bar.set_message("shrinking");
     for lane in lanes {
         let concluded = lane.campaign.conclude(budget.time_to_conclude());
-        bar.suspend(|| lane.take_news(tally, concluded));
+        bar.suspend(|| lane.take_news(results, concluded));
     }
     bar.finish_and_clear();
     Ok(())

@@ -1,9 +1,9 @@
 //! What a campaign covered.
 
 use super::lane::Lane;
-use crate::cli::tally::Tally;
 use inflight_differential::campaign::Cause;
 use inflight_report::printable;
+use inflight_results::Results;
 use serde_json::{Map, Value, json};
 use std::{fmt, path::PathBuf};
 
@@ -34,12 +34,12 @@ fn named(counts: impl Iterator<Item = (impl ToString, u64)>) -> Vec<(String, u64
 
 impl<'a> Summary<'a> {
     /// Saves the stalls that it shows, since any of them may be a rare hang.
-    pub fn new(lane: &'a Lane, tally: &mut Tally) -> Self {
+    pub fn new(lane: &'a Lane, results: &mut Results) -> Self {
         let (campaign, stalls) = (&lane.campaign, lane.campaign.stalls());
         let [passed, unexamined] = [&stalls.passed, &stalls.unexamined].map(|cases| Stalled {
             count: cases.iter().map(|case| case.count).sum(),
             shown: (cases.iter().take(SHOWN_STALLS))
-                .map(|case| (case, lane.save_scenario(tally, "stalled-", case)))
+                .map(|case| (case, lane.save_scenario(results, "stalled-", case)))
                 .collect(),
         });
         Self {

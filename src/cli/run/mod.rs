@@ -10,7 +10,8 @@ mod program;
 mod reporter;
 mod sites;
 
-use super::{Exit, output, tally::Reporting};
+use super::{Exit, output};
+use inflight_results::Reporting;
 use inflight_simulator::{Schedule, channel};
 use program::{Program, Run};
 use reporter::{Heard, Outcome, Reporter, meaning};
@@ -154,8 +155,8 @@ impl Search<'_> {
         } else {
             return Ok((run, heard));
         };
-        let tally = &self.reporter.tally;
-        tally.say(format_args!("The program failed {excuse}"));
+        let results = &self.reporter.results;
+        results.say(format_args!("The program failed {excuse}"));
         self.attempt(schedule)
     }
 

@@ -4,7 +4,6 @@ use super::{
     super::{
         Exit,
         output::{program, quoted},
-        tally::Tally,
     },
     Args,
     program::{Ending, Run},
@@ -13,6 +12,7 @@ use super::{
 use inflight::{DeviceId, differential::Found};
 use inflight_model::{Api, Rule, Verdict};
 use inflight_report::{Layer, Report, Timeline, printable};
+use inflight_results::Results;
 use inflight_simulator::{
     Schedule,
     channel::{self, Finding, Record},
@@ -53,7 +53,7 @@ pub struct Heard {
 
 pub struct Reporter<'a> {
     args: &'a Args,
-    pub tally: Tally<'a>,
+    pub results: Results<'a>,
     sites: Sites,
     /// The first schedule under which each finding appeared, by its rule and sites.
     first_seen: BTreeMap<(Rule, Vec<String>), Schedule>,
@@ -65,11 +65,11 @@ pub struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     pub fn new(args: &'a Args) -> anyhow::Result<Self> {
-        let mut tally = Tally::new(&args.reporting)?;
-        tally.spare_stdout();
+        let mut results = Results::new(&args.reporting)?;
+        results.spare_stdout();
         Ok(Self {
             args,
-            tally,
+            results,
             sites: Sites::default(),
             first_seen: BTreeMap::new(),
             refusals: BTreeSet::new(),
@@ -154,28 +154,29 @@ impl<'a> Reporter<'a> {
 
     /// Prints the verdict on so many schedules, and saves the results.
     pub fn finish(mut self, schedules: usize) -> anyhow::Result<Exit> {
-        let tally = &mut self.tally;
-        tally.totals.cases = schedules;
+        let results = &mut self.results;
+        results.totals.cases = schedules;
         if self.has_faulted {
-            tally.say("A kernel faulted, so the later work of its process was not run or checked.");
+            results
+                .say("A kernel faulted, so the later work of its process was not run or checked.");
         }
         if !self.apis.is_empty() {
             let apis: Vec<_> = self.apis.iter().map(ToString::to_string).collect();
             let plural = if schedules == 1 { "" } else { "s" };
-            let sample = if tally.has_passed() {
+            let sample = if results.has_passed() {
                 ". That is a sample of the schedules, not a proof."
             } else if self.is_incomplete {
                 ". The check is incomplete."
             } else {
                 ""
             };
-            tally.say(format_args!(
+            results.say(format_args!(
                 "{schedules} schedule{plural} on simulated {}: {}{sample}",
                 apis.join(" and "),
-                tally.verdicts()
+                results.verdicts()
             ));
         }
-        self.tally.finish()
+        self.results.finish()
     }
 
     fn locate(&mut self, finding: Finding) -> Report {
@@ -209,11 +210,11 @@ impl<'a> Reporter<'a> {
             .file_name()
             .unwrap_or_default()
             .to_string_lossy();
-        self.tally
+        self.results
             .add_with(&found, &device, &program, 1, details.into_iter().collect());
         match found.report.verdict {
             Verdict::NonPortable => Outcome::Clean,
-            Verdict::Violation if self.tally.is_known(&found, &device, &program) => {
+            Verdict::Violation if self.results.is_known(&found, &device, &program) => {
                 Outcome::Excused
             }
             Verdict::Violation => Outcome::Final,
@@ -241,17 +242,17 @@ impl<'a> Reporter<'a> {
 
     pub fn fail(&mut self, why: impl Display) {
         self.is_incomplete = true;
-        self.tally.fail(why);
+        self.results.fail(why);
     }
 
     pub fn inconclusive(&mut self, why: impl Display) {
         self.is_incomplete = true;
-        self.tally.at_best(Exit::Inconclusive);
-        self.tally
+        self.results.at_best(Exit::Inconclusive);
+        self.results
             .totals
             .more
             .insert("inconclusive".into(), true.into());
-        self.tally.say(format_args!("inconclusive: {why}"));
+        self.results.say(format_args!("inconclusive: {why}"));
     }
 
     fn replay(&self, schedule: Schedule) -> String {

@@ -1,19 +1,19 @@
 //! The findings of one command: what it prints, saves and exits with.
 
-mod files;
-mod groups;
-mod known;
-
-use super::{Exit, load, output};
+use crate::{
+    Exit,
+    files::{load, write_whole},
+    groups::{Details, Groups, Key},
+    known::Known,
+    output,
+};
 use anyhow::Context;
-use groups::{Details, Groups, Key};
-use inflight_differential::Found;
-use inflight_model::{Verdict, limits};
-use inflight_report::printable;
-use known::Known;
+use inflight_model::limits;
+use inflight_report::{Found, Page, Verdict, printable};
 use serde::Serialize;
 use serde_json::Value;
 use std::{cell::Cell, fmt::Display, path::PathBuf};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// The version of the object that `--json` prints.
 const JSON_VERSION: u32 = 1;
@@ -47,10 +47,12 @@ pub struct Totals {
     pub more: serde_json::Map<String, Value>,
 }
 
-pub struct Tally<'a> {
+/// The findings of one command: what it prints, saves and exits with.
+pub struct Results<'a> {
     options: &'a Reporting,
     known: Known,
     folder: Option<PathBuf>,
+    /// What `--json` will print.
     pub totals: Totals,
     exit: Exit,
     /// Whether standard output belongs to a program that the command runs.
@@ -58,7 +60,8 @@ pub struct Tally<'a> {
     stdout_failed: Cell<bool>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Results<'a> {
+    /// Reads the list of known findings, and makes the folder for files.
     pub fn new(options: &'a Reporting) -> anyhow::Result<Self> {
         let known = options
             .known
@@ -83,7 +86,6 @@ impl<'a> Tally<'a> {
     }
 
     /// Sends text to standard error, and the JSON object to a file under `--out`.
-    #[cfg(simulated_drivers)]
     pub fn spare_stdout(&mut self) {
         self.spares_stdout = true;
     }
@@ -115,7 +117,6 @@ impl<'a> Tally<'a> {
     }
 
     /// Whether the command would end with success now.
-    #[cfg(simulated_drivers)]
     pub fn has_passed(&self) -> bool {
         self.exit == Exit::Passed
     }
@@ -197,5 +198,50 @@ impl<'a> Tally<'a> {
             self.at_best(Exit::CouldNotRun);
         }
         Ok(self.exit)
+    }
+
+    /// Whether [`save`](Self::save) has a folder.
+    pub fn is_saving(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    /// Saves a file under `--out`, if that was given. The name carries a digest of the contents,
+    /// so that runs which share the folder never replace each other's files. A file that cannot be
+    /// written is reported at once, and the findings are still printed.
+    pub fn save(&mut self, stem: &str, ending: &str, contents: &str) -> Option<PathBuf> {
+        let stem: String = stem
+            .chars()
+            .take(100)
+            .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+            .collect();
+        let path = self.folder.as_ref()?.join(format!(
+            "{stem}-{:08x}.{ending}",
+            (xxh3_64(contents.as_bytes()) >> 11) as u32
+        ));
+        let written = write_whole(&path, contents.as_bytes());
+        written
+            .inspect_err(|error| self.fail(format_args!("{}: {error}", path.display())))
+            .ok()
+            .map(|()| path)
+    }
+
+    /// Has files saved in `folder` if `--out` was not given.
+    pub fn save_by_default_in(&mut self, folder: &str) {
+        self.folder.get_or_insert_with(|| folder.into());
+    }
+
+    /// Saves the page of all the findings, if there are any.
+    fn save_page(&mut self) -> Option<PathBuf> {
+        self.folder.as_ref()?;
+        let placed: Vec<_> = self.totals.findings.reports().collect();
+        let reports = placed.iter().map(|(place, report)| (&**place, *report));
+        let reports = Some(Vec::from_iter(reports)).filter(|reports| !reports.is_empty())?;
+        let page = Page {
+            title: "Inflight report",
+            outcome: &self.verdicts(),
+            reports: &reports,
+        };
+        let page = page.to_string();
+        self.save("report", "html", &page)
     }
 }

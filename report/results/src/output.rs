@@ -8,11 +8,16 @@ use std::{
     io::{ErrorKind, Write},
 };
 
+/// A pass.
 pub const GOOD: Style = AnsiColor::Green.on_default();
+/// A violation, or an error.
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
+/// What is non-portable or inconclusive.
 pub const ODD: Style = AnsiColor::Yellow.on_default();
+/// What was skipped.
 pub const FAINT: Style = Style::new().dimmed();
 
+/// The colour of a finding.
 pub fn style(verdict: Verdict) -> Style {
     match verdict {
         Verdict::Violation => BAD,

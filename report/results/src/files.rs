@@ -1,7 +1,9 @@
 //! Reading users' text files, and writing results that are never half there.
 
+use anyhow::Context;
 use inflight_model::{limits::LINE_BYTES, numbered_lines};
 use std::{
+    fmt::Display,
     fs::{self, File},
     io::{self, Read, Write},
     os::unix::fs::PermissionsExt,
@@ -14,7 +16,7 @@ const PIECE: u64 = 4 * LINE_BYTES as u64;
 const MODE: u32 = 0o666;
 
 /// Gives `read` the text of a file of at most `limit` bytes, in UTF-8 or as its byte-order mark says.
-pub fn with_text<T>(path: &Path, limit: u64, read: impl FnOnce(&str) -> T) -> io::Result<T> {
+fn with_text<T>(path: &Path, limit: u64, read: impl FnOnce(&str) -> T) -> io::Result<T> {
     let refuse = |why: String| Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
     let file = File::open(path)?;
     // A pipe or a device has no size to check beforehand.
@@ -34,6 +36,16 @@ pub fn with_text<T>(path: &Path, limit: u64, read: impl FnOnce(&str) -> T) -> io
         bytes.try_reserve_exact((size as usize + 1).saturating_sub(bytes.len()))?;
     }
     refuse(format!("the file has more than {limit} bytes"))
+}
+
+/// Reads a user's file with `parse`, whose errors begin with a line and a column.
+pub fn load<T, E: Display>(
+    path: &Path,
+    limit: u64,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> anyhow::Result<T> {
+    let parsed = with_text(path, limit, parse).with_context(|| path.display().to_string())?;
+    parsed.map_err(|error| anyhow::anyhow!("{}:{error}", path.display()))
 }
 
 /// Writes a whole file or nothing, creating its folder if need be.
