@@ -67,6 +67,7 @@ impl<L: Clone> Buffer<L> {
             return search.add(Cause::AfterFree, free, bytes.clone(), false);
         }
         let kind = match later.operation {
+            Operation::Access(_) if bytes.is_empty() => return,
             Operation::Access(kind) => kind,
             Operation::Allocate | Operation::Free => AccessKind::Write,
         };

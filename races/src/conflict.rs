@@ -86,12 +86,9 @@ pub trait Names<L> {
     fn bytes(&self, bytes: Span) -> String;
 
     /// The steps that matter, with the two marked.
-    fn timeline(
-        &self,
-        conflict: &Conflict<L>,
-        first: &Accessor<L>,
-        second: &Accessor<L>,
-    ) -> Timeline;
+    fn timeline(&self, _: &Conflict<L>, _first: &Accessor<L>, _second: &Accessor<L>) -> Timeline {
+        Timeline::default()
+    }
 
     /// Lines that say what to change.
     fn advice(

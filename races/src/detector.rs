@@ -1,10 +1,10 @@
 //! From events to conflicts.
 
 use crate::{
-    Accessor, Actor, Conflict, Event, InvalidEvent, Operation, Precision, VectorClock, Via, Writes,
+    Accessor, Actor, Conflict, Event, InvalidEvent, Operation, Precision, VectorClock, Writes,
     actors::Actors, buffer::Buffer,
 };
-use inflight_model::{BufferId, Contract, Kind, Rule, Span};
+use inflight_model::{BufferId, Contract, Kind, Span};
 use rustc_hash::FxHashMap;
 use std::vec::Drain;
 
@@ -91,13 +91,14 @@ impl<L: Clone> Detector<L> {
             Event::Signal { by, signal } => self.actors.signal(by, signal)?,
             Event::Await { by, signal } => self.actors.await_signal(by, signal)?,
             Event::Synchronise { by, commands, via } => {
-                let publishes = match via {
-                    Via::Wait => true,
-                    Via::Status => self.contract.status_publishes,
-                    Via::Empty => self.contract.promises(Rule::EmptyPublishes),
-                };
-                self.actors
-                    .synchronise(by, if publishes { &commands } else { &[] })?;
+                self.actors.synchronise(
+                    by,
+                    if via.gives_order(&self.contract) {
+                        &commands
+                    } else {
+                        &[]
+                    },
+                )?;
             }
             Event::Unseen(actor) => self.actors.mark_unseen(actor)?,
             Event::Forget(actor) => self.actors.forget(actor),
@@ -146,17 +147,14 @@ impl<L: Clone> Detector<L> {
         let buffer = holding(&mut self.buffers, bytes)?;
         let is_write = matches!(operation, Operation::Access(kind) if kind.is_write());
         let at = self.actors.access(actor, is_write)?;
-        if !bytes.is_empty() || !matches!(operation, Operation::Access(_)) {
-            let queue = at.queue;
-            let accessor = Accessor {
-                actor,
-                queue,
-                operation,
-                precision,
-                label,
-            };
-            buffer.apply(bytes.range(), accessor, at, &mut self.conflicts);
-        }
+        let accessor = Accessor {
+            actor,
+            queue: at.queue,
+            operation,
+            precision,
+            label,
+        };
+        buffer.apply(bytes.range(), accessor, at, &mut self.conflicts);
         Ok(())
     }
 

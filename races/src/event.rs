@@ -1,6 +1,9 @@
 //! What a run tells the detector.
 
-use inflight_model::{Access, BufferId, CommandId, Kind, Order, Place, QueueId, Span, ThreadId};
+use inflight_model::{
+    Access, BufferId, CommandId, Contract, Kind, Order, Place, QueueId, Rule, Span, Target,
+    ThreadId,
+};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -87,6 +90,26 @@ pub enum Via {
     Status,
     /// A query of a queue.
     Empty,
+}
+
+impl Via {
+    /// A query of `target`.
+    pub fn query_of(target: Target) -> Self {
+        match target {
+            Target::Event(_) => Self::Status,
+            Target::Queue(_) => Self::Empty,
+        }
+    }
+
+    /// Whether it makes the commands' writes visible under `contract`.
+    #[inline]
+    pub fn gives_order(self, contract: &Contract) -> bool {
+        match self {
+            Self::Wait => true,
+            Self::Status => contract.status_publishes,
+            Self::Empty => contract.promises(Rule::EmptyPublishes),
+        }
+    }
 }
 
 /// The writes that an actor is ordered after when it [observes](Event::Observe) memory.

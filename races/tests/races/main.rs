@@ -1,4 +1,5 @@
 //! Vector clocks, shadow memory and the detector, against brute force.
 
+mod detector;
 mod happens_before;
 mod shadow;
