@@ -1,42 +1,24 @@
 //! Follows the order that a scenario asks for: refuses races and missing flushes, and works out
 //! what each read sees.
 
-mod memory;
-mod release;
-mod threads;
+mod execution;
 mod view;
 
-use super::{Action, Op, Scenario, Step, Unfit, blocks, contents::Contents};
+use crate::{Action, Lines, Scenario, Step, Unfit, blocks};
+use execution::Execution;
 use inflight_model::{
-    Access, CommandId, Contract, Flushing, Kind, Order, Place, QueueId, Rule, Span, Target,
-    ThreadId, history::Digest,
+    CommandId, Contract, Flushing, Kind, QueueId, Rule, Target, ThreadId, history::Digest,
 };
-use inflight_races::{ClockAllocator, Shadow, VectorClock};
-use release::{Blocker, Waiting};
-use rustc_hash::FxHashMap;
+use inflight_races::Via;
 use smallvec::SmallVec;
+use std::collections::{BTreeMap, BTreeSet};
 use view::{QueueView, View};
-
-/// A command's index, or a later one for the point at which a block's threads were joined.
-type Node = usize;
 
 pub(super) struct Ordering<'a> {
     scenario: &'a Scenario,
     contract: &'a Contract,
     steps: &'a [Step],
-    allocator: ClockAllocator,
-    moments: Vec<Option<VectorClock>>,
-    /// For each node after the commands, those that it joins.
-    joined: Vec<SmallVec<[Node; 4]>>,
-    gates: Vec<Option<VectorClock>>,
-    waiting: FxHashMap<Blocker, Vec<Waiting>>,
-    shadows: Vec<Shadow<usize>>,
-    /// Each device buffer as a whole, where queues may not share one.
-    objects: Vec<Shadow<usize>>,
-    /// For each buffer, the commands that write it and are still among `waiting`.
-    held_writers: Vec<u32>,
-    freed: Vec<Option<usize>>,
-    contents: Option<Contents>,
+    execution: Execution<'a>,
     digest: fn(&[u8]) -> Digest,
     reads: Vec<(usize, Digest)>,
 }
@@ -53,25 +35,16 @@ impl<'a> Ordering<'a> {
             scenario,
             contract,
             steps,
-            allocator: ClockAllocator::default(),
-            moments: vec![None; scenario.commands.len()],
-            joined: Vec::new(),
-            gates: vec![None; scenario.gates.len()],
-            waiting: FxHashMap::default(),
-            shadows: vec![Shadow::default(); scenario.buffers.len()],
-            objects: match contract.shares_buffers {
-                true => Vec::new(),
-                false => vec![Shadow::default(); scenario.buffers.len()],
-            },
-            held_writers: vec![0; scenario.buffers.len()],
-            freed: vec![None; scenario.buffers.len()],
-            contents: (!scenario.breaks_device()).then(|| Contents::new(scenario)),
+            execution: Execution::new(scenario, contract),
             digest,
             reads: Vec::new(),
         };
         let queues = scenario.queues.iter();
-        let queues = queues.map(|queue| QueueView::new(queue.options.order));
-        let mut main = View::main(this.allocator.next(None, []), queues.collect());
+        let mut main = View::main(
+            queues
+                .map(|queue| QueueView::new(queue.options.order))
+                .collect(),
+        );
         let mut first = 0;
         for block in blocks(steps) {
             if block[0].thread == ThreadId::MAIN {
@@ -81,73 +54,87 @@ impl<'a> Ordering<'a> {
             }
             first += block.len();
         }
-        this.require_all_waited(&main)?;
+        this.require_all_waited()?;
         Ok(this.reads)
     }
 
+    /// Follows the block that starts at the step `first`, and makes `main` know all that it did.
+    fn block(&mut self, main: &mut View, block: &[Step], first: usize) -> Result<(), Unfit> {
+        self.require_polls_unshared(block, first)?;
+        let mut threads = BTreeMap::new();
+        for (at, step) in (first..).zip(block) {
+            let view = threads.entry(step.thread).or_insert_with(|| {
+                self.execution.order_threads(ThreadId::MAIN, step.thread);
+                View::in_block(step.thread, main)
+            });
+            self.step(view, at)?;
+        }
+        let mut changes = BTreeMap::new();
+        for (thread, view) in threads {
+            self.execution.order_threads(thread, ThreadId::MAIN);
+            changes.insert(thread, view.into_changes());
+        }
+        for (queue, fences) in main.join(self.scenario, block, &changes) {
+            let barrier = self.execution.add_barrier(queue, fences, first);
+            main.queue_mut(queue)
+                .tail
+                .push(barrier, Kind::Barrier, true);
+        }
+        Ok(())
+    }
+
+    /// A thread that polls a queue cannot flush what another thread may be adding to it.
+    fn require_polls_unshared(&self, block: &[Step], first: usize) -> Result<(), Unfit> {
+        if self.contract.flushing == Flushing::AtSubmit {
+            return Ok(());
+        }
+        let submitter = |step: &Step| match step.action {
+            Action::Submit(id) => Some((self.scenario.command(id).queue, step.thread)),
+            _ => None,
+        };
+        let submitters: BTreeSet<_> = block.iter().filter_map(submitter).collect();
+        let is_shared = |step: &Step| match step.action {
+            Action::Poll(Target::Queue(queue)) => submitters
+                .range((queue, ThreadId::MAIN)..=(queue, ThreadId(u32::MAX)))
+                .any(|(_, thread)| *thread != step.thread),
+            _ => false,
+        };
+        block.iter().position(is_shared).map_or(Ok(()), |at| {
+            let what = "need not end: another thread may add work that nothing has flushed";
+            Err(self.fault(Rule::EndlessPoll, first + at, what))
+        })
+    }
+
     fn step(&mut self, view: &mut View, at: usize) -> Result<(), Unfit> {
-        match self.steps[at].action {
+        let (thread, action) = (view.thread, self.steps[at].action);
+        match action {
             Action::Submit(id) => self.submit(view, id, at)?,
             Action::Flush(queue) => self.flush(view, Target::Queue(queue)),
             Action::Open(gate) | Action::OpenAfter(gate, _) | Action::Fail(gate) => {
-                self.gates[gate.index()] = Some(view.moment.clone());
-                self.release_behind(Blocker::Gate(gate))?;
+                self.execution.open(thread, gate);
             }
             Action::Wait(target) => {
                 self.flush(view, target);
-                self.observe(view, target);
+                self.observe(view, target, Via::Wait);
             }
             Action::Poll(target) => {
                 let (queue, last) = self.reach(view, target);
                 if !self.contract.polls_end() || !self.is_flushed(view, queue, last) {
-                    return Err(self.fault(
-                        Rule::EndlessPoll,
-                        at,
-                        "need not end: nothing has flushed that work",
-                    ));
+                    let what = "need not end: nothing has flushed that work";
+                    return Err(self.fault(Rule::EndlessPoll, at, what));
                 }
-                let publishes = match target {
-                    Target::Event(_) => self.contract.status_publishes,
-                    Target::Queue(_) => self.contract.promises(Rule::EmptyPublishes),
-                };
-                if publishes {
-                    self.observe(view, target);
-                }
+                self.observe(view, target, Via::query_of(target));
             }
-            Action::Read(span) => {
-                self.host_access(view, span, Access::Read, at)?;
-                self.reads.extend(
-                    self.contents
-                        .as_mut()
-                        .map(|contents| (at, (self.digest)(contents.bytes(span)))),
-                );
-            }
-            Action::Write(span, value) => {
-                self.host_access(view, span, Access::Write, at)?;
-                self.contents
-                    .iter_mut()
-                    .for_each(|contents| contents.bytes(span).fill(value));
-            }
-            Action::Free(buffer) => {
-                self.host_access(
-                    view,
-                    Span::new(buffer, 0..self.scenario.buffers[buffer.index()].bytes),
-                    Access::Write,
-                    at,
-                )?;
-                self.freed[buffer.index()] = Some(at);
+            Action::Read(_) | Action::Write(..) | Action::Free(_) => {
+                let read = self.execution.access(thread, action, at);
+                self.reads
+                    .extend(read.map(|bytes| (at, (self.digest)(bytes))));
             }
             Action::Drop(target) if !self.contract.promises(Rule::DropKeepsWork) => {
-                if self
-                    .nodes(view, target)
-                    .iter()
-                    .any(|&node| !self.is_seen(view, node))
-                {
-                    return Err(self.fault(
-                        Rule::DropKeepsWork,
-                        at,
-                        "comes before a wait, and this API does not promise that the work goes on",
-                    ));
+                if !(work(view, target).iter()).all(|&id| self.execution.has_seen(thread, id)) {
+                    let what =
+                        "comes before a wait, and this API does not promise that the work goes on";
+                    return Err(self.fault(Rule::DropKeepsWork, at, what));
                 }
             }
             Action::Drop(Target::Queue(queue)) if self.contract.release_flushes() => {
@@ -160,7 +147,7 @@ impl<'a> Ordering<'a> {
             | Action::Errors(_)
             | Action::Sleep(_) => {}
         }
-        Ok(())
+        self.require_no_conflict()
     }
 
     fn submit(&mut self, view: &mut View, id: CommandId, at: usize) -> Result<(), Unfit> {
@@ -176,32 +163,12 @@ impl<'a> Ordering<'a> {
                 "waits for another queue's work that nothing has flushed",
             ));
         }
-        if let Op::Copy { from, .. } = command.op
-            && !self.contract.uploads_in_order
-            && self.scenario.buffers[from.buffer.index()].place == Place::Host
-        {
-            let is_held_up = self.held_writers[from.buffer.index()] > 0;
-            if is_held_up || self.host_access(view, from, Access::Read, at).is_err() {
-                let what = "may read its host buffer at once under this API, so the host must wait for its writers first";
-                return Err(self.fault(Rule::Race, at, what));
-            }
-        }
-        if let (_, Some(output)) = command.op.operands() {
-            self.held_writers[output.buffer.index()] += 1;
-        }
         let (kind, has_wait_list) = (command.op.kind(), !command.after.is_empty());
-        let mut dependencies = view.implied(command.queue, kind, has_wait_list);
-        let order = self.scenario.queues[command.queue.index()].options.order;
-        let chained = order == Order::InOrder && !dependencies.is_empty();
-        dependencies.extend(command.after.iter().map(|dependency| dependency.index()));
+        let mut after = view.implied(command.queue, kind, has_wait_list);
+        after.extend_from_slice(&command.after);
         view.queue_mut(command.queue).push(id, kind, has_wait_list);
-        self.release(Waiting::new(
-            id.index(),
-            at,
-            &view.moment,
-            dependencies,
-            chained,
-        ))
+        self.execution.submit(view.thread, id, after, at);
+        Ok(())
     }
 
     /// The target's queue, and the last command there that it needs flushed.
@@ -225,52 +192,38 @@ impl<'a> Ordering<'a> {
         self.contract.flushing == Flushing::AtSubmit || last <= view.queue(queue).flushed_through
     }
 
-    fn nodes(&self, view: &View, target: Target) -> SmallVec<[Node; 4]> {
-        match target {
-            Target::Event(id) => SmallVec::from_elem(id.index(), 1),
-            Target::Queue(queue) => view.all_work(queue),
-        }
-    }
-
-    fn is_seen(&self, view: &View, node: Node) -> bool {
-        if let Some(join) = node.checked_sub(self.scenario.commands.len()) {
-            return self.joined[join]
-                .iter()
-                .all(|&node| self.is_seen(view, node));
-        }
-        self.moments[node]
-            .as_ref()
-            .is_some_and(|moment| moment.precedes(&view.moment))
-    }
-
-    fn observe(&mut self, view: &mut View, target: Target) {
-        let seen = self
-            .nodes(view, target)
-            .into_iter()
-            .rev()
-            .filter_map(|node| self.moments[node].as_ref());
-        view.moment = self.allocator.next(Some(&view.moment), seen);
-        if let Target::Queue(queue) = target {
+    fn observe(&mut self, view: &mut View, target: Target, via: Via) {
+        self.execution
+            .synchronise(view.thread, work(view, target), via);
+        if let Target::Queue(queue) = target
+            && via.gives_order(self.contract)
+        {
             view.queue_mut(queue).forget_seen();
         }
     }
 
-    fn quote(&self, step: usize) -> String {
-        let Step { action, at, .. } = self.steps[step];
-        format!(
-            "`{}` on line {}",
-            self.scenario.action_text(action),
-            at.line
-        )
+    fn require_no_conflict(&mut self) -> Result<(), Unfit> {
+        let Some(conflict) = self.execution.first_conflict() else {
+            return Ok(());
+        };
+        let [earlier, later] = [conflict.earlier.label, conflict.later.label];
+        // The closing checks are on no line.
+        if self.steps[later].at.line == 0 && self.steps[earlier].at.line != 0 {
+            return Err(self.unwaited(earlier));
+        }
+        let summary = conflict.summary(&Lines::new(self.scenario, self.steps));
+        Err(Unfit::fault(conflict.rule(), self.steps[later].at, summary))
     }
 
     /// Buffers are released at the end, so nothing may still be running on a dropped queue.
-    fn require_all_waited(&self, main: &View) -> Result<(), Unfit> {
-        let unseen = |step: &Step| matches!(step.action, Action::Submit(id) if self.scenario.command(id).op.kind() != Kind::Blank && !self.is_seen(main, id.index()));
-        self.steps
-            .iter()
-            .position(unseen)
-            .map_or(Ok(()), |at| Err(self.unwaited(at)))
+    fn require_all_waited(&self) -> Result<(), Unfit> {
+        let is_unseen = |step: &Step| match step.action {
+            Action::Submit(id) if self.scenario.command(id).op.kind() != Kind::Blank => {
+                !self.execution.has_seen(ThreadId::MAIN, id)
+            }
+            _ => false,
+        };
+        (self.steps.iter().position(is_unseen)).map_or(Ok(()), |at| Err(self.unwaited(at)))
     }
 
     fn unwaited(&self, at: usize) -> Unfit {
@@ -288,5 +241,13 @@ impl<'a> Ordering<'a> {
             step.at,
             format!("`{}` {what}", self.scenario.action_text(step.action)),
         )
+    }
+}
+
+/// Commands that, with their dependencies, include all of `target` that the thread has not seen.
+fn work(view: &View, target: Target) -> SmallVec<[CommandId; 4]> {
+    match target {
+        Target::Event(id) => SmallVec::from_elem(id, 1),
+        Target::Queue(queue) => view.all_work(queue),
     }
 }

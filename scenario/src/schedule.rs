@@ -2,25 +2,8 @@
 //! thread can follow.
 
 use super::{Action, Scenario, Step, Unfit, blocks};
-use inflight_model::{Contract, GateId, Place, Rule, Target, ThreadId};
+use inflight_model::{Contract, GateId, Rule, ThreadId};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-
-impl Scenario {
-    /// Whether a driver may keep the caller until other work has finished.
-    pub fn may_block(&self, contract: &Contract, action: Action) -> bool {
-        match action {
-            Action::Wait(_)
-            | Action::Poll(_)
-            | Action::Free(_)
-            | Action::Drop(Target::Queue(_)) => true,
-            Action::Read(span) | Action::Write(span, _) => {
-                self.buffers[span.buffer.index()].place == Place::Device
-            }
-            Action::Stamps(_) => contract.stamps_block,
-            _ => false,
-        }
-    }
-}
 
 /// The gates that hold a command and that nobody has opened or set a timer for.
 #[derive(Clone)]

@@ -1,8 +1,8 @@
 //! What a scenario is made of.
 
 use inflight_model::{
-    Access, BufferId, CommandId, GateId, Hold, Kind, Nanos, Place, Position, QueueId, QueueOptions,
-    Route, Span, Status, Target, ThreadId,
+    Access, BufferId, CommandId, Contract, Feature, Features, GateId, Hold, Kind, Nanos, Order,
+    Place, Position, QueueId, QueueOptions, Route, Span, Status, Target, ThreadId,
 };
 use smallvec::SmallVec;
 
@@ -225,6 +225,85 @@ impl Scenario {
     /// The command with this id.
     pub fn command(&self, command: CommandId) -> &Command {
         &self.commands[command.index()]
+    }
+
+    /// The features that a device needs to run this.
+    pub fn features(&self) -> Features {
+        let mut features = Features::new();
+        let mut need = |needed: bool, feature: Feature| needed.then(|| features.insert(feature));
+        for queue in &self.queues {
+            need(
+                queue.options.order == Order::OutOfOrder,
+                Feature::OutOfOrder,
+            );
+            need(queue.options.profiling, Feature::Stamps);
+        }
+        for command in &self.commands {
+            need(
+                matches!(command.op, Op::HostTask { .. }),
+                Feature::HostTasks,
+            );
+            need(
+                matches!(command.op, Op::HostTask { throws: true, .. }),
+                Feature::AsyncErrors,
+            );
+            need(
+                matches!(command.op, Op::Kernel { faults: true, .. }),
+                Feature::FaultingKernels,
+            );
+            need(command.op == Op::Blank, Feature::BlankEvents);
+            need(command.reuses.is_some(), Feature::EventReuse);
+            need(
+                matches!(command.hold, Some(Hold::Before(_))),
+                Feature::HoldBefore,
+            );
+            need(
+                matches!(
+                    (command.op, command.hold),
+                    (Op::Kernel { .. }, Some(Hold::During(_)))
+                ),
+                Feature::HoldInKernel,
+            );
+        }
+        for step in &self.steps {
+            match step.action {
+                Action::Empty(..) | Action::Poll(Target::Queue(_)) => {
+                    need(true, Feature::Emptiness)
+                }
+                Action::Stamps(_) => need(true, Feature::Stamps),
+                Action::Errors(_) => need(true, Feature::AsyncErrors),
+                Action::Fail(_) => need(true, Feature::FailingGates),
+                _ => None,
+            };
+        }
+        features
+    }
+
+    /// Whether the scenario makes the device fail, so that its buffers' contents are undetermined
+    /// and the device may be of no use afterwards.
+    pub fn breaks_device(&self) -> bool {
+        self.commands
+            .iter()
+            .any(|command| matches!(command.op, Op::Kernel { faults: true, .. }))
+            || self
+                .steps
+                .iter()
+                .any(|step| matches!(step.action, Action::Fail(_)))
+    }
+
+    /// Whether a driver may keep the caller until other work has finished.
+    pub fn may_block(&self, contract: &Contract, action: Action) -> bool {
+        match action {
+            Action::Wait(_)
+            | Action::Poll(_)
+            | Action::Free(_)
+            | Action::Drop(Target::Queue(_)) => true,
+            Action::Read(span) | Action::Write(span, _) => {
+                self.buffers[span.buffer.index()].place == Place::Device
+            }
+            Action::Stamps(_) => contract.stamps_block,
+            _ => false,
+        }
     }
 }
 

@@ -55,11 +55,25 @@ fn each_bug_is_found_and_its_fixed_form_passes() {
 fn a_race_names_both_lines_and_the_missing_dependency() {
     let steps = "a = p.kernel writes x[0..16]; q.kernel reads x[8..32]";
     let text = check("", steps).stdout;
-    let summary = "`q.kernel reads x[8..32]` on line 7 is not ordered with \
-        `a = p.kernel writes x[0..16]` on line 6, and both touch `x[8..16]`";
+    let summary = "`a = p.kernel writes x[0..16]` on line 6 writes the bytes of `x[8..16]`, and \
+        `q.kernel reads x[8..32]` on line 7 reads them. Nothing orders the two.";
     assert!(text.contains(summary), "{text}");
     assert!(text.contains("> a = p.kernel writes x[0..16] |"), "{text}");
     assert!(text.contains("fix: add `after a` to line 7"), "{text}");
+}
+
+#[test]
+fn advice_names_an_event_only_while_it_exists() {
+    let text = check("", "a = p.kernel writes x; drop a; q.kernel reads x").stdout;
+    assert!(text.contains("fix: put `wait a` before line 7"), "{text}");
+    assert_eq!(
+        check(
+            "",
+            "a = p.kernel writes x; wait a; drop a; q.kernel reads x"
+        )
+        .status,
+        Some(0)
+    );
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn what_cannot_run_is_status_2_with_the_cause() {
         ),
         (
             "--device sim race.flight",
-            "race.flight:4:1: race: `q.kernel reads x` is not ordered with `q.kernel writes x` on line 3",
+            "race.flight:4:1: race: `q.kernel writes x` on line 3 writes the bytes of `x`, and `q.kernel reads x` on line 4 reads them. Nothing orders the two.",
         ),
         ("--device sim stuck.flight", "stuck.flight:4:1: deadlock:"),
         ("--device sim absent.flight", "absent.flight: No such file"),

@@ -5,130 +5,78 @@ use super::{
     fault::{Answer, Fault, Witness},
     host::Cursor,
     program::Program,
-    races::accesses,
+    races,
     replay::Replay,
     timeline::timeline,
 };
-use inflight_model::{Span, Target};
+use inflight_model::Target;
 use inflight_report::Report;
-use inflight_scenario::Action;
+use inflight_scenario::Lines;
 
 /// What happened, the steps to mark, and what to do about it.
-struct Story {
+struct Explanation {
     summary: String,
     parties: Vec<usize>,
     advice: Option<String>,
 }
 
 pub(super) fn report(program: &Program, fault: Fault, witness: &Witness) -> Report {
-    let replay = Replay::new(program, witness);
-    let teller = Teller { program, replay };
-    let story = match fault {
-        Fault::Race { first, second } => teller.race(first, second),
-        Fault::UseAfterFree { step, free } => teller.use_after_free(step, free),
-        Fault::Deadlock { step } | Fault::EndlessPoll { step } => teller.hang(step),
-        Fault::Stall { step } => teller.stall(step),
-        Fault::Expectation { step, answer } => teller.expectation(step, answer),
-        Fault::EarlyDrop { step } => teller.early_drop(step),
+    let (replay, lines) = (
+        Replay::new(program, witness),
+        Lines::new(&program.scenario, &program.scenario.steps),
+    );
+    let explainer = Explainer {
+        program,
+        replay,
+        lines,
     };
-    Report {
-        rule: fault.rule(),
-        verdict: fault.verdict(),
-        timeline: timeline(program, &teller.replay, &story.parties),
-        summary: story.summary,
-        next: story.advice.into_iter().collect(),
-    }
+    let explanation = match fault {
+        Fault::Race { second: step, .. } | Fault::UseAfterFree { step, .. } => {
+            let found = races::of_witness(program, witness)
+                .into_iter()
+                .find(|it| it.0 == fault);
+            let Some((_, Some(conflict))) = found else {
+                return explainer.report(fault, explainer.outliving(step));
+            };
+            let parties = [conflict.earlier.label, conflict.later.label];
+            return Report {
+                timeline: timeline(program, &explainer.replay, &parties),
+                ..conflict.report(&lines)
+            };
+        }
+        Fault::Deadlock { step } | Fault::EndlessPoll { step } => explainer.hang(step),
+        Fault::Stall { step } => explainer.stall(step),
+        Fault::Expectation { step, answer } => explainer.expectation(step, answer),
+        Fault::EarlyDrop { step } => explainer.early_drop(step),
+    };
+    explainer.report(fault, explanation)
 }
 
-struct Teller<'a> {
+struct Explainer<'a> {
     program: &'a Program,
     replay: Replay<'a>,
+    lines: Lines<'a>,
 }
 
-impl Teller<'_> {
-    fn line(&self, step: usize) -> u32 {
-        self.program.scenario.steps[step].at.line
-    }
-
-    fn quote(&self, step: usize) -> String {
-        let text = self.program.scenario.action_text(self.program.action(step));
-        format!("`{text}` on line {}", self.line(step))
-    }
-
-    fn wait_before(&self, target: Target, step: usize) -> String {
-        let scenario = &self.program.scenario;
-        let target = match target {
-            Target::Event(id) if scenario.command(id).event.is_none() => {
-                Target::Queue(scenario.command(id).queue)
-            }
-            target => target,
-        };
-        let (name, line) = (scenario.name(target), self.line(step));
-        format!("fix: put `wait {name}` before line {line}")
-    }
-
-    /// The edit that orders two steps as the file has them.
-    fn missing_order(&self, first: usize, second: usize) -> String {
-        let (program, line) = (self.program, self.line(second));
-        let strands = (program.places[first].strand).zip(program.places[second].strand);
-        let are_rivals = strands.is_some_and(|(a, b)| a.0 == b.0 && a.1 != b.1);
-        match (program.action(first), program.action(second)) {
-            (Action::Submit(id), Action::Submit(_)) if !are_rivals => {
-                match &program.scenario.command(id).event {
-                    Some(name) => format!("fix: add `after {name}` to line {line}"),
-                    None => self.wait_before(Target::Event(id), second),
-                }
-            }
-            (Action::Submit(id), _) if !are_rivals => self.wait_before(Target::Event(id), second),
-            _ => format!("fix: move line {line} to the main thread, after a wait for the other"),
+impl Explainer<'_> {
+    fn report(&self, fault: Fault, explanation: Explanation) -> Report {
+        Report {
+            rule: fault.rule(),
+            verdict: fault.verdict(),
+            timeline: timeline(self.program, &self.replay, &explanation.parties),
+            summary: explanation.summary,
+            next: explanation.advice.into_iter().collect(),
         }
     }
 
-    fn race(&self, first: usize, second: usize) -> Story {
-        let common = accesses(self.program, first).find_map(|(ours, access)| {
-            let (theirs, _) = accesses(self.program, second)
-                .find(|(theirs, other)| ours.overlaps(theirs) && access.conflicts_with(*other))?;
-            let bytes = ours.start.max(theirs.start)..ours.end.min(theirs.end);
-            let bytes = self
-                .program
-                .scenario
-                .span_text(Span::new(ours.buffer, bytes));
-            Some(format!(", and both touch `{bytes}`"))
-        });
-        let whole =
-            ", and under this API no queue may use a buffer while another changes any of it";
-        Story {
+    fn outliving(&self, step: usize) -> Explanation {
+        Explanation {
             summary: format!(
-                "{} is not ordered with {}{}",
-                self.quote(second),
-                self.quote(first),
-                common.as_deref().unwrap_or(whole)
+                "{} may still be running when the scenario ends and releases every buffer, since nothing waits for its dropped queue",
+                self.lines.quote(step)
             ),
-            parties: vec![first, second],
-            advice: Some(self.missing_order(first, second)),
-        }
-    }
-
-    fn use_after_free(&self, step: usize, free: Option<usize>) -> Story {
-        let user = self.quote(step);
-        let (summary, advice) = match free {
-            Some(free) if free < step => (
-                format!("{user} comes after {}", self.quote(free)),
-                format!("fix: move line {} after the last use", self.line(free)),
-            ),
-            Some(free) => (
-                format!("{user} need not have finished by {}", self.quote(free)),
-                self.missing_order(step, free),
-            ),
-            None => (
-                format!("{user} may outlive its buffer, since nothing waits for its dropped queue"),
-                "fix: wait for the queue before it is dropped, or keep the event".to_owned(),
-            ),
-        };
-        Story {
-            summary,
-            parties: free.into_iter().chain([step]).collect(),
-            advice: Some(advice),
+            parties: vec![step],
+            advice: Some("fix: wait for the queue before it is dropped, or keep the event".into()),
         }
     }
 
@@ -138,14 +86,14 @@ impl Teller<'_> {
         threads.map(Cursor::step).chain(cause).collect()
     }
 
-    fn hang(&self, step: usize) -> Story {
+    fn hang(&self, step: usize) -> Explanation {
         let (program, scenario) = (self.program, &self.program.scenario);
         let mut demand = Demand::default();
         // A gate is the deeper cause, since no flush gets past it.
         let gate = demand.unblock(program, &mut self.replay.point.clone(), step, |_, _| true);
         let obstacle = gate
             .and_then(|()| demand.unblock_surely(program, &mut self.replay.point.clone(), step));
-        let (waiter, line) = (self.quote(step), self.line(step));
+        let (waiter, line) = (self.lines.quote(step), self.lines.line(step));
         let (cause, why, advice) = match obstacle.err() {
             Some(Obstacle::Gate(gate, held)) => {
                 let gate = &scenario.gates[gate.index()];
@@ -158,7 +106,7 @@ impl Teller<'_> {
                 (unowed.command(), "nothing has flushed".to_owned(), advice)
             }
             None => {
-                return Story {
+                return Explanation {
                     summary: format!("{waiter} need never end"),
                     parties: self.stopped(None),
                     advice: None,
@@ -166,25 +114,25 @@ impl Teller<'_> {
             }
         };
         let cause = program.submissions[cause.index()];
-        Story {
-            summary: format!("{waiter} needs {}, which {why}", self.quote(cause)),
+        Explanation {
+            summary: format!("{waiter} needs {}, which {why}", self.lines.quote(cause)),
             parties: self.stopped(Some(cause)),
             advice: Some(format!("fix: put `{advice}` before line {line}")),
         }
     }
 
-    fn stall(&self, step: usize) -> Story {
+    fn stall(&self, step: usize) -> Explanation {
         let held = self.program.held(&self.replay.point.host);
-        Story {
+        Explanation {
             summary: format!(
                 "{} may block while a gate holds {}, and a device may stall all work behind that",
-                self.quote(step),
-                held.map(|held| self.quote(held)).unwrap_or_default()
+                self.lines.quote(step),
+                held.map(|held| self.lines.quote(held)).unwrap_or_default()
             ),
             parties: self.stopped(held),
             advice: Some(format!(
                 "fix: open the gate, or set its timer, before line {}",
-                self.line(step)
+                self.lines.line(step)
             )),
         }
     }
@@ -198,7 +146,7 @@ impl Teller<'_> {
         (target, submission.into_iter().chain([step]).collect())
     }
 
-    fn expectation(&self, step: usize, answer: Answer) -> Story {
+    fn expectation(&self, step: usize, answer: Answer) -> Explanation {
         let (target, parties) = self.probed(step);
         let shown = match answer {
             Answer::Status(status) => format!("the status may be {status}"),
@@ -210,23 +158,24 @@ impl Teller<'_> {
             Answer::Empty(_) => Answer::Empty(true),
         };
         let waiting_helps = !answer.is_finished() && self.program.judge(step, finished).is_none();
-        Story {
-            summary: format!("{} can fail: {shown}", self.quote(step)),
+        Explanation {
+            summary: format!("{} can fail: {shown}", self.lines.quote(step)),
             parties,
-            advice: (target.filter(|_| waiting_helps)).map(|target| self.wait_before(target, step)),
+            advice: (target.filter(|_| waiting_helps))
+                .map(|target| self.lines.wait_before(target, step)),
         }
     }
 
-    fn early_drop(&self, step: usize) -> Story {
+    fn early_drop(&self, step: usize) -> Explanation {
         let (target, parties) = self.probed(step);
-        Story {
+        Explanation {
             summary: format!(
                 "{} may release unfinished work, and the {} contract does not promise that it goes on",
-                self.quote(step),
+                self.lines.quote(step),
                 self.program.contract.api
             ),
             parties,
-            advice: target.map(|target| self.wait_before(target, step)),
+            advice: target.map(|target| self.lines.wait_before(target, step)),
         }
     }
 }

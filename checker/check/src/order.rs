@@ -45,7 +45,7 @@ struct Known {
 
 /// How far one queue is known to have finished. See [`Order::pass_finished`].
 #[derive(Clone, Copy, Default)]
-pub(super) struct Mark(u32);
+pub(super) struct Scanned(u32);
 
 impl Order {
     pub fn of_file(program: &Program) -> Self {
@@ -156,19 +156,19 @@ impl Order {
         self.commands[queue].iter().rev().copied().chain(event)
     }
 
-    /// Moves `mark` over the finished commands at the front of the queue that `step` asks about.
-    /// Returns those, and whether they are all. With its mark, a queue is scanned once in all.
+    /// Moves `scanned` over the finished commands at the front of the queue that `step` asks about.
+    /// Returns those, and whether they are all. So a queue is scanned once in all.
     pub fn pass_finished(
         &self,
         step: usize,
-        mark: &mut Mark,
+        scanned: &mut Scanned,
         mut is_finished: impl FnMut(CommandId) -> bool,
     ) -> (&[CommandId], bool) {
         let view = self.views[step];
-        let first = mark.0.clamp(view.known.seen, view.submitted);
+        let first = scanned.0.clamp(view.known.seen, view.submitted);
         let work = &self.commands[first as usize..view.submitted as usize];
         let count = work.iter().take_while(|&&id| is_finished(id)).count();
-        mark.0 = first + count as u32;
+        scanned.0 = first + count as u32;
         (&work[..count], count == work.len())
     }
 

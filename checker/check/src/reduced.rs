@@ -9,7 +9,7 @@ use super::{
     demand::Demand,
     fault::{Answer, Faults},
     host::{Cursor, Point},
-    order::Mark,
+    order::Scanned,
     program::Program,
     races,
     search::Strategy,
@@ -38,7 +38,7 @@ impl Strategy for Reduced {
 
     fn start(program: &Program, faults: &Faults) -> Point {
         let mut point = program.start();
-        Run::new(program, faults, &mut point).until_a_choice();
+        Stretch::new(program, faults, &mut point).until_a_choice();
         point
     }
 
@@ -61,7 +61,7 @@ impl Strategy for Reduced {
     }
 
     fn take(program: &Program, faults: &Faults, point: &mut Point, chosen: Cursor) {
-        let mut run = Run::new(program, faults, point);
+        let mut run = Stretch::new(program, faults, point);
         if chosen.is_waiting() {
             // `moves` has tried this, so it cannot fail.
             _ = (run.demand).unblock(program, run.point, chosen.step(), |_, _| true);
@@ -72,18 +72,18 @@ impl Strategy for Reduced {
 }
 
 /// A stretch of steps without a choice.
-struct Run<'a> {
+struct Stretch<'a> {
     program: &'a Program,
     faults: &'a Faults,
     point: &'a mut Point,
     demand: Demand,
     /// The earliest schedule, as far as probes have asked about it.
     earliest: Option<State>,
-    /// For each queue that was probed, its marks in the latest and in the earliest schedule.
-    marks: FxHashMap<QueueId, [Mark; 2]>,
+    /// For each queue that was probed, how far it is scanned in the latest and in the earliest schedule.
+    scanned: FxHashMap<QueueId, [Scanned; 2]>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Stretch<'a> {
     fn new(program: &'a Program, faults: &'a Faults, point: &'a mut Point) -> Self {
         Self {
             program,
@@ -91,7 +91,7 @@ impl<'a> Run<'a> {
             point,
             demand: Demand::default(),
             earliest: None,
-            marks: FxHashMap::default(),
+            scanned: FxHashMap::default(),
         }
     }
 
@@ -149,13 +149,13 @@ impl<'a> Run<'a> {
     fn answers(&mut self, step: usize, target: Target) -> SmallVec<[Answer; 4]> {
         let (program, point) = (self.program, &*self.point);
         let earliest = self.earliest.get_or_insert_with(|| point.device.clone());
-        // An obstacle only marks where the earliest schedule ends.
+        // An obstacle only scanned where the earliest schedule ends.
         let mut finish = |id| (self.demand).finish(program, point, earliest, [id], |_, _| true);
         let id = match target {
             Target::Event(id) => id,
             Target::Queue(queue) => {
                 let order = program.order(&point.order);
-                let [late, early] = self.marks.entry(queue).or_default();
+                let [late, early] = self.scanned.entry(queue).or_default();
                 let is_finished = |id| point.device.phase(id).is_finished();
                 let (_, must_be) = order.pass_finished(step, late, is_finished);
                 let (_, may_be) = order.pass_finished(step, early, |id| finish(id).is_ok());

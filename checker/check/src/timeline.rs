@@ -1,13 +1,12 @@
-//! The steps of a replay that matter to a fault, in lanes.
+//! The steps of a replay that matter to a fault, with a column for each queue and thread.
 
 use super::{
     program::Program,
     replay::{Event, Replay},
 };
 use inflight_model::{CommandId, Target, ThreadId};
-use inflight_report::{Row, Timeline};
+use inflight_report::{Step, Timeline};
 use inflight_scenario::Action;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// Up to this many steps are all shown. Beyond it, only commands that the parties depend on.
@@ -34,13 +33,10 @@ pub(super) fn timeline(program: &Program, replay: &Replay, parties: &[usize]) ->
     steps.retain(|&step| matters[step] || !matches!(program.action(step), Action::Submit(_)));
 
     let scenario = &program.scenario;
-    let rows: FxHashMap<usize, usize> = steps.iter().copied().zip(0..).collect();
-    let mut lanes = FxHashMap::default();
-    let mut timeline = Timeline::default();
-    for &step in &steps {
+    Timeline::of(steps.into_iter().map(|step| {
         let (action, thread) = (program.action(step), program.thread(step));
         let mut text = scenario.action_text(action).to_string();
-        let lane = match (action, thread) {
+        let column = match (action, thread) {
             (Action::Submit(id), _) => {
                 if thread != ThreadId::MAIN {
                     text = format!("{thread}: {text}");
@@ -51,17 +47,15 @@ pub(super) fn timeline(program: &Program, replay: &Replay, parties: &[usize]) ->
             (_, ThreadId::MAIN) => "host".to_owned(),
             _ => format!("thread {thread}"),
         };
-        let lane = *(lanes.entry(lane)).or_insert_with_key(|name| timeline.lane(name));
-        let sources = sources(program, replay, step).into_iter();
-        timeline.rows.push(Row {
-            lane,
+        let row = Step {
+            column,
             text,
             site: format!("line {}", scenario.steps[step].at.line),
-            after: sources.filter_map(|at| rows.get(&at).copied()).collect(),
+            after: sources(program, replay, step).into_vec(),
             marked: parties.contains(&step),
-        });
-    }
-    timeline
+        };
+        (step, row)
+    }))
 }
 
 /// The steps that `step` directly depends on, waits for or asks about. Of a queue, the latest.

@@ -5,8 +5,8 @@ use crate::{
     GateId, Hold, Span, Target, ThreadId,
     history::{Call, History, StampsAnswer, Submit, Trouble},
 };
-use inflight_report::{Report, Row, Timeline};
-use std::collections::{BTreeSet, HashMap};
+use inflight_report::{Report, Step, Timeline};
+use std::collections::BTreeSet;
 
 /// A history this short is shown whole.
 const WHOLE_HISTORY: usize = 16;
@@ -200,34 +200,26 @@ impl History {
         let mut shown: Vec<usize> = shown.into_iter().collect();
         shown.sort_by_key(|&at| records[at].begin);
 
-        let mut timeline = Timeline::default();
-        let mut rows = HashMap::new();
-        for at in shown {
-            let (lane, after) = match (&records[at].call, records[at].thread) {
-                (Call::Submit(submit), _) => {
-                    rows.insert(submit.id, timeline.rows.len());
-                    (
-                        labels.target(Target::Queue(submit.queue)),
-                        submit
-                            .after
-                            .iter()
-                            .filter_map(|id| rows.get(id).copied())
-                            .collect(),
-                    )
-                }
-                (_, Some(ThreadId::MAIN)) => ("host".into(), Vec::new()),
-                (_, Some(thread)) => (thread.to_string(), Vec::new()),
-                (_, None) => ("background".into(), Vec::new()),
+        Timeline::of(shown.into_iter().map(|at| {
+            let call = &records[at].call;
+            let (id, column, after) = match (call, records[at].thread) {
+                (Call::Submit(submit), _) => (
+                    Some(submit.id),
+                    labels.target(Target::Queue(submit.queue)),
+                    &submit.after[..],
+                ),
+                (_, Some(ThreadId::MAIN)) => (None, "host".into(), &[][..]),
+                (_, Some(thread)) => (None, thread.to_string(), &[][..]),
+                (_, None) => (None, "background".into(), &[][..]),
             };
-            let lane = timeline.lane(&lane);
-            timeline.rows.push(Row {
-                lane,
-                text: describe(&records[at].call, labels),
+            let step = Step {
+                column,
+                text: describe(call, labels),
                 site: labels.site(at),
-                after,
+                after: after.iter().copied().map(Some).collect(),
                 marked: marked.contains(&at),
-            });
-        }
-        timeline
+            };
+            (id, step)
+        }))
     }
 }

@@ -1,15 +1,15 @@
 //! What one host thread knows. The threads of a block do not know each other's submissions.
 
-use super::Node;
-use inflight_model::{CommandId, Kind, Order, QueueId, machine::QueueTail};
-use inflight_races::VectorClock;
+use crate::{Action, Scenario, Step};
+use inflight_model::{CommandId, Kind, Order, QueueId, ThreadId, machine::QueueTail};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
 
 /// What one thread knows of a queue.
 pub(super) struct QueueView {
     /// In a block, this holds only what the thread has added.
-    pub tail: QueueTail<Node>,
+    pub tail: QueueTail<CommandId>,
     /// Whether work from before the block may be neither covered nor seen by this thread.
     pub inherits: bool,
     pub last: Option<CommandId>,
@@ -28,7 +28,7 @@ impl QueueView {
 
     pub fn push(&mut self, id: CommandId, kind: Kind, has_wait_list: bool) {
         self.inherits &= !kind.covers_earlier(self.tail.order(), has_wait_list);
-        self.tail.push(id.index(), kind, has_wait_list);
+        self.tail.push(id, kind, has_wait_list);
         if kind != Kind::Blank {
             self.last = Some(id);
         }
@@ -45,11 +45,11 @@ impl QueueView {
 
 /// A thread in a block copies nothing of the main thread's queues, so a block costs only its steps.
 pub(super) struct View<'a> {
-    pub moment: VectorClock,
-    pub queues: Queues<'a>,
+    pub thread: ThreadId,
+    queues: Queues<'a>,
 }
 
-pub(super) enum Queues<'a> {
+enum Queues<'a> {
     Main(Vec<QueueView>),
     InBlock {
         main: &'a View<'a>,
@@ -58,16 +58,16 @@ pub(super) enum Queues<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn main(moment: VectorClock, queues: Vec<QueueView>) -> Self {
+    pub fn main(queues: Vec<QueueView>) -> Self {
         Self {
-            moment,
+            thread: ThreadId::MAIN,
             queues: Queues::Main(queues),
         }
     }
 
-    pub fn in_block(moment: VectorClock, main: &'a Self) -> Self {
+    pub fn in_block(thread: ThreadId, main: &'a Self) -> Self {
         Self {
-            moment,
+            thread,
             queues: Queues::InBlock {
                 main,
                 own: FxHashMap::default(),
@@ -75,11 +75,11 @@ impl<'a> View<'a> {
         }
     }
 
-    /// The thread's moment, and the queues that it has changed in its block.
-    pub fn into_changes(self) -> (VectorClock, FxHashMap<QueueId, QueueView>) {
+    /// The queues that the thread has changed in its block.
+    pub fn into_changes(self) -> FxHashMap<QueueId, QueueView> {
         match self.queues {
-            Queues::Main(_) => (self.moment, FxHashMap::default()),
-            Queues::InBlock { own, .. } => (self.moment, own),
+            Queues::Main(_) => FxHashMap::default(),
+            Queues::InBlock { own, .. } => own,
         }
     }
 
@@ -105,15 +105,15 @@ impl<'a> View<'a> {
     }
 
     /// The main thread's tail, if this thread has one of its own on top of that.
-    fn tail_before(&self, id: QueueId) -> Option<&QueueTail<Node>> {
+    fn tail_before(&self, id: QueueId) -> Option<&QueueTail<CommandId>> {
         match &self.queues {
             Queues::InBlock { main, own } if own.contains_key(&id) => Some(&main.queue(id).tail),
             _ => None,
         }
     }
 
-    /// Nodes that, with their dependencies, include all of a queue's work that is not yet seen.
-    pub fn all_work(&self, id: QueueId) -> SmallVec<[Node; 4]> {
+    /// CommandIds that, with their dependencies, include all of a queue's work that is not yet seen.
+    pub fn all_work(&self, id: QueueId) -> SmallVec<[CommandId; 4]> {
         let queue = self.queue(id);
         let before = self.tail_before(id).filter(|_| queue.inherits);
         let mut nodes = SmallVec::from_slice(before.map_or(&[], QueueTail::all_work));
@@ -122,7 +122,12 @@ impl<'a> View<'a> {
     }
 
     /// What a queue makes this thread's next command depend on, besides its wait list.
-    pub fn implied(&self, id: QueueId, kind: Kind, has_wait_list: bool) -> SmallVec<[Node; 4]> {
+    pub fn implied(
+        &self,
+        id: QueueId,
+        kind: Kind,
+        has_wait_list: bool,
+    ) -> SmallVec<[CommandId; 4]> {
         let tail = &self.queue(id).tail;
         if kind.covers_earlier(tail.order(), has_wait_list) {
             return self.all_work(id);
@@ -131,5 +136,45 @@ impl<'a> View<'a> {
             ([], Some(before)) => before.implied(kind, has_wait_list).into(),
             (fence, _) => fence.into(),
         }
+    }
+
+    /// Takes in what the threads of `block` did to the queues. Returns each queue's commands that
+    /// hold back later ones, which are in no known order, so one barrier must follow them all.
+    pub fn join(
+        &mut self,
+        scenario: &Scenario,
+        block: &[Step],
+        changes: &BTreeMap<ThreadId, FxHashMap<QueueId, QueueView>>,
+    ) -> BTreeMap<QueueId, SmallVec<[CommandId; 4]>> {
+        for (&id, own) in changes.values().flatten() {
+            let queue = self.queue_mut(id);
+            queue.last = queue.last.max(own.last);
+            queue.flushed_through = queue.flushed_through.max(own.flushed_through);
+            if !own.inherits && queue.tail.order() == Order::OutOfOrder {
+                // The thread has seen the earlier work, or covered it by a command added below.
+                queue.tail.retain(|_| false);
+            }
+        }
+        let mut fences = BTreeMap::<_, SmallVec<_>>::new();
+        for step in block {
+            let Action::Submit(id) = step.action else {
+                continue;
+            };
+            let command = scenario.command(id);
+            let (kind, queue) = (command.op.kind(), self.queue_mut(command.queue));
+            if kind != Kind::Blank
+                && changes[&step.thread][&command.queue].flushed_through < Some(id)
+            {
+                queue.flushed_through = queue
+                    .flushed_through
+                    .min(id.0.checked_sub(1).map(CommandId));
+            }
+            if kind.fences_later(queue.tail.order()) {
+                fences.entry(command.queue).or_default().push(id);
+            } else {
+                queue.tail.push(id, kind, true);
+            }
+        }
+        fences
     }
 }
