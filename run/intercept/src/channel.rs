@@ -132,9 +132,8 @@ pub enum Record {
         /// Where it was asked for.
         stack: Stack,
     },
-    /// A page was protected although the program may use part of it. A system call that
-    /// bypasses the preloaded library fails on that part, so a failure of the program needs
-    /// confirming under [`WHOLE_PAGES_VARIABLE`].
+    /// A command used part of a page of host memory, which is watched only under
+    /// [`Settings::watches_bytes`].
     SharedPage,
     /// A kernel faulted, so that no later work of its process ran.
     Lost,
@@ -175,6 +174,7 @@ fn open(path: &Path) -> io::Result<File> {
 
 /// Says that this process uses the device, and holds the pipe open until it ends.
 pub fn join(api: Api) {
+    crate::heap::survive_forks();
     std::mem::forget(path().map(open));
     send(&Record::Reached(api));
 }

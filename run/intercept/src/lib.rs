@@ -10,6 +10,7 @@ pub mod process;
 mod schedule;
 mod site;
 pub mod threads;
+pub mod watch;
 
 pub use address::Address;
 pub use entry::guard;

@@ -2,17 +2,15 @@
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use std::{
-    cell::RefCell,
-    ffi::{CStr, c_int, c_void},
+    ffi::{CStr, c_int},
     hash::BuildHasher,
     sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
 /// Frames kept of a stack, the driver's own included.
-const DEPTH: usize = 48;
-/// Stacks that a thread remembers at one depth.
-const REMEMBERED: usize = 256;
+const DEPTH: usize = 64;
 
 /// The program's frames, innermost first.
 pub type Stack = Vec<Frame>;
@@ -32,78 +30,52 @@ pub struct SiteKey(pub u32);
 
 /// An entry point and the stack that it was called from. Clones are cheap.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Site(Arc<(&'static str, Vec<usize>)>);
+pub struct Site(Arc<Captured>);
 
-/// A return address, and the stack pointer of the frame that it returns to.
-type Return = (usize, usize);
-type Seen = (Vec<Return>, Site);
-
-thread_local! {
-    /// Unwinding costs microseconds, and checking that a stack is one seen before costs nanoseconds.
-    static SEEN: RefCell<FxHashMap<usize, Vec<Seen>>> = RefCell::default();
-}
-
-unsafe extern "C" {
-    fn _Unwind_Backtrace(
-        visit: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
-        data: *mut c_void,
-    ) -> c_int;
-    fn _Unwind_GetIP(context: *mut c_void) -> usize;
-    fn _Unwind_GetCFA(context: *mut c_void) -> usize;
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Captured {
+    name: &'static str,
+    /// Return addresses, innermost first.
+    returns: Vec<usize>,
+    /// Whether the innermost frames are those of a signal handler.
+    is_interrupted: bool,
 }
 
 impl Site {
+    /// The name of a site that is a load, a store or a system call, and no call of a driver.
+    pub(crate) const HOST: &str = "the host";
+
     /// The entry point `name`, and this thread's stack.
-    #[inline(never)]
+    #[inline]
     pub fn capture(name: &'static str) -> Self {
-        let here = std::hint::black_box(&raw const name).addr();
-        let known = SEEN.try_with(|seen| {
-            let seen = seen.try_borrow().ok()?;
-            let is_current = |(stack, site): &&Seen| site.name() == name && is_on_stack(stack);
-            Some(seen.get(&here)?.iter().rfind(is_current)?.1.clone())
-        });
-        if let Ok(Some(site)) = known {
-            return site;
-        }
-        let mut stack = unwind();
-        stack.retain(|&(_, pointer)| pointer > here);
-        let site = Self::at(name, &stack);
-        if is_on_stack(&stack) {
-            let _ = SEEN.try_with(|seen| {
-                if let Ok(mut seen) = seen.try_borrow_mut() {
-                    let stacks = seen.entry(here).or_default();
-                    if stacks.len() == REMEMBERED {
-                        stacks.clear();
-                    }
-                    stacks.push((stack, site.clone()));
-                }
-            });
-        }
-        site
+        Self::here(name, false)
     }
 
     /// The code that a signal interrupted, from inside its handler.
     pub fn interrupted(name: &'static str) -> Self {
-        let stack = unwind();
-        // Beyond the driver's frames lies the C library's trampoline, then the instruction itself.
-        let handler = stack.iter().take_while(|(at, _)| is_ours(*at)).count();
-        let mut stack = stack.get(handler + 1..).unwrap_or_default().to_vec();
-        if let Some((instruction, _)) = stack.first_mut() {
-            *instruction += 1;
-        }
-        Self::at(name, &stack)
+        Self::here(name, true)
     }
 
-    fn at(name: &'static str, stack: &[Return]) -> Self {
-        Self(Arc::new((
+    #[inline(always)]
+    fn here(name: &'static str, is_interrupted: bool) -> Self {
+        let mut returns = SmallVec::<[usize; DEPTH]>::new();
+        // SAFETY: only symbolising needs the crate's lock on Linux, where the unwinder is libgcc's.
+        unsafe {
+            backtrace::trace_unsynchronized(|frame| {
+                returns.extend(Some(frame.ip().addr()).filter(|&address| address != 0));
+                returns.len() < DEPTH
+            });
+        }
+        Self(Arc::new(Captured {
             name,
-            stack.iter().map(|frame| frame.0).collect(),
-        )))
+            returns: returns.to_vec(),
+            is_interrupted,
+        }))
     }
 
     /// The entry point.
     pub fn name(&self) -> &'static str {
-        self.0.0
+        self.0.name
     }
 
     /// What names this site in every run of the program. This is as slow as [`stack`](Self::stack).
@@ -117,42 +89,22 @@ impl Site {
         static FRAMES: LazyLock<Mutex<FxHashMap<usize, Option<Frame>>>> =
             LazyLock::new(Mutex::default);
         let mut frames = FRAMES.lock().unwrap_or_else(PoisonError::into_inner);
-        let frame = |&address: &usize| {
-            // A return address may belong to the next line; the byte before it is in the call.
-            let find = || locate(address - 1).filter(|_| !is_ours(address));
+        let mut frame = |address: usize| {
+            let find = || locate(address).filter(|_| !is_ours(address));
             frames.entry(address).or_insert_with(find).clone()
         };
-        self.0.1.iter().filter_map(frame).collect()
-    }
-}
-
-/// Whether these return addresses are where x86-64 keeps them: just under their callers' frames.
-fn is_on_stack(stack: &[Return]) -> bool {
-    cfg!(target_arch = "x86_64")
-        && !stack.is_empty()
-        && stack.iter().all(|&(address, pointer)| {
-            // SAFETY: the slot is in the frame that the previous return address, which matched,
-            // leads to. The first is in the frame of `capture`, at the depth it had before.
-            unsafe { (pointer as *const usize).sub(1).read_volatile() == address }
-        })
-}
-
-fn unwind() -> Vec<Return> {
-    extern "C" fn visit(context: *mut c_void, data: *mut c_void) -> c_int {
-        // SAFETY: the unwinder passes a live context, and `data` is the vector below.
-        let (stack, address, pointer) = unsafe {
-            let stack = &mut *data.cast::<Vec<Return>>();
-            (stack, _Unwind_GetIP(context), _Unwind_GetCFA(context))
-        };
-        if address != 0 {
-            stack.push((address, pointer));
+        // A return address may belong to the next line; the byte before it is in the call.
+        let mut calls: Vec<_> = self.0.returns.iter().map(|address| address - 1).collect();
+        if self.0.is_interrupted {
+            // Beyond our frames lies the C library's trampoline, then the instruction itself.
+            let handler = calls.iter().take_while(|&&at| frame(at).is_none()).count();
+            calls.drain(..calls.len().min(handler + 1));
+            if let Some(instruction) = calls.first_mut() {
+                *instruction += 1;
+            }
         }
-        c_int::from(stack.len() >= DEPTH)
+        calls.into_iter().filter_map(frame).collect()
     }
-    let mut stack = Vec::with_capacity(DEPTH);
-    // SAFETY: `visit` does not unwind, and `stack` outlives the call.
-    unsafe { _Unwind_Backtrace(visit, (&raw mut stack).cast()) };
-    stack
 }
 
 /// The start of glibc's `struct link_map`.

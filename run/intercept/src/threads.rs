@@ -2,12 +2,21 @@
 
 use crate::channel;
 use inflight_model::ThreadId;
-use std::{fs, mem::zeroed, ops::Range, thread};
+use procfs::process::{MMPermissions, Process, Syscall};
+use std::{
+    fs,
+    mem::zeroed,
+    ops::Range,
+    os::unix::fs::MetadataExt,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    thread,
+};
 
 /// As large as a C program's threads expect.
 const STACK_BYTES: usize = 8 << 20;
-/// What starts the name of each thread that [`spawn`] starts.
-const OUR_PREFIX: &str = "inflight-";
+
+/// How many threads [`spawn`] has started that have not ended.
+static OURS: AtomicU64 = AtomicU64::new(0);
 
 /// This thread, by the kernel's number for it. It is a system call, and safe in a signal handler.
 pub fn current() -> ThreadId {
@@ -15,24 +24,24 @@ pub fn current() -> ThreadId {
     ThreadId(unsafe { libc::gettid() } as u32)
 }
 
-/// Starts a thread that the library cannot do without. Its name must start with `inflight-`.
+/// Starts a thread that the library cannot do without.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
     let builder = thread::Builder::new().name(name.into());
-    if builder.stack_size(STACK_BYTES).spawn(body).is_err() {
+    OURS.fetch_add(1, Relaxed);
+    let counted = || {
+        body();
+        OURS.fetch_sub(1, Relaxed);
+    };
+    if builder.stack_size(STACK_BYTES).spawn(counted).is_err() {
         channel::end_exhausted();
     }
 }
 
-/// Whether the program has a thread besides this one. This reads `/proc`, so it is slow.
+/// Whether the program has several threads of its own. Where the kernel does not say, it has.
 pub fn others_exist() -> bool {
-    let this = current().0.to_string();
-    let tasks = fs::read_dir("/proc/self/task")
-        .into_iter()
-        .flatten()
-        .flatten();
-    tasks.filter(|task| task.file_name() != *this).any(|task| {
-        fs::read_to_string(task.path().join("comm")).is_ok_and(|name| !name.starts_with(OUR_PREFIX))
-    })
+    // A folder has two links, and one for each folder in it.
+    let threads = fs::metadata("/proc/self/task").map(|tasks| tasks.nlink().checked_sub(2));
+    !matches!(threads, Ok(Some(threads)) if threads <= OURS.load(Relaxed) + 1)
 }
 
 /// Whether every thread but `known` sleeps, with no time limit, on something that only a thread of
@@ -58,50 +67,44 @@ fn has_timer() -> bool {
     has_alarm || fs::read("/proc/self/timers").is_ok_and(|timers| !timers.is_empty())
 }
 
-/// Each other thread's counts of context switches, or `None` if one may wake by itself.
-fn sleepers(known: &[ThreadId], our_lock: &Range<usize>) -> Option<Vec<(ThreadId, String)>> {
-    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+/// Each other thread's count of context switches, or `None` if one may wake by itself.
+fn sleepers(known: &[ThreadId], our_lock: &Range<usize>) -> Option<Vec<(ThreadId, u64)>> {
+    let process = Process::myself().ok()?;
+    let maps = process.maps().ok()?;
+    let is_private = |word| {
+        maps.iter().any(|map| {
+            (map.address.0..map.address.1).contains(&word)
+                && map.perms.contains(MMPermissions::PRIVATE)
+        })
+    };
     let mut sleepers = Vec::new();
-    for task in fs::read_dir("/proc/self/task").ok()? {
+    for task in process.tasks().ok()? {
         let task = task.ok()?;
-        let tid = ThreadId(task.file_name().to_str()?.parse().ok()?);
-        if known.contains(&tid) {
+        let thread = ThreadId(task.tid as u32);
+        if known.contains(&thread) {
             continue;
         }
-        let word = untimed_futex(&fs::read_to_string(task.path().join("syscall")).ok()?)?;
-        if our_lock.contains(&word) || !is_private(&maps, word) {
+        let word = untimed_futex(&task.syscall().ok()?)?;
+        if our_lock.contains(&(word as usize)) || !is_private(word) {
             return None;
         }
-        let status = fs::read_to_string(task.path().join("status")).ok()?;
-        let switches = status.lines().filter(|line| line.contains("ctxt_switches"));
-        sleepers.push((tid, switches.collect()));
+        let status = task.status().ok()?;
+        let switches = status.voluntary_ctxt_switches? + status.nonvoluntary_ctxt_switches?;
+        sleepers.push((thread, switches));
     }
     Some(sleepers)
 }
 
-fn hex(text: &str) -> Option<usize> {
-    usize::from_str_radix(text.trim_start_matches("0x"), 16).ok()
-}
-
-/// The word that a thread waits on, if its `syscall` file shows a futex wait with no timeout.
-fn untimed_futex(syscall: &str) -> Option<usize> {
-    let [number, word, operation, _, timeout, ..] = syscall.split(' ').collect::<Vec<_>>()[..]
+/// The word that a thread waits on, if it is in a futex wait with no timeout.
+fn untimed_futex(syscall: &Syscall) -> Option<u64> {
+    let &Syscall::Blocked {
+        syscall_number: libc::SYS_futex,
+        argument_registers: [word, operation, _, 0, ..],
+        ..
+    } = syscall
     else {
         return None;
     };
-    let operation = hex(operation)? as libc::c_int & libc::FUTEX_CMD_MASK;
-    let waits = number.parse() == Ok(libc::SYS_futex)
-        && [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&operation);
-    (waits && hex(timeout)? == 0).then_some(hex(word)?)
-}
-
-fn is_private(maps: &str, address: usize) -> bool {
-    maps.lines().any(|line| {
-        let holds = || {
-            let (start, rest) = line.split_once('-')?;
-            let (end, rest) = rest.split_once(' ')?;
-            Some((hex(start)?..hex(end)?).contains(&address) && rest.get(3..4)? == "p")
-        };
-        holds() == Some(true)
-    })
+    let operation = operation as libc::c_int & libc::FUTEX_CMD_MASK;
+    matches!(operation, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET).then_some(word)
 }

@@ -148,7 +148,7 @@ impl Search<'_> {
             return Ok((run, heard));
         } else if run.output.is_none() && pipes::is_own_output_broken() {
             "while its output was closed or full. Running it again with that discarded."
-        } else if heard.has_shared_a_page {
+        } else if heard.has_shared_a_page && !self.program.guards_whole_pages {
             self.program.guards_whole_pages = true;
             "while part of a pinned page was watched, which a raw system call cannot use. Running \
              it again with only whole pages watched."

@@ -1,0 +1,94 @@
+//! Watchpoints on host memory, by page protection.
+//!
+//! A [`Watchpoint`] catches the program's loads and stores through a signal handler, and its input
+//! and output through a preloaded library. Each access that one forbids goes to the observer.
+//! Nothing here knows of commands or clocks: the owner decides how long a watchpoint stands.
+//!
+//! Protecting a page whose other bytes the program may use is only done if the launcher asks, since
+//! a correct program can notice. Accesses to those bytes are single-stepped.
+
+mod io;
+mod marks;
+mod pages;
+#[expect(dead_code, reason = "here it is only checked, and lends its types")]
+mod preload;
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
+mod relay;
+mod table;
+mod trap;
+
+pub use relay::HostAccess;
+pub use table::{Forbid, WatchpointId};
+
+use crate::{Address, Site};
+use std::ops::Range;
+
+/// The source of the library to preload: a module for a `no_std` crate with `cfg(preloaded)`.
+pub const PRELOAD_SOURCE: &str = include_str!("preload.rs");
+
+/// Names the function that is told of each forbidden access. It runs on a thread of its own while
+/// the accessing thread waits, so it may lock and allocate.
+///
+/// This asks the dynamic linker, so call it with no lock held.
+pub fn start(observer: fn(HostAccess)) {
+    if relay::set_observer(observer) {
+        table::survive_forks();
+        io::hook();
+    }
+}
+
+/// Says that `bytes` may be watched later. A `read` that is already blocked on them by then is
+/// seen only if this was said before it began.
+pub fn prepare(bytes: Range<Address>) {
+    marks::set(&bytes);
+}
+
+/// Watches bytes until it is dropped or has caught one access. Dropping it leaves its pages
+/// readable and writable, so drop it before they are unmapped or protected for another reason.
+#[derive(Debug)]
+pub struct Watchpoint(WatchpointId);
+
+impl Watchpoint {
+    /// Watches `bytes` of host memory for the command that was submitted at `site`, unless this run
+    /// protects none of their pages.
+    pub fn new(bytes: Range<Address>, forbid: Forbid, site: &Site) -> Option<Self> {
+        relay::start();
+        marks::set(&bytes);
+        let mut table = table::lock();
+        trap::install();
+        table.add(bytes, forbid, site).map(Self)
+    }
+
+    /// What a [`HostAccess`] calls it.
+    pub fn id(&self) -> WatchpointId {
+        self.0
+    }
+}
+
+impl Drop for Watchpoint {
+    fn drop(&mut self) {
+        table::lock().remove(self.0);
+    }
+}
+
+/// Keeps pages unprotected until it is dropped.
+#[must_use]
+#[derive(Debug)]
+pub struct Opened(Option<Range<Address>>);
+
+/// Lets a device or a driver touch `bytes`. No thread's access to their pages is seen meanwhile.
+#[inline]
+pub fn open(bytes: Range<Address>) -> Opened {
+    let bytes = Some(bytes).filter(marks::touches);
+    Opened(bytes.inspect(|bytes| table::lock().open(bytes)))
+}
+
+impl Drop for Opened {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(bytes) = &self.0 {
+            table::lock().close(bytes);
+        }
+    }
+}

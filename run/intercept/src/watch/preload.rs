@@ -1,0 +1,228 @@
+//! The library that is preloaded into every process of the program, in front of the C library's
+//! input and output.
+//!
+//! It is compiled by itself, under `cfg(preloaded)`, and uses nothing but `core` and the C library.
+//! So it costs a process little, and loads no library that the program brings its own version of.
+//!
+//! A thread can be cancelled inside any of these calls, so no frame here has a destructor.
+
+use core::{
+    ffi::{CStr, c_char, c_int, c_void},
+    mem::transmute,
+    ptr::{self, null_mut},
+    slice,
+    sync::atomic::{
+        AtomicPtr,
+        Ordering::{AcqRel, Acquire, Relaxed},
+    },
+};
+
+/// `struct iovec`.
+#[repr(C)]
+pub struct Buffer {
+    pub start: usize,
+    pub len: usize,
+}
+
+/// The start of `struct msghdr`.
+#[repr(C)]
+struct Message {
+    name: *mut c_void,
+    name_len: u32,
+    buffers: *const Buffer,
+    count: usize,
+}
+
+/// Which way a call moves bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub enum Direction {
+    /// Into its buffers.
+    In,
+    Out,
+}
+
+/// One call. Its address names it while it lasts.
+#[repr(C)]
+pub struct Transfer {
+    pub buffers: *const Buffer,
+    pub count: usize,
+    pub direction: Direction,
+    /// The bytes that it has moved, once it has returned.
+    pub moved: usize,
+}
+
+/// What a driver wants called around a transfer. Neither changes `errno`.
+#[repr(C)]
+pub struct Watcher {
+    /// Says whether any buffer is the driver's concern. If none is, it is safe in a signal handler.
+    pub begin: unsafe extern "C" fn(&Transfer) -> bool,
+    pub end: unsafe extern "C" fn(&Transfer),
+}
+
+/// One for each driver.
+static WATCHERS: [AtomicPtr<Watcher>; 2] = [const { AtomicPtr::new(null_mut()) }; 2];
+
+/// Adds a watcher, unless it is there already.
+#[cfg_attr(preloaded, unsafe(no_mangle))]
+extern "C" fn inflight_io_watch(watcher: &'static Watcher) {
+    let watcher = ptr::from_ref(watcher).cast_mut();
+    WATCHERS.iter().any(|slot| {
+        let taken = slot.compare_exchange(null_mut(), watcher, AcqRel, Acquire);
+        taken.err().is_none_or(|other| other == watcher)
+    });
+}
+
+/// glibc's `struct _pthread_cleanup_buffer`, whose routine also runs on cancellation and `longjmp`.
+type Cleanup = [usize; 4];
+
+unsafe extern "C" {
+    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn _pthread_cleanup_push(
+        cleanup: *mut Cleanup,
+        routine: unsafe extern "C" fn(&Transfer),
+        transfer: *const Transfer,
+    );
+    fn _pthread_cleanup_pop(cleanup: *mut Cleanup, should_run: c_int);
+}
+
+/// Makes a call, which answers how many bytes it moved, between the hooks of `watchers`.
+///
+/// # Safety
+///
+/// `transfer` and its list of buffers must be valid.
+unsafe fn watched(
+    watchers: &[AtomicPtr<Watcher>],
+    transfer: *mut Transfer,
+    call: &mut dyn FnMut() -> usize,
+) {
+    // SAFETY: the caller's promise. A watcher lives for ever, and the cleanup is taken off the
+    // thread's list before this frame ends.
+    unsafe {
+        let [first, rest @ ..] = watchers else {
+            return (*transfer).moved = call();
+        };
+        match first.load(Acquire).as_ref() {
+            Some(watcher) if (watcher.begin)(&*transfer) => {
+                let mut cleanup = Cleanup::default();
+                _pthread_cleanup_push(&raw mut cleanup, watcher.end, transfer);
+                watched(rest, transfer, call);
+                _pthread_cleanup_pop(&raw mut cleanup, 1);
+            }
+            _ => watched(rest, transfer, call),
+        }
+    }
+}
+
+/// The definition that ours hides.
+struct Next(&'static CStr, AtomicPtr<c_void>);
+
+impl Next {
+    fn get(&self) -> *mut c_void {
+        const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
+        if self.1.load(Relaxed).is_null() {
+            // SAFETY: the name is a C string.
+            let found = unsafe { dlsym(RTLD_NEXT, self.0.as_ptr()) };
+            self.1.store(found, Relaxed);
+        }
+        self.1.load(Relaxed)
+    }
+}
+
+fn one(start: usize, len: usize) -> [Buffer; 1] {
+    [Buffer { start, len }]
+}
+
+/// A list of buffers, or none if the kernel will refuse it.
+///
+/// # Safety
+///
+/// `first` must be null or point to `count` buffers.
+unsafe fn list<'a>(first: *const Buffer, count: usize) -> &'a [Buffer] {
+    const IOV_MAX: usize = 1024;
+    if first.is_null() || count > IOV_MAX {
+        return &[];
+    }
+    // SAFETY: the caller's promise.
+    unsafe { slice::from_raw_parts(first, count) }
+}
+
+/// # Safety
+///
+/// `message` must be null or valid.
+unsafe fn parts<'a>(message: *const Message) -> &'a [Buffer] {
+    // SAFETY: the caller's promise.
+    unsafe { (message.as_ref()).map_or(&[], |it| list(it.buffers, it.count)) }
+}
+
+/// Each row gives the functions of one signature, their buffers, and the bytes in a unit of their
+/// result. Every parameter is a word, of which an `int` fills a part, and is passed on as it came.
+macro_rules! wrap {
+    ($($($direction:ident $name:ident)+ = $parameters:tt $buffers:expr, $unit:expr;)*) => {
+        $($(wrap!(@one $direction $name $parameters $buffers, $unit);)+)*
+    };
+    (@one $direction:ident $name:ident ($($parameter:ident),*) $buffers:expr, $unit:expr) => {
+        const _: () = {
+            static NEXT: Next = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                Ok(name) => Next(name, AtomicPtr::new(null_mut())),
+                Err(_) => unreachable!(),
+            };
+
+            // `dlsym` is not safe in a signal handler, which may make the first call.
+            #[cfg_attr(preloaded, used, unsafe(link_section = ".init_array"))]
+            static AT_LOAD: extern "C" fn() = {
+                extern "C" fn look_up() {
+                    NEXT.get();
+                }
+                look_up
+            };
+
+            #[cfg_attr(preloaded, unsafe(no_mangle))]
+            unsafe extern "C" fn $name($($parameter: usize),*) -> isize {
+                type Function = unsafe extern "C" fn($($parameter: usize),*) -> isize;
+                // SAFETY: the caller keeps the contract of the C library's function of this name.
+                unsafe {
+                    let next = transmute::<*mut c_void, Function>(NEXT.get());
+                    if WATCHERS[0].load(Relaxed).is_null() {
+                        return next($($parameter),*);
+                    }
+                    let buffers: &[Buffer] = &$buffers;
+                    let mut transfer = Transfer {
+                        buffers: buffers.as_ptr(),
+                        count: buffers.len(),
+                        direction: Direction::$direction,
+                        moved: 0,
+                    };
+                    let mut result = 0;
+                    watched(&WATCHERS, &raw mut transfer, &mut || {
+                        result = next($($parameter),*);
+                        usize::try_from(result).unwrap_or(0).saturating_mul($unit)
+                    });
+                    result
+                }
+            }
+        };
+    };
+}
+
+wrap! {
+    In read Out write = (file, start, len) one(start, len), 1;
+    In __read_chk In pread In pread64 In recv Out pwrite Out pwrite64 Out send
+        = (file, start, len, a) one(start, len), 1;
+    In __pread_chk In __pread64_chk In __recv_chk = (file, start, len, a, b) one(start, len), 1;
+    In recvfrom Out sendto = (file, start, len, a, b, c) one(start, len), 1;
+    In __recvfrom_chk = (file, start, len, a, b, c, d) one(start, len), 1;
+    In getrandom = (start, len, flags) one(start, len), 1;
+
+    In readv Out writev = (file, first, count) list(first as _, count as u32 as _), 1;
+    In preadv In preadv64 Out pwritev Out pwritev64
+        = (file, first, count, a) list(first as _, count as u32 as _), 1;
+    In preadv2 In preadv64v2 Out pwritev2 Out pwritev64v2
+        = (file, first, count, a, b) list(first as _, count as u32 as _), 1;
+    In recvmsg Out sendmsg = (file, message, flags) parts(message as _), 1;
+
+    In fread In fread_unlocked Out fwrite Out fwrite_unlocked
+        = (start, size, count, stream) one(start, size.saturating_mul(count)), size;
+    In __fread_chk In __fread_unlocked_chk
+        = (start, room, size, count, stream) one(start, size.saturating_mul(count)), size;
+}

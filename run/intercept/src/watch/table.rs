@@ -1,0 +1,244 @@
+//! The watchpoints of the process.
+//!
+//! The fault handler locks the table and allocates. That is sound because nothing that holds this
+//! lock or the [`Heap`](crate::Heap)'s touches the program's memory or calls its allocator, so no
+//! fault interrupts a holder, and no holder waits for a thread that has faulted.
+
+use super::{
+    pages::{self, Claim, Pages},
+    processor::CAN_STEP,
+};
+use crate::{
+    Address, Site,
+    channel::{self, Record},
+    heap,
+};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::{
+    cell::Cell,
+    collections::BTreeMap,
+    mem,
+    ops::Range,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+/// Harmless accesses that are single-stepped, at microseconds each, for the watchpoints of one
+/// site. After that many, those take only whole pages.
+const STEPS: u32 = 500_000;
+
+/// What a watchpoint catches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Forbid {
+    /// Writes, as while a command reads the bytes.
+    Writes,
+    /// Reads and writes.
+    Access,
+}
+
+impl Forbid {
+    fn claim(self) -> Claim {
+        match self {
+            Self::Writes => Claim::NoWrites,
+            Self::Access => Claim::NoAccess,
+        }
+    }
+}
+
+/// Names a watchpoint. No two have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WatchpointId {
+    /// It has fewer than 2 to this power of bytes, which bounds a search by address.
+    size_class: u32,
+    start: Address,
+    number: u64,
+}
+
+/// A watchpoint that forbids an access, and the bytes of both.
+pub type Hit = (WatchpointId, Range<Address>);
+
+/// A system call or a single step, for which pages are open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Borrower(pub usize);
+
+struct Entry {
+    end: Address,
+    forbid: Forbid,
+    pages: Range<Address>,
+    site: Site,
+}
+
+pub struct Table {
+    entries: BTreeMap<WatchpointId, Entry>,
+    added: u64,
+    /// A bit for each size class that has been used.
+    size_classes: u64,
+    pages: Pages,
+    lent: Vec<(Borrower, Range<Address>)>,
+    steps: FxHashMap<Site, u32>,
+    has_part_of_a_page: bool,
+}
+
+static TABLE: Mutex<Table> = Mutex::new(Table {
+    entries: BTreeMap::new(),
+    added: 0,
+    size_classes: 0,
+    pages: Pages::new(),
+    lent: Vec::new(),
+    steps: FxHashMap::with_hasher(FxBuildHasher),
+    has_part_of_a_page: false,
+});
+
+pub fn lock() -> MutexGuard<'static, Table> {
+    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Has a forked child start with no watchpoint, since no command runs there.
+pub fn survive_forks() {
+    thread_local! {
+        static LOCKED: Cell<Option<MutexGuard<'static, Table>>> = const { Cell::new(None) };
+    }
+    extern "C" fn before() {
+        _ = LOCKED.try_with(|locked| locked.set(Some(lock())));
+    }
+    extern "C" fn in_parent() {
+        _ = LOCKED.try_with(Cell::take);
+    }
+    extern "C" fn in_child() {
+        if let Ok(Some(mut table)) = LOCKED.try_with(Cell::take) {
+            while let Some((&id, _)) = table.entries.first_key_value() {
+                table.remove(id);
+            }
+        }
+    }
+    // The later handler locks first, and the table's holder allocates.
+    heap::survive_forks();
+    // SAFETY: the functions stay loaded, since our libraries are linked with `-z nodelete`.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+impl Table {
+    pub fn add(
+        &mut self,
+        bytes: Range<Address>,
+        forbid: Forbid,
+        site: &Site,
+    ) -> Option<WatchpointId> {
+        if bytes.is_empty() {
+            return None;
+        }
+        let (mut pages, touched) = (pages::within(&bytes), pages::touching(&bytes));
+        if pages != touched {
+            let is_asked = channel::settings().watches_bytes;
+            if !mem::replace(&mut self.has_part_of_a_page, true) {
+                channel::send(&Record::SharedPage);
+                if is_asked && !CAN_STEP {
+                    unwatched("processes had parts of pages, which only x86-64 can watch");
+                }
+            }
+            if is_asked && CAN_STEP && self.steps.get(site).is_none_or(|&steps| steps < STEPS) {
+                pages = touched;
+            }
+        }
+        if pages.is_empty() {
+            return None;
+        }
+        self.added += 1;
+        let id = WatchpointId {
+            size_class: bytes.end.since(bytes.start).ilog2() + 1,
+            start: bytes.start,
+            number: self.added,
+        };
+        self.size_classes |= 1 << id.size_class;
+        self.pages.count(&pages, forbid.claim(), 1);
+        let (end, site) = (bytes.end, site.clone());
+        let entry = Entry {
+            end,
+            forbid,
+            pages,
+            site,
+        };
+        self.entries.insert(id, entry);
+        Some(id)
+    }
+
+    pub fn remove(&mut self, id: WatchpointId) {
+        if let Some(entry) = self.entries.remove(&id) {
+            self.pages.count(&entry.pages, entry.forbid.claim(), -1);
+        }
+    }
+
+    pub fn open(&mut self, bytes: &Range<Address>) {
+        self.pages.count(&pages::touching(bytes), Claim::Open, 1);
+    }
+
+    pub fn close(&mut self, bytes: &Range<Address>) {
+        self.pages.count(&pages::touching(bytes), Claim::Open, -1);
+    }
+
+    /// Opens `bytes` until [`take_back`](Self::take_back).
+    pub fn lend(&mut self, to: Borrower, bytes: Range<Address>) {
+        self.open(&bytes);
+        self.lent.push((to, bytes));
+    }
+
+    /// Says whether anything was lent.
+    pub fn take_back(&mut self, from: Borrower) -> bool {
+        let before = self.lent.len();
+        for (_, bytes) in self.lent.extract_if(.., |(to, _)| *to == from) {
+            self.pages.count(&pages::touching(&bytes), Claim::Open, -1);
+        }
+        self.lent.len() < before
+    }
+
+    /// Whether a read, or a write, of `address` faults because of a watchpoint.
+    pub fn protects(&self, address: Address, is_write: bool) -> bool {
+        self.pages.forbid(address, is_write)
+    }
+
+    fn overlapping(&self, bytes: Range<Address>) -> impl Iterator<Item = (&WatchpointId, &Entry)> {
+        let classes = (0..u64::BITS).filter(|class| self.size_classes >> class & 1 != 0);
+        let near = classes.flat_map(move |size_class| {
+            let at = |start| WatchpointId {
+                size_class,
+                start,
+                number: 0,
+            };
+            let lowest = Address(bytes.start.0.saturating_sub(1 << size_class));
+            self.entries.range(at(lowest)..at(bytes.end))
+        });
+        near.filter(move |(_, entry)| bytes.start < entry.end)
+    }
+
+    /// The watchpoints that forbid a read, or a write, of `bytes`.
+    pub fn hits(&self, bytes: &Range<Address>, is_write: bool) -> Vec<Hit> {
+        (self.overlapping(bytes.clone()))
+            .filter(|(_, entry)| !bytes.is_empty() && (is_write || entry.forbid == Forbid::Access))
+            .map(|(&id, entry)| (id, id.start.max(bytes.start)..entry.end.min(bytes.end)))
+            .collect()
+    }
+
+    /// Counts a single step at `address` against a watchpoint that has part of its page.
+    pub fn count_step(&mut self, address: Address) {
+        let page = pages::touching(&(address..address.offset(1)));
+        let protecting = |(_, entry): &(_, &Entry)| entry.pages.contains(&address);
+        let Some((&id, entry)) = self.overlapping(page).find(protecting) else {
+            return;
+        };
+        let site = entry.site.clone();
+        let steps = self.steps.entry(site).or_default();
+        *steps = steps.saturating_add(1);
+        if *steps == STEPS {
+            unwatched("calls had parts of pages that the program used too often to be watched");
+        }
+        if let Some(entry) = self.entries.get_mut(&id).filter(|_| *steps >= STEPS) {
+            let wide = mem::replace(&mut entry.pages, pages::within(&(id.start..entry.end)));
+            self.pages.count(&entry.pages, entry.forbid.claim(), 1);
+            self.pages.count(&wide, entry.forbid.claim(), -1);
+        }
+    }
+}
+
+fn unwatched(what: &str) {
+    let what = what.into();
+    channel::send(&Record::Unwatched { what, count: 1 });
+}
