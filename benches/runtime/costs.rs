@@ -23,7 +23,6 @@ const ROUNDS: usize = 41;
 const FEW: u32 = 8;
 const BURST: u32 = 200;
 const STREAM: u32 = 5_000;
-/// On OpenCL the runtime has a thread call the driver for a burst, which flatters the second.
 const FIGURES: [&str; 4] = ["submit 8", "submit 200", "round trip", "run 5,000"];
 
 type Figures = [f64; FIGURES.len()];

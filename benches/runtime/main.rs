@@ -1,21 +1,18 @@
 //! The runtime beside the bare driver and DPC++.
 //!
-//! `cargo bench --bench runtime -- [costs] [transfers] [growth] [sweep] [memory] [DEVICE...]` picks
-//! parts and devices, and `large` is the sweep at ten times its size, up to a million commands.
-//! Memory takes ten million submissions, so it runs on a real device only if that is named.
+//! `cargo bench --bench runtime -- [costs] [transfers] [sweep] [DEVICE...]` picks parts and devices.
 
 #![allow(unsafe_code)]
 
 mod costs;
 mod raw_cuda;
 mod raw_opencl;
-mod scaling;
 mod sweep;
 mod transfers;
 
 use inflight::backend::Api;
 
-const PARTS: [&str; 6] = ["costs", "transfers", "growth", "sweep", "large", "memory"];
+const PARTS: [&str; 3] = ["costs", "transfers", "sweep"];
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -30,8 +27,8 @@ fn main() -> Result<()> {
         .filter(|word| !word.starts_with('-'));
     let (parts, named): (Vec<_>, Vec<_>) = words.partition(|word| PARTS.contains(&word.as_str()));
     let wants = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
-    let mut ids = named.clone();
-    if named.is_empty() {
+    let mut ids = named;
+    if ids.is_empty() {
         ids.push("sim".into());
         for api in [Api::Cuda, Api::OpenCl] {
             match inflight_real_backends::names(api) {
@@ -49,17 +46,8 @@ fn main() -> Result<()> {
         if wants("transfers") {
             transfers::host_buffer(&device)?;
         }
-        if wants("growth") {
-            scaling::queries(&id)?;
-        }
         if wants("sweep") {
-            sweep::run(&device, 1)?;
-        }
-        if !parts.is_empty() && wants("large") {
-            sweep::run(&device, 10)?;
-        }
-        if wants("memory") && (id == "sim" || !named.is_empty()) {
-            scaling::memory(&device)?;
+            sweep::run(&device)?;
         }
     }
     Ok(())

@@ -101,15 +101,14 @@ fn profiles(device: &Device, commands: usize) -> Result<()> {
     Ok(events.try_for_each(|event| event?.profile().map(drop))?)
 }
 
-/// Times each shape at `scale` times its usual size, and at ten times that.
-pub fn run(device: &Device, scale: usize) -> Result<()> {
+/// Times each shape at its usual size, and at ten times that.
+pub fn run(device: &Device) -> Result<()> {
     for (name, size, shape) in SHAPES {
         let time = |size: usize| -> Result<f64> {
             let began = Instant::now();
             shape(device, size)?;
             Ok(began.elapsed().as_nanos() as f64 / size as f64)
         };
-        let size = size * scale;
         let (small, large) = (time(size)?, time(10 * size)?);
         println!(
             "  {name:<21} {size:>7}: {small:6.0} ns each   ten times that: {large:6.0} ns each, {:.2}x",

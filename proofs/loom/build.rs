@@ -11,10 +11,10 @@ const LAYER: &str = "../../runtime/src/layer";
 const PATCHES: &[(&str, &str, &str)] = &[
     (
         "core.rs",
-        "pub garbage: Mutex<Garbage>,",
+        "state: Mutex<State<B>>,",
         "pub bug: &'static str,",
     ),
-    ("core.rs", "garbage: Mutex::default(),", r#"bug: "","#),
+    ("core.rs", "moved: Condvar::default(),", r#"bug: "","#),
     (
         "mod.rs",
         "/// Wraps `driver`.",
@@ -32,14 +32,14 @@ const PATCHES: &[(&str, &str, &str)] = &[
     ),
     // intel/llvm#9094: whatever the driver has and has not finished reads running.
     (
-        "retire.rs",
-        "match self.driver.status(event) {",
+        "core.rs",
+        "let outcome = match self.driver.status(event) {",
         r#"if self.bug == "unfinished-is-running" { node.set_started(); }"#,
     ),
     // intel/llvm#7583: emptiness is the driver's answer alone, so host tasks do not count.
     (
         "mod.rs",
-        "return Ok(state.unfinished == 0);",
+        "return Ok(is_empty);",
         r#"if self.core.bug == "empty-asks-only-the-driver" { return Ok(true); }"#,
     ),
     // intel/llvm#21327: the driver is asked first, and then the commands that it does not have.
@@ -47,24 +47,29 @@ const PATCHES: &[(&str, &str, &str)] = &[
         "mod.rs",
         "if ends.is_empty() {",
         r#"if self.core.bug == "empty-checks-two-lists" && ends.is_empty() {
-            drop(graph);
-            let graph = self.core.graph.lock();
-            let mut own = graph.entries.iter().filter(|(_, entry)| entry.queue == Some(queue.key));
-            return Ok(own.all(|(_, entry)| entry.node.phase() != node::Phase::Kept));
+            return Ok(self.core.update(|graph, _| !graph.has_deferred(queue.key)));
         }"#,
+    ),
+    (
+        "graph.rs",
+        "pub fn wake(&mut self, slot: Slot) {",
+        "pub fn has_deferred(&self, key: QueueKey) -> bool {
+            let mut own = self.entries.iter().filter(|(_, entry)| entry.queue == Some(key));
+            own.any(|(_, entry)| entry.node.phase() == Phase::Deferred)
+        }",
     ),
     // intel/llvm#18455: a shortcut records no submit time.
     (
-        "submit.rs",
-        "let node = graph.enqueue(",
+        "mod.rs",
+        "let place = (queue.key, kind, has_wait_list);",
         r#"let forgets = self.core.bug == "shortcut-has-no-submit-time"
             && command.route == inflight_model::Route::Shortcut;
         let submit = submit.map(|now| if forgets { inflight_model::Nanos(0) } else { now });"#,
     ),
     // intel/llvm#18710: a host task's start and end are read from another clock.
     (
-        "jobs.rs",
-        "timing.ran(start, self.clock.now());",
+        "core.rs",
+        "timing.ran(start, self.now());",
         r#"if self.bug == "host-task-on-another-clock" {
             let wall = std::time::UNIX_EPOCH.elapsed().unwrap().into();
             timing.ran(wall, wall);
@@ -72,7 +77,7 @@ const PATCHES: &[(&str, &str, &str)] = &[
     ),
     // DPC++ 2025.3: a copy of no bytes gets an event that is complete from birth.
     (
-        "submit.rs",
+        "mod.rs",
         "if kind == Kind::Blank {",
         r#"let skips = self.core.bug == "zero-bytes-skip-the-queue" && is_instant && kind == Kind::Copy;
         let kind = if skips { Kind::Blank } else { kind };"#,

@@ -1,7 +1,7 @@
 //! One time base: the host's monotonic clock, onto which the device's stamps are mapped.
 //!
 //! The device's clock may start anywhere, wrap, drift, and be unreadable. But a command ran
-//! between its handing over and the first sight of it finished, whatever the driver says. The
+//! between its submission to the driver and the first sight of it finished, whatever the driver says. The
 //! driver's stamps give its duration, and its place inside that window.
 //!
 //! Where that place is in doubt, the earliest is taken. A command that was placed too late would
@@ -25,7 +25,7 @@ pub struct Reading {
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     /// Just before and just after the driver's submitting call.
-    pub handed: (Nanos, Nanos),
+    pub submitted: (Nanos, Nanos),
     /// When it was first seen finished.
     pub finished: Nanos,
     /// The latest reading at that time.
@@ -38,8 +38,6 @@ pub struct Clock(Instant);
 /// What is known of the device's clock.
 pub struct DeviceClock {
     wrap: Option<i128>,
-    /// The latest one.
-    pub reading: Option<Reading>,
     previous: Option<Placed>,
 }
 
@@ -76,7 +74,6 @@ impl DeviceClock {
     pub fn new(wrap: Option<Nanos>) -> Self {
         Self {
             wrap: wrap.map(wide).filter(|&period| period > 0),
-            reading: None,
             previous: None,
         }
     }
@@ -96,7 +93,7 @@ impl DeviceClock {
             end,
             error,
         };
-        let (first, last) = (seen.handed.0, seen.finished);
+        let (first, last) = (seen.submitted.0, seen.finished);
         let Some(native) = native else {
             return stamps(first.max(unblocked), last, last - first);
         };
@@ -107,8 +104,8 @@ impl DeviceClock {
         let (mut earliest, mut latest) = (wide(first), last_start + overstated);
         let own_reading = native.submit.map(|device| Reading {
             device,
-            before: seen.handed.0,
-            after: seen.handed.1,
+            before: seen.submitted.0,
+            after: seen.submitted.1,
         });
         if let Some(reading) = own_reading.or(seen.reading) {
             let near = latest - wide(reading.after);
@@ -177,8 +174,8 @@ mod tests {
                 let time = origin + narrow(i128::from(host) * (1_000_000 + ppm) / 1_000_000).0;
                 Nanos(if wraps { time % WRAP } else { time })
             };
-            for (handed, blocked, ran, unnoticed) in commands {
-                let start = handed + 1_000 + blocked;
+            for (submitted, blocked, ran, unnoticed) in commands {
+                let start = submitted + 1_000 + blocked;
                 let (end, finished) = (start + ran, start + ran + unnoticed);
                 let reading = has_reading.then(|| Reading {
                     device: device(end),
@@ -186,14 +183,14 @@ mod tests {
                     after: Nanos(end + 1_000),
                 });
                 let native = Stamps {
-                    submit: has_submit.then(|| device(handed + 500)),
+                    submit: has_submit.then(|| device(submitted + 500)),
                     start: device(start),
                     end: device(end),
                     error: Nanos(2),
                 };
-                let seen = Window { reading, ..window((handed, handed + 1_000), finished) };
-                let got = clock.place(Nanos(handed), &seen, Nanos(0), Some(&native));
-                prop_assert!(handed <= got.start.0 && got.start <= got.end && got.end.0 <= finished);
+                let seen = Window { reading, ..window((submitted, submitted + 1_000), finished) };
+                let got = clock.place(Nanos(submitted), &seen, Nanos(0), Some(&native));
+                prop_assert!(submitted <= got.start.0 && got.start <= got.end && got.end.0 <= finished);
                 prop_assert!(got.start.0.abs_diff(start) <= got.error.0, "{got:?}");
                 prop_assert!(got.end.0.abs_diff(end) <= got.error.0, "{got:?}");
                 prop_assert!((got.end - got.start).0.abs_diff(ran) <= ran / 1_000 + 2);
@@ -207,23 +204,23 @@ mod tests {
             links in prop::collection::vec(([0..3_000u64, 0..3_000], [0..20_000u64, 0..20_000, 0..20_000], 0..3), 12),
         ) {
             let mut clock = DeviceClock::new(None);
-            let (mut handed, mut end, mut finished) = (0, 0, 0);
+            let (mut submitted, mut end, mut finished) = (0, 0, 0);
             for ([idle, unnoticed], said, detail) in links {
-                handed += idle;
-                finished = finished.max(handed) + unnoticed;
+                submitted += idle;
+                finished = finished.max(submitted) + unnoticed;
                 let [submit, start, stop] = said.map(Nanos);
                 let submit = (detail > 1).then_some(submit);
                 let native = (detail > 0).then_some(Stamps { submit, start, end: stop, error: Nanos(0) });
-                let got = clock.place(Nanos(handed), &window((handed, handed), finished), Nanos(end), native.as_ref());
-                prop_assert!([handed.max(end), got.start.0, got.end.0, finished].is_sorted(), "{got:?}");
+                let got = clock.place(Nanos(submitted), &window((submitted, submitted), finished), Nanos(end), native.as_ref());
+                prop_assert!([submitted.max(end), got.start.0, got.end.0, finished].is_sorted(), "{got:?}");
                 end = got.end.0;
             }
         }
     }
 
-    fn window(handed: (u64, u64), finished: u64) -> Window {
+    fn window(submitted: (u64, u64), finished: u64) -> Window {
         Window {
-            handed: (Nanos(handed.0), Nanos(handed.1)),
+            submitted: (Nanos(submitted.0), Nanos(submitted.1)),
             reading: None,
             finished: Nanos(finished),
         }
@@ -234,18 +231,18 @@ mod tests {
     fn a_long_command_keeps_its_duration_behind_a_short_one() {
         let mut clock = DeviceClock::new(None);
         // The second round comes after the device's clock has gained 200 µs in ten idle seconds.
-        for (handed, gained) in [(1_000, 0), (10_000_000_000, 200_000)] {
-            let seen = window((handed, handed), handed + 1_020_000);
+        for (submitted, gained) in [(1_000, 0), (10_000_000_000, 200_000)] {
+            let seen = window((submitted, submitted), submitted + 1_020_000);
             let mut unblocked = Nanos(0);
             for (start, ran) in [(5_000, 10_000), (15_000, 1_000_000)] {
-                let start = Nanos(WEEK + gained + handed + start);
+                let start = Nanos(WEEK + gained + submitted + start);
                 let native = Stamps {
                     submit: None,
                     start,
                     end: start + Nanos(ran),
                     error: Nanos(0),
                 };
-                let got = clock.place(Nanos(handed), &seen, unblocked, Some(&native));
+                let got = clock.place(Nanos(submitted), &seen, unblocked, Some(&native));
                 assert_eq!(got.end - got.start, Nanos(ran), "{got:?}");
                 unblocked = got.end;
             }

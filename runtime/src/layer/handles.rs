@@ -2,9 +2,11 @@
 
 use super::{
     core::Core,
-    node::{Outcome, Phase, Shared},
-    queues::QueueKey,
+    garbage::Resource,
+    graph::Action,
+    node::{Nodes, Outcome, Phase, QueueKey, Shared},
     sync::Mutex,
+    work::NativeGate,
 };
 use inflight_model::{
     Backend, Place,
@@ -19,60 +21,18 @@ pub struct Queue<B: Backend> {
     pub(super) profiling: bool,
 }
 
+impl<B: Backend> Drop for Queue<B> {
+    fn drop(&mut self) {
+        self.core
+            .update(|graph, queues| queues.close(graph, self.key));
+    }
+}
+
 /// An event of a [`Runtime`](super::Runtime).
 pub struct Event<B: Backend> {
     pub(super) node: Shared<B>,
     /// Tells its runtime from any other.
     pub(super) owner: u64,
-}
-
-/// A buffer of a [`Runtime`](super::Runtime).
-pub struct Buffer<B: Backend> {
-    pub(super) native: Arc<Resource<B, B::Buffer>>,
-    pub(super) place: Place,
-    pub(super) bytes: usize,
-}
-
-/// A kernel of a [`Runtime`](super::Runtime).
-pub struct Kernel<B: Backend>(pub(super) Arc<Resource<B, B::Kernel>>);
-
-/// A gate of a [`Runtime`](super::Runtime). The driver hears of it only if it is put in a kernel.
-pub struct Gate<B: Backend> {
-    pub(super) core: Arc<Core<B>>,
-    pub(super) node: Shared<B>,
-    pub(super) native: Mutex<Option<NativeGate<B>>>,
-}
-
-/// The driver's gate, which holds a kernel while it runs.
-pub type NativeGate<B> = Arc<Resource<B, <B as Backend>::Gate>>;
-
-/// A driver's handle that commands share, and that becomes garbage after the last of them.
-pub struct Resource<B: Backend, T: Send + 'static> {
-    /// Present until the drop.
-    handle: Option<T>,
-    core: Weak<Core<B>>,
-}
-
-impl<B: Backend, T: Send + 'static> Resource<B, T> {
-    pub fn new(core: &Arc<Core<B>>, handle: T) -> Arc<Self> {
-        Arc::new(Self {
-            handle: Some(handle),
-            core: Arc::downgrade(core),
-        })
-    }
-
-    #[inline]
-    pub fn get(&self) -> &T {
-        self.handle.as_ref().expect("only the drop takes it")
-    }
-}
-
-impl<B: Backend, T: Send + 'static> Drop for Resource<B, T> {
-    fn drop(&mut self) {
-        if let (Some(handle), Some(core)) = (self.handle.take(), self.core.upgrade()) {
-            core.update_garbage(|garbage| garbage.add(handle));
-        }
-    }
 }
 
 impl<B: Backend> Drop for Event<B> {
@@ -84,59 +44,80 @@ impl<B: Backend> Drop for Event<B> {
     }
 }
 
+/// A buffer of a [`Runtime`](super::Runtime).
+pub struct Buffer<B: Backend> {
+    pub(super) native: Arc<Resource<B::Buffer>>,
+    pub(super) place: Place,
+    pub(super) bytes: usize,
+    pub(super) core: Weak<Core<B>>,
+}
+
+impl<B: Backend> AsRef<Arc<Resource<B::Buffer>>> for Buffer<B> {
+    fn as_ref(&self) -> &Arc<Resource<B::Buffer>> {
+        &self.native
+    }
+}
+
 impl<B: Backend> Drop for Buffer<B> {
     fn drop(&mut self) {
         if Arc::strong_count(&self.native) > 1
-            && let Some(core) = self.native.core.upgrade()
+            && let Some(core) = self.core.upgrade()
         {
-            core.update(|graph| graph.sweep());
+            core.update(|graph, queues| queues.start_polling(graph));
         }
     }
 }
 
-impl<B: Backend> Drop for Queue<B> {
-    fn drop(&mut self) {
-        self.core.update(|graph| {
-            let queue = &mut graph.queues[self.key.0];
-            queue.dropped = true;
-            if queue.unfinished > 0 {
-                graph.sweep();
-            }
-            graph.close_if_unused(self.key);
-        });
-    }
+/// A gate of a [`Runtime`](super::Runtime). The driver gets one only if it is put in a kernel.
+pub struct Gate<B: Backend> {
+    pub(super) node: Shared<B>,
+    native: Mutex<Option<NativeGate<B>>>,
+    pub(super) core: Arc<Core<B>>,
 }
 
 impl<B: Backend> Gate<B> {
-    /// The driver's gate to put inside a kernel, unless this one is no longer shut.
+    pub(super) fn new(core: Arc<Core<B>>) -> Self {
+        let node = core.update(|graph, _| graph.add(None, None, Action::Nothing, Nodes::new()));
+        Self {
+            node,
+            native: Mutex::new(None),
+            core,
+        }
+    }
+
+    /// The driver's gate to put inside a kernel, unless this one is no longer closed.
     pub(super) fn for_kernel(&self) -> Result<Option<NativeGate<B>>> {
         let mut native = self.native.lock();
-        if native.is_none() && self.node.phase() == Phase::Kept {
-            *native = Some(Resource::new(&self.core, self.core.driver.create_gate()?));
-            self.core.update_garbage(|garbage| garbage.shut_gates += 1);
+        if native.is_none() && self.node.phase() == Phase::Deferred {
+            *native = Some(
+                self.core
+                    .garbage()
+                    .manage(self.core.driver().create_gate()?),
+            );
+            self.core.garbage().pause();
         }
         Ok(native.clone())
     }
 
-    /// Opens or fails the gate, if it is shut.
-    pub(super) fn settle(&self, outcome: Outcome) -> Result<()> {
+    /// Opens or fails the gate, if it is closed.
+    pub(super) fn finish(&self, outcome: Outcome) -> Result<()> {
         let mut native = self.native.lock();
         if native.is_some() && outcome.is_err() {
             return Err(Error::Unsupported("failing a gate inside a kernel".into()));
         }
         let opened = native.take().map_or(Ok(()), |gate| {
-            let opened = self.core.driver.open_gate(gate.get());
-            self.core.update_garbage(|garbage| garbage.shut_gates -= 1);
+            let opened = self.core.driver().open_gate(gate.get());
+            self.core.garbage().resume();
             opened
         });
-        self.core.update(|graph| {
+        self.core.update(|graph, queues| {
             if !self.node.is_finished() {
                 if let Err(why) = outcome {
-                    self.node.blame(why);
+                    self.node.set_error(why);
                 }
-                graph.finish(self.node.slot);
+                queues.finish(graph, self.node.slot);
             }
-            // Released here, so that no user's destructor or waker runs under it.
+            // Unlocked here, so that no user's destructor or waker runs under it.
             drop(native);
         });
         opened
@@ -146,7 +127,17 @@ impl<B: Backend> Gate<B> {
 impl<B: Backend> Drop for Gate<B> {
     fn drop(&mut self) {
         if !self.node.is_finished() {
-            drop(self.settle(Ok(())));
+            drop(self.finish(Ok(())));
         }
+    }
+}
+
+/// Its drop waits for all that has been submitted, or the process might end with work that only
+/// the runtime's threads know of, and with those threads inside the driver.
+pub(super) struct Drain<B: Backend>(pub Arc<Core<B>>);
+
+impl<B: Backend> Drop for Drain<B> {
+    fn drop(&mut self) {
+        self.0.drain();
     }
 }

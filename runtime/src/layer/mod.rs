@@ -1,37 +1,35 @@
 //! The full contract, on top of any backend.
 //!
 //! The driver is trusted with little: in-order queues, wait lists, and the status of and wait on
-//! an event. Host tasks and gates never reach it. A command that depends on one is kept in the
-//! [`graph`] until its turn, and any other goes straight into one of its queue's [`lanes`].
+//! an event. Host tasks and gates never reach it. A command that depends on one is deferred in the
+//! [`graph`] until its turn, and any other goes straight into a native [`stream`] of its queue.
+//! [`submission`] decides which, and [`retirement`] finishes what the driver has ended.
 
-mod backlog;
-mod burst;
 mod clock;
-mod closing;
 mod core;
 mod effects;
+mod garbage;
 mod graph;
 mod handles;
-mod jobs;
-mod lanes;
 mod node;
 mod pool;
-mod queues;
-mod retire;
+mod retirement;
 mod spare;
-mod submit;
+mod stream;
+mod submission;
 mod sync;
 mod timing;
 mod work;
 
 use self::core::Core;
+use garbage::Resource;
 use graph::Action;
-use handles::{Buffer, Event, Gate, Kernel, Queue, Resource};
+use handles::{Buffer, Drain, Event, Gate, Queue};
 use inflight_model::{
-    Api, Backend, Feature, Nanos, Place, QueueOptions, Stamps, Status,
-    backend::{AsyncError, Description, Error, KernelSource, Result, Submission},
+    Api, Backend, Feature, Hold, Kind, Nanos, Place, QueueOptions, Stamps, Status,
+    backend::{AsyncError, Description, Error, KernelSource, Result, Submission, Work},
 };
-use node::{Nodes, Shared};
+use node::{Node, Nodes, Shared, Slot};
 use std::{
     sync::{
         Arc,
@@ -39,6 +37,7 @@ use std::{
     },
     task::Waker,
 };
+use work::NativeGate;
 
 /// A backend that wraps another and meets the full contract.
 ///
@@ -73,6 +72,11 @@ impl<B: Backend> Runtime<B> {
         }
     }
 
+    /// Something to drop once no handle is left that can submit, and no gate is closed.
+    pub(crate) fn drain_on_drop(&self) -> Box<dyn Send + Sync> {
+        Box::new(Drain(self.core.clone()))
+    }
+
     /// Refuses a queue or a gate of another runtime.
     #[inline]
     fn accept(&self, owner: &Arc<Core<B>>) -> Result<()> {
@@ -87,6 +91,93 @@ impl<B: Backend> Runtime<B> {
             .then_some(&event.node)
             .ok_or_else(Error::foreign)
     }
+
+    /// The one path by which every kind of command enters the runtime.
+    #[inline]
+    fn enqueue(&self, queue: &Queue<B>, command: Submission<'_, Self>) -> Result<Shared<B>> {
+        self.accept(&queue.core)?;
+        let (kind, has_wait_list) = (command.work.kind(), !command.after.is_empty());
+        let mut after = Nodes::new();
+        for event in command.after {
+            after.push(self.node(event)?.clone());
+        }
+        // What the driver would refuse later is refused now.
+        self.description.contract.check_submission(&command)?;
+        command
+            .work
+            .check_operands(|buffer| Ok((buffer.place, buffer.bytes)))?;
+        let is_instant =
+            matches!(&command.work, Work::Copy { to, .. } | Work::Fill { to, .. } if to.is_empty());
+        let stamp = || queue.profiling.then(|| self.core.now());
+        if kind == Kind::Blank {
+            let node = Shared::new(Node::new(Slot(0), stamp()));
+            node.take_no_time();
+            node.set_finished();
+            return Ok(node);
+        }
+        let inside = self.hold(&command, &mut after)?;
+
+        let (node, claim) = self.core.update(|graph, queues| {
+            // Read under the lock, so that it also dates a command that the driver gets at once.
+            let submit = stamp();
+            let action = match (command.work, command.hold) {
+                (Work::HostTask(body), Some(Hold::During(gate))) => {
+                    Action::Host(body, Some(gate.node.clone()))
+                }
+                (Work::HostTask(body), _) => Action::Host(body, None),
+                (work, _) => {
+                    let mut owned = graph.spare().work();
+                    (owned.inside, owned.route) = (inside, command.route);
+                    owned.reads_early = !self.core.contract().uploads_in_order
+                        && matches!(&work, Work::Copy { from, .. } if from.buffer.place == Place::Host);
+                    owned.submitted.0 = submit.unwrap_or_default();
+                    if !is_instant {
+                        owned.own(work);
+                    }
+                    Action::Device(owned)
+                }
+            };
+            let place = (queue.key, kind, has_wait_list);
+            let (node, claim) = queues.enqueue(graph, place, submit, action, after);
+            if is_instant {
+                node.take_no_time();
+            }
+            (node, claim)
+        });
+        if let Some(claim) = claim {
+            self.core
+                .submit(claim, |refusal| matches!(refusal, Error::Failed(_)))?;
+        }
+        Ok(node)
+    }
+
+    /// The driver's gate to put inside a kernel. Any other gate of device work joins `after`.
+    #[inline]
+    fn hold(
+        &self,
+        command: &Submission<'_, Self>,
+        after: &mut Nodes<B>,
+    ) -> Result<Option<NativeGate<B>>> {
+        let Some(hold) = command.hold else {
+            return Ok(None);
+        };
+        self.accept(&hold.gate().core)?;
+        let inside = match (hold, &command.work) {
+            (Hold::Before(_), _) => None,
+            (Hold::During(_), Work::HostTask(_)) => return Ok(None),
+            (Hold::During(gate), _) => gate.for_kernel()?,
+        };
+        if inside.is_none() {
+            after.push(hold.gate().node.clone());
+        }
+        Ok(inside)
+    }
+}
+
+impl<B: Backend> Drop for Runtime<B> {
+    fn drop(&mut self) {
+        self.core.close();
+    }
 }
 
 impl<B: Backend> Backend for Runtime<B> {
@@ -94,78 +185,71 @@ impl<B: Backend> Backend for Runtime<B> {
     type Event = Event<B>;
     type Buffer = Buffer<B>;
     type Gate = Gate<B>;
-    type Kernel = Kernel<B>;
+    type Kernel = Arc<Resource<B::Kernel>>;
 
     fn describe(&self) -> &Description {
         &self.description
     }
 
     fn create_queue(&self, options: QueueOptions) -> Result<Queue<B>> {
-        let lane = self.core.create_lane(options.profiling)?;
-        if options.profiling {
-            self.core.read_clock();
+        let (core, profiling) = (self.core.clone(), options.profiling);
+        let stream = core.create_stream(profiling)?;
+        if profiling {
+            core.read_clock();
         }
+        let key = core.update(|_, queues| queues.open(options, core.contract(), stream));
         Ok(Queue {
-            core: self.core.clone(),
-            key: self
-                .core
-                .graph
-                .lock()
-                .add_queue(options, &self.core.contract, lane),
-            profiling: options.profiling,
+            core,
+            key,
+            profiling,
         })
     }
 
     fn create_buffer(&self, place: Place, bytes: usize) -> Result<Buffer<B>> {
         let core = &self.core;
         // Releasing first keeps a loop that allocates from outrunning the thread that frees.
-        if core.graph.lock().unfinished == 0 {
-            core.collect(|_| ());
+        if core.update(|_, queues| queues.is_idle()) {
+            self.core.garbage().collect();
         }
-        let native = core.driver.create_buffer(place, bytes).or_else(|_| {
+        let native = core.driver().create_buffer(place, bytes).or_else(|_| {
             core.poll_all();
-            core.collect(|_| ());
-            core.driver.create_buffer(place, bytes)
+            self.core.garbage().collect();
+            core.driver().create_buffer(place, bytes)
         })?;
-        let native = Resource::new(core, native);
+        let (native, core) = (self.core.garbage().manage(native), Arc::downgrade(core));
         Ok(Buffer {
             native,
             place,
             bytes,
+            core,
         })
     }
 
     fn read(&self, buffer: &Buffer<B>, offset: usize, into: &mut [u8]) -> Result<()> {
-        self.core.driver.read(buffer.native.get(), offset, into)
+        self.core.driver().read(buffer.native.get(), offset, into)
     }
 
     fn write(&self, buffer: &Buffer<B>, offset: usize, from: &[u8]) -> Result<()> {
-        self.core.driver.write(buffer.native.get(), offset, from)
+        self.core.driver().write(buffer.native.get(), offset, from)
     }
 
     fn create_gate(&self) -> Result<Gate<B>> {
-        Ok(Gate {
-            core: self.core.clone(),
-            node: self
-                .core
-                .graph
-                .lock()
-                .add_node(None, None, Action::Nothing, Nodes::new()),
-            native: sync::Mutex::new(None),
-        })
+        Ok(Gate::new(self.core.clone()))
     }
 
     fn open_gate(&self, gate: &Gate<B>) -> Result<()> {
-        gate.settle(Ok(()))
+        gate.finish(Ok(()))
     }
 
     fn fail_gate(&self, gate: &Gate<B>) -> Result<()> {
-        gate.settle(Err("a gate was failed".into()))
+        gate.finish(Err("a gate was failed".into()))
     }
 
-    fn load_kernel(&self, source: &KernelSource, entry: &str) -> Result<Kernel<B>> {
-        let native = self.core.driver.load_kernel(source, entry)?;
-        Ok(Kernel(Resource::new(&self.core, native)))
+    fn load_kernel(&self, source: &KernelSource, entry: &str) -> Result<Self::Kernel> {
+        Ok(self
+            .core
+            .garbage()
+            .manage(self.core.driver().load_kernel(source, entry)?))
     }
 
     #[inline]
@@ -187,9 +271,7 @@ impl<B: Backend> Backend for Runtime<B> {
 
     fn finish(&self, queue: &Queue<B>) -> Result<()> {
         self.accept(&queue.core)?;
-        let graph = self.core.graph.lock();
-        let work = Nodes::from(graph.queues[queue.key.0].tail.all_work());
-        drop(graph);
+        let work = self.core.update(|_, queues| queues.tail(queue.key));
         self.core.wait_all(&work);
         work.iter().try_for_each(|node| node.result())
     }
@@ -202,54 +284,55 @@ impl<B: Backend> Backend for Runtime<B> {
 
     fn is_empty(&self, queue: &Queue<B>) -> Result<bool> {
         self.accept(&queue.core)?;
-        let graph = self.core.graph.lock();
-        let state = &graph.queues[queue.key.0];
-        let lanes = graph.lanes_of(queue.key);
-        let ends: Nodes<B> = lanes.filter_map(|lane| graph.end_of(lane)).collect();
+        let (ends, is_empty): (Nodes<B>, _) = self.core.update(|graph, queues| {
+            let ends = queues.streams_of(queue.key).filter_map(|it| it.last());
+            (
+                ends.map(|slot| graph.node(slot).clone()).collect(),
+                queues.is_empty(queue.key),
+            )
+        });
         if ends.is_empty() {
-            return Ok(state.unfinished == 0);
+            return Ok(is_empty);
         }
-        drop(graph);
         for end in &ends {
             self.core.poll(end);
             if !end.is_finished() {
                 return Ok(false);
             }
         }
-        Ok(self.core.graph.lock().queues[queue.key.0].unfinished == 0)
+        Ok(self.core.update(|_, queues| queues.is_empty(queue.key)))
     }
 
     fn stamps(&self, event: &Event<B>) -> Result<Stamps> {
         let node = self.node(event)?;
         let timing = node.timing.as_ref().ok_or(Error::ProfilingOff)?;
         self.wait(event)?;
-        while timing.is_owed() && self.core.date_next() {}
-        timing.stamps.get().copied().ok_or(Error::NotReady)
+        while timing.is_pending() && self.core.stamp_next() {}
+        timing.stamps().ok_or(Error::NotReady)
     }
 
     fn device_time(&self) -> Result<Option<Nanos>> {
-        Ok(Some(self.core.clock.now()))
+        Ok(Some(self.core.now()))
     }
 
     fn take_errors(&self, queue: &Queue<B>) -> Result<Vec<AsyncError>> {
         self.accept(&queue.core)?;
-        let mut graph = self.core.graph.lock();
-        Ok(std::mem::take(&mut graph.queues[queue.key.0].errors))
+        Ok(self
+            .core
+            .update(|_, queues| std::mem::take(queues.errors(queue.key))))
     }
 
     fn notify(&self, event: &Event<B>, waker: &Waker) -> Result<()> {
         let node = self.node(event)?;
-        let mut unfiled = Some(waker.clone());
-        self.core.update(|graph| {
+        // Cloned and dropped outside the lock, since that runs the user's code.
+        let mut waker = Some(waker.clone());
+        self.core.update(|graph, queues| {
             if !node.is_finished() {
-                let wakers = &mut graph.waiters(node.slot).wakers;
-                if !wakers.iter().any(|other| other.will_wake(waker)) {
-                    wakers.extend(unfiled.take());
-                }
-                graph.watch(node.slot);
+                graph.add_waker(node.slot, &mut waker);
+                queues.watch(graph, node.slot);
             }
         });
-        if let Some(waker) = unfiled.filter(|_| node.is_finished()) {
+        if let Some(waker) = waker.filter(|_| node.is_finished()) {
             waker.wake();
         }
         Ok(())

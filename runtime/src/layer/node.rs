@@ -25,9 +25,9 @@ pub type Nodes<B> = SmallVec<[Shared<B>; 2]>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// With the runtime. Host tasks and gates stay here until they end.
-    Kept,
+    Deferred,
     /// With the driver, which may already have finished it.
-    Handed,
+    Submitted,
     Complete,
     Failed,
 }
@@ -35,6 +35,22 @@ pub enum Phase {
 /// The place of an unfinished node in the graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot(pub usize);
+
+/// The place of a queue in the runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QueueKey(pub usize);
+
+/// The place of a native stream in the runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StreamKey(pub usize);
+
+/// Where a command is in the driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub stream: StreamKey,
+    /// The number of commands that the stream was given before.
+    pub number: u64,
+}
 
 /// A command, or a gate, which completes when it opens.
 pub struct Node<B: Backend> {
@@ -46,7 +62,7 @@ pub struct Node<B: Backend> {
     started: AtomicBool,
     /// Only one thread ever sets it, so nothing spins, and that is cheaper than a `OnceLock`.
     native: spin::Once<B::Event>,
-    blame: OnceLock<Arc<str>>,
+    error: OnceLock<Arc<str>>,
 }
 
 impl<B: Backend> Node<B> {
@@ -55,10 +71,10 @@ impl<B: Backend> Node<B> {
         Self {
             slot,
             timing: submit.map(Timing::new),
-            phase: AtomicU8::new(Phase::Kept as u8),
+            phase: AtomicU8::new(Phase::Deferred as u8),
             started: AtomicBool::new(false),
             native: spin::Once::new(),
-            blame: OnceLock::new(),
+            error: OnceLock::new(),
         }
     }
 
@@ -67,16 +83,16 @@ impl<B: Backend> Node<B> {
     pub fn renew(&mut self, slot: Slot, submit: Option<Nanos>) {
         self.slot = slot;
         self.timing = submit.map(Timing::new);
-        self.phase = AtomicU8::new(Phase::Kept as u8);
+        self.phase = AtomicU8::new(Phase::Deferred as u8);
         self.started = AtomicBool::new(false);
-        self.blame = OnceLock::new();
+        self.error = OnceLock::new();
     }
 
     #[inline]
     pub fn phase(&self) -> Phase {
         match self.phase.load(Acquire) {
-            0 => Phase::Kept,
-            1 => Phase::Handed,
+            0 => Phase::Deferred,
+            1 => Phase::Submitted,
             2 => Phase::Complete,
             _ => Phase::Failed,
         }
@@ -97,7 +113,7 @@ impl<B: Backend> Node<B> {
         }
     }
 
-    /// The driver's event, from [`Phase::Handed`] on.
+    /// The driver's event, from [`Phase::Submitted`] on.
     #[inline]
     pub fn native(&self) -> Option<&B::Event> {
         self.native.get()
@@ -108,19 +124,19 @@ impl<B: Backend> Node<B> {
         std::mem::take(&mut self.native).try_into_inner()
     }
 
-    /// Whether its stamps have yet to be worked out, and anyone could ask for them.
+    /// Whether its stamps are still to be computed, and its event is still held.
     #[inline]
-    pub fn owes_stamps(&self) -> bool {
-        self.timing.as_ref().is_some_and(Timing::is_owed) && self.failure().is_none()
+    pub fn needs_stamps(&self) -> bool {
+        self.timing.as_ref().is_some_and(Timing::is_pending) && self.failure().is_none()
     }
 
     /// Why the node failed, if it has.
     #[inline]
     pub fn failure(&self) -> Option<&Arc<str>> {
-        self.blame.get().filter(|_| self.phase() == Phase::Failed)
+        self.error.get().filter(|_| self.phase() == Phase::Failed)
     }
 
-    /// What a wait on the finished node answers.
+    /// The result of waiting for the finished node.
     #[inline]
     pub fn result(&self) -> Result<()> {
         self.failure()
@@ -130,7 +146,7 @@ impl<B: Backend> Node<B> {
     /// Gives a command that has nothing to do one instant for all its stamps.
     pub fn take_no_time(&self) {
         if let Some(timing) = &self.timing {
-            timing.ran(timing.submit, timing.submit);
+            timing.ran(timing.submit(), timing.submit());
         }
     }
 
@@ -139,27 +155,28 @@ impl<B: Backend> Node<B> {
     }
 
     #[inline]
-    pub fn set_handed(&self, native: B::Event) {
+    pub fn set_submitted(&self, native: B::Event) {
         self.native.call_once(|| native);
-        self.phase.store(Phase::Handed as u8, Release);
+        self.phase.store(Phase::Submitted as u8, Release);
     }
 
-    /// Has the node fail when it finishes. The first reason counts.
+    /// Makes the node fail when it finishes. The first reason is kept.
     #[cold]
-    pub fn blame(&self, why: Arc<str>) {
-        self.blame.get_or_init(|| why);
+    pub fn set_error(&self, why: Arc<str>) {
+        self.error.get_or_init(|| why);
     }
 
     #[inline]
-    pub fn is_blamed(&self) -> bool {
-        self.blame.get().is_some()
+    pub fn has_error(&self) -> bool {
+        self.error.get().is_some()
     }
 
     #[inline]
     pub fn set_finished(&self) {
-        let phase = match self.is_blamed() {
-            false => Phase::Complete,
-            true => Phase::Failed,
+        let phase = if self.has_error() {
+            Phase::Failed
+        } else {
+            Phase::Complete
         };
         self.phase.store(phase as u8, Release);
     }

@@ -35,7 +35,9 @@ impl Pool {
             // With no thread to be had, a caller that blocks is better than work that never runs.
             let job = state.jobs.pop_back();
             drop(state);
-            job.into_iter().for_each(|job| job());
+            if let Some(job) = job {
+                job();
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use inflight_model::{Backend, Contract, Feature, Nanos};
 use triomphe::UniqueArc;
 
 /// The most that are kept of each kind.
-const KEPT: usize = 256;
+const CAPACITY: usize = 256;
 
 pub struct Spare<B: Backend> {
     nodes: Vec<UniqueArc<Node<B>>>,
@@ -50,7 +50,7 @@ impl<B: Backend> Spare<B> {
 
     #[inline]
     pub fn keep_work(&mut self, mut work: Box<DeviceWork<B>>) {
-        if self.works.len() < KEPT {
+        if self.works.len() < CAPACITY {
             work.clear();
             self.works.push(work);
         }
@@ -62,13 +62,13 @@ impl<B: Backend> Spare<B> {
         let mut event = node.take_native();
         let events = &mut self.events[usize::from(node.timing.is_some())];
         if self.records_again
-            && events.len() < KEPT
-            && !node.is_blamed()
+            && events.len() < CAPACITY
+            && !node.has_error()
             && let Some(event) = event.take()
         {
             events.push(event);
         }
-        if self.nodes.len() < KEPT {
+        if self.nodes.len() < CAPACITY {
             self.nodes.push(node);
         }
         event

@@ -1,14 +1,14 @@
 //! Device work that owns its operands, so that it can wait its turn and they outlive it.
 
-use super::{
-    handles::{Buffer, Kernel, NativeGate, Resource},
-    node::Shared,
-};
+use super::{garbage::Resource, node::Shared};
 use inflight_model::{
     Access, Backend, Hold, Nanos, Route, Span,
     backend::{Arg, Error, Event, Grid, Launch, Mix, Result, Submission, Vouched, Work},
 };
 use std::{ops::Range, sync::Arc};
+
+/// The driver's gate, which holds a kernel while it runs.
+pub type NativeGate<B> = Arc<Resource<<B as Backend>::Gate>>;
 
 /// A command for the driver. It is filled in place and used again, which saves allocations.
 pub struct DeviceWork<B: Backend> {
@@ -20,13 +20,13 @@ pub struct DeviceWork<B: Backend> {
     pub route: Route,
     /// Whether the driver may read its source as soon as it has the command.
     pub reads_early: bool,
-    /// The last unfinished dependency in each other lane.
+    /// The last unfinished dependency in each other stream.
     pub after: Vec<Shared<B>>,
     /// An event that the driver may record again.
     pub old_event: Option<B::Event>,
-    /// Just before and after it was handed over, if its queue profiles. The second is read only
+    /// Just before and after the driver's call, if its queue profiles. The second is read only
     /// for a driver that has a submit stamp.
-    pub handed: (Nanos, Nanos),
+    pub submitted: (Nanos, Nanos),
 }
 
 enum Op<B: Backend> {
@@ -35,7 +35,7 @@ enum Op<B: Backend> {
         salt: u8,
         faults: bool,
     },
-    Launch(Arc<Resource<B, B::Kernel>>, Grid, Option<Vouched>),
+    Launch(Arc<Resource<B::Kernel>>, Grid, Option<Vouched>),
     Copy,
     /// Its pattern is the values.
     Fill,
@@ -44,7 +44,7 @@ enum Op<B: Backend> {
 }
 
 enum Operand<B: Backend> {
-    Buffer(Span<Arc<Resource<B, B::Buffer>>>, Access),
+    Buffer(Span<Arc<Resource<B::Buffer>>>, Access),
     /// A range of the values.
     Value(Range<usize>),
 }
@@ -60,7 +60,7 @@ impl<B: Backend> Default for DeviceWork<B> {
             reads_early: false,
             after: Vec::new(),
             old_event: None,
-            handed: Default::default(),
+            submitted: Default::default(),
         }
     }
 }
@@ -70,7 +70,7 @@ impl<B: Backend> DeviceWork<B> {
     #[inline]
     pub fn own<R>(&mut self, work: Work<'_, R>)
     where
-        R: Backend<Buffer = Buffer<B>, Kernel = Kernel<B>>,
+        R: Backend<Buffer: AsRef<Arc<Resource<B::Buffer>>>, Kernel = Arc<Resource<B::Kernel>>>,
     {
         self.op = match work {
             Work::Mix(Mix {
@@ -79,12 +79,11 @@ impl<B: Backend> DeviceWork<B> {
                 salt,
                 faults,
             }) => {
-                input
-                    .iter()
-                    .for_each(|span| self.own_range(span, Access::Read));
-                output
-                    .iter()
-                    .for_each(|span| self.own_range(span, Access::Write));
+                for (span, access) in [(input, Access::Read), (output, Access::Write)] {
+                    if let Some(span) = span {
+                        self.own_range(&span, access);
+                    }
+                }
                 Op::Mix { salt, faults }
             }
             Work::Launch(launch) => {
@@ -98,7 +97,7 @@ impl<B: Backend> DeviceWork<B> {
                         }
                     }
                 }
-                Op::Launch(launch.kernel.0.clone(), launch.grid, Some(launch.vouched))
+                Op::Launch(launch.kernel.clone(), launch.grid, Some(launch.vouched))
             }
             Work::Copy { from, to } => {
                 self.own_range(&from, Access::Read);
@@ -115,8 +114,8 @@ impl<B: Backend> DeviceWork<B> {
     }
 
     #[inline]
-    fn own_range(&mut self, span: &Span<&Buffer<B>>, access: Access) {
-        let owned = Span::new(span.buffer.native.clone(), span.range());
+    fn own_range(&mut self, span: &Span<&impl AsRef<Arc<Resource<B::Buffer>>>>, access: Access) {
+        let owned = Span::new(span.buffer.as_ref().clone(), span.range());
         self.operands.push(Operand::Buffer(owned, access));
     }
 

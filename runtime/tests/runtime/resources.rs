@@ -114,7 +114,7 @@ fn finished_commands_are_forgotten_although_nobody_asks() {
         let x = device.buffer(1).unwrap();
         for _ in 0..5_000 {
             queue.fill(&x, 0u8).unwrap();
-            // Far below where a full lane would have a thread clear it.
+            // Far below where a full stream would have a thread clear it.
             assert!(live.events() < 3_000, "{order}");
         }
     }
