@@ -1,8 +1,8 @@
 //! Words of host memory that a device watches.
 //!
-//! A flag is raised once its word has reached its ticket, in wrapping order. The next user of a
-//! word gets the next ticket, so the word can be reused at once: to a command that still watches
-//! the old ticket it stays raised.
+//! A flag is raised once its word has reached its target value, in wrapping order. The next user of
+//! a word gets the next value, so the word can be reused at once: to a command that still watches
+//! the old target it stays raised.
 
 use super::Raw;
 use inflight_model::backend::Result;
@@ -17,7 +17,7 @@ const WORDS_PER_PAGE: usize = 4096;
 pub(crate) struct Flag {
     word: Raw<*mut u32>,
     /// The value that raises it.
-    pub ticket: u32,
+    pub target: u32,
 }
 
 impl Flag {
@@ -34,7 +34,7 @@ impl Flag {
 
     /// Lets through whatever watches the flag.
     pub(crate) fn raise(self) {
-        self.word().store(self.ticket, Release);
+        self.word().store(self.target, Release);
     }
 }
 
@@ -76,7 +76,7 @@ impl FlagPool {
         unsafe { words.write_bytes(0, WORDS_PER_PAGE) };
         let flag = |index| Flag {
             word: Raw(words.wrapping_add(index)),
-            ticket: 1,
+            target: 1,
         };
         self.free.lock().extend((1..WORDS_PER_PAGE).rev().map(flag));
         Ok(flag(0))
@@ -85,8 +85,8 @@ impl FlagPool {
     /// Raises `flag` and frees its word.
     pub(crate) fn give_back(&self, flag: Flag) {
         flag.raise();
-        let ticket = flag.ticket.wrapping_add(1);
-        self.free.lock().push(Flag { ticket, ..flag });
+        let target = flag.target.wrapping_add(1);
+        self.free.lock().push(Flag { target, ..flag });
     }
 
     /// The allocations, for the device to free as it closes.

@@ -20,3 +20,14 @@ pub(crate) fn run_host_task(body: HostFn) -> Result<(), AsyncError> {
     IN_HOST_TASK.set(outer);
     outcome
 }
+
+/// Calls the driver through `call`: now, or on a new thread if this one is in a host task.
+pub(crate) fn outside_host_task(call: impl FnOnce() + Send + 'static) {
+    if in_host_task() {
+        // With no thread to be had, what `call` owns is leaked rather than released here.
+        let call = std::mem::ManuallyDrop::new(call);
+        let _ = std::thread::Builder::new().spawn(|| std::mem::ManuallyDrop::into_inner(call)());
+    } else {
+        call();
+    }
+}

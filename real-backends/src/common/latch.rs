@@ -1,6 +1,6 @@
 //! The host's side of a gate, the same under every API.
 
-use super::deferred::Embargo;
+use super::deferred::FreeGuard;
 use super::{Deferred, Flag, FlagPool};
 use inflight_model::backend::{HostFn, Result};
 use parking_lot::{Condvar, Mutex};
@@ -17,7 +17,7 @@ pub(crate) struct Latch {
 struct State {
     is_open: bool,
     flag: Option<Flag>,
-    embargo: Option<Embargo>,
+    guard: Option<FreeGuard>,
 }
 
 impl Latch {
@@ -40,11 +40,11 @@ impl Latch {
     }
 
     /// Holds back the releases of `deferred` until the latch opens.
-    pub(crate) fn embargo<T>(&self, deferred: &Deferred<T>) {
-        let embargo = deferred.embargo();
+    pub(crate) fn guard<T>(&self, deferred: &Deferred<T>) {
+        let guard = deferred.guard();
         let mut state = self.state.lock();
         if !state.is_open {
-            state.embargo = Some(embargo);
+            state.guard = Some(guard);
         }
     }
 
@@ -54,10 +54,12 @@ impl Latch {
         if std::mem::replace(&mut state.is_open, true) {
             return Ok(());
         }
-        state.flag.into_iter().for_each(Flag::raise);
+        if let Some(flag) = state.flag {
+            flag.raise();
+        }
         self.opened.notify_all();
         let answer = tell_driver();
-        state.embargo = None;
+        state.guard = None;
         answer
     }
 

@@ -5,16 +5,14 @@ mod deferred;
 mod flag;
 mod host_memory;
 mod host_task;
-mod in_use;
 mod latch;
 mod spin;
 
 pub(crate) use check::{Extent, Owned, Owner, check_submission, read, write};
-pub(crate) use deferred::Deferred;
+pub(crate) use deferred::{Deferred, Pending, add_use};
 pub(crate) use flag::{Flag, FlagPool};
 pub(crate) use host_memory::HostMemory;
-pub(crate) use host_task::{in_host_task, run_host_task};
-pub(crate) use in_use::{Orphans, Use, Uses};
+pub(crate) use host_task::{in_host_task, outside_host_task, run_host_task};
 pub(crate) use latch::Latch;
 pub(crate) use spin::{Spin, Spinners};
 

@@ -13,7 +13,7 @@ const TICK: Duration = Duration::from_millis(50);
 /// One more than the deadline, since a kernel may start just before a tick.
 const PATIENCE: u32 = (SPIN_DEADLINE.0 / TICK.as_nanos() as u64) as u32 + 1;
 
-/// What a spinning kernel is given. It waits until `*gate` reaches `ticket` or `*ticks` has grown
+/// What a spinning kernel is given. It waits until `*gate` reaches `target` or `*ticks` has grown
 /// by `patience`, and then adds one to `*departures`.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -21,7 +21,7 @@ pub(crate) struct Spin {
     pub gate: *mut u32,
     pub ticks: *mut u32,
     pub departures: *mut u32,
-    pub ticket: u32,
+    pub target: u32,
     pub patience: u32,
 }
 
@@ -59,13 +59,13 @@ impl Spinners {
     }
 
     /// The arguments for one more kernel that spins on `gate`.
-    pub(crate) fn admit(&self, gate: Flag) -> Spin {
+    pub(crate) fn arguments(&self, gate: Flag) -> Spin {
         self.launches.fetch_add(1, Relaxed);
         Spin {
             gate: gate.address(),
             ticks: self.ticks.address(),
             departures: self.departures.address(),
-            ticket: gate.ticket,
+            target: gate.target,
             patience: PATIENCE,
         }
     }

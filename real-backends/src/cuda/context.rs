@@ -1,14 +1,12 @@
 //! The state that an opened device shares with its handles.
 
-use super::codes::call;
-use crate::common::{Deferred, FlagPool, Raw, in_host_task};
+use super::api::call;
+use crate::common::{Deferred, FlagPool, Raw, in_host_task, outside_host_task};
 use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CUcontext, CUdevice, CUdeviceptr, CUevent, CUmodule, CUstream,
 };
 use inflight_model::backend::{Error, Result};
-use parking_lot::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{ffi::c_void, ptr, thread};
+use std::{ffi::c_void, ptr};
 
 /// An object that its handle has let go of.
 #[derive(Clone, Copy)]
@@ -67,11 +65,10 @@ pub(super) struct Context {
     device: CUdevice,
     raw: Raw<CUcontext>,
     pub flags: FlagPool,
-    /// Memory and code.
-    pub deferred: Deferred<Released>,
+    /// Dropped memory and code, whose release waits for the device.
+    pub blocking: Deferred<Released>,
     /// Events and streams that were dropped inside a host task.
-    strays: Mutex<Vec<Released>>,
-    has_strays: AtomicBool,
+    quick: Deferred<Released>,
 }
 
 impl Context {
@@ -84,9 +81,8 @@ impl Context {
             raw: Raw(raw),
             // SAFETY: pinned memory is host memory, and only `drop` frees the pages.
             flags: unsafe { FlagPool::new(allocate_pinned) },
-            deferred: Deferred::default(),
-            strays: Mutex::default(),
-            has_strays: AtomicBool::new(false),
+            blocking: Deferred::default(),
+            quick: Deferred::default(),
         })
     }
 
@@ -105,20 +101,7 @@ impl Context {
                 call!(cuCtxSetCurrent(self.raw.0))?;
             }
         }
-        if self.has_strays.load(Relaxed) {
-            self.destroy_strays();
-        }
         Ok(())
-    }
-
-    #[cold]
-    fn destroy_strays(&self) {
-        self.has_strays.store(false, Relaxed);
-        let strays = std::mem::take(&mut *self.strays.lock());
-        // SAFETY: `enter` made the context current, and each stray is taken once.
-        strays
-            .into_iter()
-            .for_each(|stray| unsafe { stray.destroy() });
     }
 
     /// Destroys `object` now or, where that is forbidden or would never return, later.
@@ -128,47 +111,38 @@ impl Context {
     /// The object is this context's, and nothing names it again.
     #[inline]
     pub(super) unsafe fn release(&self, object: Released) {
-        if object.blocks() {
-            self.deferred.push(object);
-            if self.enter().is_ok() {
-                // SAFETY: each was given up by a caller, and the context is current.
-                self.deferred.sweep(|object| unsafe { object.destroy() });
-            }
-        } else if self.enter().is_ok() {
-            // SAFETY: as above.
-            unsafe { object.destroy() };
+        let deferred = if object.blocks() {
+            &self.blocking
         } else {
-            self.strays.lock().push(object);
-            self.has_strays.store(true, Relaxed);
+            &self.quick
+        };
+        deferred.push(object, ());
+        if self.enter().is_ok() {
+            // SAFETY: each was given up by a caller, and the context is current.
+            deferred.sweep(|object, ()| unsafe { object.destroy() });
         }
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        let mut objects = std::mem::take(self.strays.get_mut());
-        objects.extend(self.deferred.take());
-        objects.extend(
-            self.flags
-                .take_pages()
-                .into_iter()
-                .map(Released::HostMemory),
-        );
+        let deferred = [self.quick.take(), self.blocking.take()].concat();
+        let pages = self
+            .flags
+            .take_pages()
+            .into_iter()
+            .map(Released::HostMemory);
+        let objects = deferred.into_iter().map(|(object, ())| object).chain(pages);
         let (raw, device) = (self.raw, self.device);
-        let close = move || {
+        outside_host_task(move || {
             let context = raw;
             // SAFETY: no handle is left, and the reference to the context is given up last.
             unsafe {
                 if call!(cuCtxSetCurrent(context.0)).is_ok() {
-                    objects.into_iter().for_each(|object| object.destroy());
+                    objects.for_each(|object| object.destroy());
                 }
                 let _ = call!(cuDevicePrimaryCtxRelease_v2(device));
             }
-        };
-        if in_host_task() {
-            let _ = thread::Builder::new().spawn(close);
-        } else {
-            close();
-        }
+        });
     }
 }

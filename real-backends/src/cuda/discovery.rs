@@ -1,6 +1,6 @@
 //! Finding the devices.
 
-use super::codes::{self, call};
+use super::api::{self, call};
 use crate::Absent;
 use cudarc::driver::sys::CUdevice;
 use inflight_model::backend::Result;
@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_int};
 
 /// Every device with its name, in the driver's order.
 pub(super) fn devices() -> Result<Vec<(String, CUdevice)>, Absent> {
-    codes::load()?;
+    api::load()?;
     let (mut count, mut version) = (0, 0);
     // SAFETY: both pointers are to live integers.
     unsafe {
@@ -35,4 +35,9 @@ pub(super) fn devices() -> Result<Vec<(String, CUdevice)>, Absent> {
         ))
     };
     (0..count).map(describe).collect()
+}
+
+/// The names of the CUDA devices, by index.
+pub(crate) fn names() -> Result<Vec<String>, Absent> {
+    Ok(devices()?.into_iter().map(|(name, _)| name).collect())
 }

@@ -1,6 +1,6 @@
 //! Streams, events, buffers and gates, and how each is released.
 
-use super::codes::call;
+use super::api::call;
 use super::context::{Context, Released, allocate_pinned};
 use crate::common::{Extent, HostMemory, Latch, Raw, owned_through_context};
 use cudarc::driver::sys::{CUdeviceptr, CUevent, CUevent_flags, CUstream, CUstream_flags};
@@ -182,7 +182,7 @@ impl Gate {
                 0
             ))
         }?;
-        Ok((address, flag.ticket))
+        Ok((address, flag.target))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Loading and launching kernels.
 
-use super::codes::call;
+use super::api::call;
 use super::context::{Context, Released};
 use super::handles::Queue;
 use crate::common::{Raw, c_text, owned_through_context};

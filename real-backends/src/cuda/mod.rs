@@ -1,7 +1,7 @@
 //! CUDA's driver API, 11.7 and later, on a device's primary context.
 
+mod api;
 mod clock;
-mod codes;
 mod context;
 mod discovery;
 mod handles;
@@ -11,10 +11,9 @@ mod submit;
 use handles::{Buffer, Event, Gate, Queue};
 use kernel::Kernel;
 
-use crate::Absent;
 use crate::common::{self, Owned, owned_through_context};
+use api::{call, entry};
 use clock::Clock;
-use codes::{call, entry};
 use context::Context;
 use cudarc::driver::sys::CUresult;
 use inflight_model::backend::{Description, Error, KernelSource, Mix, Result, Submission, Work};
@@ -28,13 +27,7 @@ use std::time::{Duration, Instant};
 /// How long `device_time` waits. Streams share hardware, so its own may be stuck behind a gate.
 const CLOCK_PATIENCE: Duration = Duration::from_millis(50);
 
-/// The names of the CUDA devices, by index.
-pub(crate) fn names() -> Result<Vec<String>, Absent> {
-    Ok(discovery::devices()?
-        .into_iter()
-        .map(|(name, _)| name)
-        .collect())
-}
+pub(crate) use discovery::names;
 
 /// One CUDA device. Each call makes its primary context current on the calling thread.
 pub struct Cuda {
@@ -88,7 +81,7 @@ impl Cuda {
     }
 
     /// Runs each kind of work once. The driver loads code at its first use and may then wait for
-    /// the whole device, which would never return behind a shut gate.
+    /// the whole device, which would never return behind a closed gate.
     fn warm_up(&self) -> Result<()> {
         let buffer = self.create_buffer(Place::Device, 8)?;
         let [from, to] = [0..4, 4..8].map(|range| Span::new(&buffer, range));
@@ -127,14 +120,14 @@ fn elapsed(from: &Event, to: &Event) -> Result<f32> {
     match unsafe { entry::cuEventElapsedTime(&mut milliseconds, from.raw.0, to.raw.0) } {
         CUresult::CUDA_ERROR_NOT_READY => Err(Error::NotReady),
         CUresult::CUDA_ERROR_INVALID_HANDLE if to.start.is_none() => Err(Error::ProfilingOff),
-        answer => codes::check("cuEventElapsedTime", answer).map(|()| milliseconds),
+        answer => api::check("cuEventElapsedTime", answer).map(|()| milliseconds),
     }
 }
 
 #[inline]
 fn is_complete(event: &Event) -> Result<bool> {
     // SAFETY: the handle is alive.
-    codes::is_done("cuEventQuery", unsafe { entry::cuEventQuery(event.raw.0) })
+    api::is_done("cuEventQuery", unsafe { entry::cuEventQuery(event.raw.0) })
 }
 
 impl Backend for Cuda {
@@ -236,7 +229,7 @@ impl Backend for Cuda {
     fn is_empty(&self, queue: &Queue) -> Result<bool> {
         self.enter(queue)?;
         // SAFETY: the handle is alive.
-        codes::is_done("cuStreamQuery", unsafe {
+        api::is_done("cuStreamQuery", unsafe {
             entry::cuStreamQuery(queue.raw.0)
         })
     }

@@ -1,7 +1,7 @@
 //! One submission as stream waits, one command and an event's recording.
 
 use super::Cuda;
-use super::codes::call;
+use super::api::call;
 use super::handles::{Buffer, Event, Gate, Queue, Storage};
 use crate::common::{mix_groups, run_host_task};
 use cudarc::driver::sys::CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ;
@@ -40,7 +40,7 @@ pub(super) fn submit(
         return Ok(event);
     }
     if let Some(hold) = hold {
-        hold.gate().latch.embargo(&backend.context.deferred);
+        hold.gate().latch.guard(&backend.context.blocking);
     }
 
     let _turn = queue.turn.lock();
@@ -51,9 +51,9 @@ pub(super) fn submit(
     let mut held_by = None;
     match hold {
         Some(Hold::Before(gate)) => {
-            let ((word, ticket), at_least) = (gate.watched()?, CU_STREAM_WAIT_VALUE_GEQ as u32);
+            let ((word, target), at_least) = (gate.watched()?, CU_STREAM_WAIT_VALUE_GEQ as u32);
             // SAFETY: the word is freed only once the device is idle.
-            unsafe { call!(cuStreamWaitValue32_v2(queue.raw.0, word, ticket, at_least)) }?;
+            unsafe { call!(cuStreamWaitValue32_v2(queue.raw.0, word, target, at_least)) }?;
         }
         Some(Hold::During(gate)) => held_by = Some(gate),
         None => {}
@@ -90,13 +90,13 @@ fn mix(backend: &Cuda, queue: &Queue, mix: Mix<&Buffer>, held_by: Option<&Gate>)
         })
     };
     let ((output, output_len), (input, input_len)) = (range(mix.output), range(mix.input));
-    let ((gate, ticket), blocks) = match held_by {
+    let ((gate, target), blocks) = match held_by {
         Some(gate) => (gate.watched()?, 1),
         None => ((0, 0), mix_groups(output_len as usize, BLOCK) as u32),
     };
-    let (salt, faults, ticket) = (mix.salt.into(), mix.faults.into(), ticket.into());
+    let (salt, faults, target) = (mix.salt.into(), mix.faults.into(), target.into());
     let mut values = [
-        output, output_len, input, input_len, salt, faults, gate, ticket, PATIENCE,
+        output, output_len, input, input_len, salt, faults, gate, target, PATIENCE,
     ];
     let mut arguments = values.each_mut().map(|value| ptr::from_mut(value).cast());
     let grid = Grid {

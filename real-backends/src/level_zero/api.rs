@@ -22,10 +22,10 @@ pub(super) fn loader() -> Result<&'static ze::Loader, Absent> {
 /// The caller supplies the `unsafe` block.
 macro_rules! ask {
     ($loader:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $crate::level_zero::api::translate(
+        $crate::level_zero::api::check_caller().and_then(|()| $crate::level_zero::api::translate(
             stringify!($function),
             $loader.$function.as_ref().ok().map(|function| function($($argument),*)),
-        )
+        ))
     };
 }
 
@@ -38,6 +38,14 @@ macro_rules! call {
 }
 
 pub(super) use {ask, call};
+
+#[inline]
+pub(super) fn check_caller() -> Result<()> {
+    if crate::common::in_host_task() {
+        return Err(Error::misuse("a host task may not call Level Zero"));
+    }
+    Ok(())
+}
 
 #[inline]
 pub(super) fn translate(call: &'static str, result: Option<ze::ze_result_t>) -> Result<bool> {

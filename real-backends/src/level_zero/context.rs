@@ -2,11 +2,11 @@
 
 use super::api::call;
 use super::discovery::Found;
-use crate::common::Raw;
+use crate::common::{Deferred, Raw, outside_host_task};
 use inflight_level_zero_sys as ze;
 use inflight_model::backend::Result;
-use std::ptr::null_mut;
 use std::sync::{Arc, atomic::AtomicUsize};
+use std::{ffi::c_void, ptr::null_mut};
 
 /// A context on one device.
 pub(super) struct Context {
@@ -14,7 +14,12 @@ pub(super) struct Context {
     /// The bytes of the buffers that were dropped while a queue kept them, since the last reclaim.
     pub kept_bytes: AtomicUsize,
     handle: Raw<ze::ze_context_handle_t>,
+    /// The handles that were dropped inside a host task.
+    deferred: Deferred<(Destroy, Raw<*mut c_void>)>,
 }
+
+/// Destroys a live handle of a context, which neither the host nor the device will use again.
+type Destroy = unsafe fn(&ze::Loader, ze::ze_context_handle_t, *mut c_void) -> Result<()>;
 
 impl Context {
     pub(super) fn new(found: Found) -> Result<Arc<Self>> {
@@ -34,6 +39,7 @@ impl Context {
             found,
             kept_bytes: AtomicUsize::new(0),
             handle,
+            deferred: Deferred::default(),
         }))
     }
 
@@ -53,26 +59,30 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: everything that was created in the context held it, and so is gone.
-        let _ = unsafe { call!(self.loader(), zeContextDestroy(self.raw())) };
+        let (loader, handle, left) = (self.loader(), self.handle, self.deferred.take());
+        outside_host_task(move || {
+            let context = handle;
+            // SAFETY: everything that was created in the context held it, and so has been dropped.
+            unsafe {
+                for ((destroy, object), ()) in left {
+                    let _ = destroy(loader, context.0, object.0);
+                }
+                let _ = call!(loader, zeContextDestroy(context.0));
+            }
+        });
     }
 }
 
 /// What a kind of handle points to.
 pub(super) trait Object {
-    /// # Safety
-    ///
-    /// The handle is live, and neither the host nor the device will use it again.
-    unsafe fn destroy(context: &Context, handle: *mut Self) -> Result<()>;
+    const DESTROY: Destroy;
 }
 
 macro_rules! objects {
     ($($object:ident $destroy:ident;)*) => {$(
         impl Object for ze::$object {
-            unsafe fn destroy(context: &Context, handle: *mut Self) -> Result<()> {
-                // SAFETY: the caller's terms are the call's.
-                unsafe { call!(context.loader(), $destroy(handle)) }
-            }
+            // SAFETY: the terms of `Destroy` are the call's.
+            const DESTROY: Destroy = |loader, _, handle| unsafe { call!(loader, $destroy(handle.cast())) };
         }
     )*};
 }
@@ -88,11 +98,11 @@ objects! {
     _ze_kernel_handle_t zeKernelDestroy;
 }
 
-impl Object for std::ffi::c_void {
-    unsafe fn destroy(context: &Context, memory: *mut Self) -> Result<()> {
-        // SAFETY: the caller's terms are the call's.
-        unsafe { call!(context.loader(), zeMemFree(context.raw(), memory)) }
-    }
+impl Object for c_void {
+    const DESTROY: Destroy = |loader, context, memory| {
+        // SAFETY: the terms of `Destroy` are the call's.
+        unsafe { call!(loader, zeMemFree(context, memory)) }
+    };
 }
 
 /// A handle or an allocation, destroyed on drop.
@@ -135,7 +145,13 @@ impl<T: Object> Native<T> {
 
 impl<T: Object> Drop for Native<T> {
     fn drop(&mut self) {
-        // SAFETY: this is the only owner, and it was kept for as long as the device used it.
-        let _ = unsafe { T::destroy(&self.context, self.raw()) };
+        let context = &self.context;
+        context
+            .deferred
+            .push((T::DESTROY, Raw(self.raw().cast())), ());
+        context.deferred.sweep(|(destroy, object), ()| {
+            // SAFETY: its only owner kept it for as long as the device used it.
+            let _ = unsafe { destroy(context.loader(), context.raw(), object.0) };
+        });
     }
 }

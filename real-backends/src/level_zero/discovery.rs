@@ -37,29 +37,45 @@ pub(super) struct Found {
     pub copy: Option<Engines>,
     pub clock: Option<Clock>,
     name: String,
-    sees_host_stores: bool,
+}
+
+/// The names of the devices, by index.
+pub(crate) fn names() -> Result<Vec<String>, Absent> {
+    let devices = discover()?;
+    Ok(devices.iter().map(|found| found.describe().name).collect())
 }
 
 /// Every device with immediate lists, and then every device with regular lists.
 pub(super) fn discover() -> Result<Vec<Found>, Absent> {
     let loader = loader()?;
-    // SAFETY: no pointer is passed. `zeInitDrivers` would shut out loaders before API 1.10.
+    // SAFETY: no pointer is passed. `zeInitDrivers` would closed out loaders before API 1.10.
     let result = loader.zeInit.as_ref().ok().map(|init| unsafe { init(0) });
     if result == Some(ze::ZE_RESULT_ERROR_UNINITIALIZED) {
         return Err(Absent::NoDevice);
     }
     super::api::translate("zeInit", result)?;
+    discover_through(loader)
+}
 
-    let mut regular = Vec::new();
+pub(super) fn discover_through(loader: &'static ze::Loader) -> Result<Vec<Found>, Absent> {
+    // One broken driver or device must not hide the others.
+    let (mut regular, mut failure) = (Vec::new(), None);
     // SAFETY: `list` passes room for the count that it passes.
     let drivers = |count: &mut _, into| unsafe { call!(loader, zeDriverGet(count, into)) };
     for driver in list(null_mut(), drivers)? {
         // SAFETY: as above, and the loader gave out the driver.
         let devices =
             |count: &mut _, into| unsafe { call!(loader, zeDeviceGet(driver, count, into)) };
-        for device in list(null_mut(), devices)? {
-            regular.extend(inspect(loader, Raw(driver), Raw(device))?);
+        let devices = list(null_mut(), devices).map_err(|error| failure = Some(error));
+        for device in devices.unwrap_or_default() {
+            match inspect(loader, Raw(driver), Raw(device)) {
+                Ok(found) => regular.extend(found),
+                Err(error) => failure = Some(error),
+            }
         }
+    }
+    if let Some(error) = failure.filter(|_| regular.is_empty()) {
+        return Err(error.into());
     }
     let immediate = regular.iter().filter(|found| found.has_in_order_lists());
     let mut all: Vec<Found> = immediate.cloned().collect();
@@ -117,10 +133,6 @@ fn inspect(
         stype,
         ..Default::default()
     };
-    let mut access = ze::ze_device_memory_access_properties_t {
-        stype: ze::ZE_STRUCTURE_TYPE_DEVICE_MEMORY_ACCESS_PROPERTIES,
-        ..Default::default()
-    };
     let mut about = ze::ze_driver_properties_t {
         stype: ze::ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES,
         ..Default::default()
@@ -128,11 +140,11 @@ fn inspect(
     // SAFETY: the loader gave out the handles, and each result goes to a local of its type.
     unsafe {
         call!(loader, zeDeviceGetProperties(device.0, &mut properties))?;
-        call!(
-            loader,
-            zeDeviceGetMemoryAccessProperties(device.0, &mut access)
-        )?;
         call!(loader, zeDriverGetProperties(driver.0, &mut about))?;
+    }
+    // An NPU is listed beside GPUs, and runs no SPIR-V.
+    if properties.type_ != ze::ZE_DEVICE_TYPE_GPU {
+        return Ok(None);
     }
     Ok(Some(Found {
         loader,
@@ -154,9 +166,6 @@ fn inspect(
             version >> 16,
             version & 0xffff
         ),
-        sees_host_stores: access.hostAllocCapabilities
-            & ze::ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC
-            != 0,
     }))
 }
 
@@ -173,12 +182,11 @@ impl Found {
     }
 
     pub(super) fn describe(&self) -> Description {
-        let mut contract = Api::LevelZero.contract();
+        // A kernel could watch a gate only with concurrent atomic access to host memory, which no
+        // Intel GPU reports by default.
+        let mut contract = Api::LevelZero.contract().without(Feature::HoldInKernel);
         if self.clock.is_none() {
             contract = contract.without(Feature::Stamps);
-        }
-        if !self.sees_host_stores {
-            contract = contract.without(Feature::HoldInKernel);
         }
         let lists = match self.lists {
             Lists::Immediate => "immediate",

@@ -1,6 +1,6 @@
 //! Host tasks: the driver's host functions from API 1.17 on, and a thread of ours before that.
 
-use super::pool::Slot;
+use super::event::PoolEvent;
 use crate::common::run_host_task;
 use inflight_model::backend::{Error, HostFn, Result};
 use parking_lot::Mutex;
@@ -28,54 +28,59 @@ impl Task {
     pub(super) unsafe extern "C" fn call(task: *mut c_void) {
         // SAFETY: the caller's terms.
         let body = unsafe { &*task.cast::<Self>() }.0.lock().take();
-        body.into_iter().for_each(run);
+        if let Some(body) = body {
+            run(body);
+        }
     }
 }
 
 /// A task that runs once the device signals `turn`, while the device waits for `done`.
-pub(super) struct Job {
-    pub turn: Arc<Slot>,
+pub(super) struct Request {
+    pub turn: Arc<PoolEvent>,
     pub body: HostFn,
-    pub done: Arc<Slot>,
+    pub done: Arc<PoolEvent>,
 }
 
 /// The thread that runs one queue's tasks. A list starts its commands in order, so one is enough.
 pub(super) struct Worker {
-    jobs: Option<mpsc::Sender<Job>>,
+    requests: Option<mpsc::Sender<Request>>,
     thread: Option<thread::JoinHandle<()>>,
 }
 
 impl Worker {
     pub(super) fn spawn() -> Result<Self> {
-        let (jobs, inbox) = mpsc::channel::<Job>();
+        let (requests, inbox) = mpsc::channel::<Request>();
         let work = move || {
-            for job in inbox {
+            for request in inbox {
                 // A lost device fails the wait, and every later call tells the host.
-                if job.turn.wait().is_ok() {
-                    run(job.body);
+                if request.turn.wait().is_ok() {
+                    run(request.body);
                 }
-                let _ = job.done.signal();
+                let _ = request.done.signal();
             }
         };
         let thread = thread::Builder::new().name("host tasks".into()).spawn(work);
         let thread =
             thread.map_err(|error| Error::Unsupported(format!("another thread: {error}")))?;
         Ok(Self {
-            jobs: Some(jobs),
+            requests: Some(requests),
             thread: Some(thread),
         })
     }
 
-    pub(super) fn send(&self, job: Job) {
+    pub(super) fn send(&self, request: Request) {
         // The thread ends only when the sender is dropped.
-        let _ = self.jobs.as_ref().map(|jobs| jobs.send(job));
+        let _ = self
+            .requests
+            .as_ref()
+            .map(|requests| requests.send(request));
     }
 }
 
 impl Drop for Worker {
     /// Waits for the thread to let go of its last events, so that none outlives the device.
     fn drop(&mut self) {
-        self.jobs = None;
+        self.requests = None;
         let other = self
             .thread
             .take()

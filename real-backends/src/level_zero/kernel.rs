@@ -1,10 +1,8 @@
-//! SPIR-V modules and their kernels, the built-in ones among them.
+//! SPIR-V modules and their kernels, the built-in one among them.
 
 use super::api::{call, list, text};
 use super::context::{Context, Native};
-use super::lane::Appender;
-use super::outside::Outside;
-use super::submit::Edges;
+use super::queue::{Appender, Edges};
 use crate::common::{Owned, Owner, c_text};
 use inflight_level_zero_sys as ze;
 use inflight_model::backend::{Error, Grid, KernelSource, Result};
@@ -18,7 +16,7 @@ const MIX: &[u8] = include_bytes!("mix.spv");
 type Module = Native<ze::_ze_module_handle_t>;
 
 /// A user's kernel. It is destroyed once no submitted command uses it.
-pub struct Kernel(pub(super) Outside<Arc<Entry>>);
+pub struct Kernel(pub(super) Arc<Entry>);
 
 impl Kernel {
     pub(super) fn load(context: &Arc<Context>, source: &KernelSource, entry: &str) -> Result<Self> {
@@ -26,29 +24,13 @@ impl Kernel {
             return Err(source.unsupported());
         };
         let entry = Entry::new(&build(context, bytes)?, &c_text(entry)?)?;
-        Ok(Self(Outside::new(entry)))
+        Ok(Self(entry))
     }
 }
 
 impl Owned for Kernel {
     fn owner(&self) -> Owner {
         Owner::of(&self.0.module.context)
-    }
-}
-
-/// The kernels of `mix.cl`.
-pub(super) struct BuiltIn {
-    pub mix: Arc<Entry>,
-    pub mix_held: Arc<Entry>,
-}
-
-impl BuiltIn {
-    pub(super) fn build(context: &Arc<Context>) -> Result<Self> {
-        let module = build(context, MIX)?;
-        Ok(Self {
-            mix: Entry::new(&module, c"inflight_mix")?,
-            mix_held: Entry::new(&module, c"inflight_mix_held")?,
-        })
     }
 }
 
@@ -104,6 +86,11 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// The kernel of `mix.cl`.
+    pub(super) fn built_in(context: &Arc<Context>) -> Result<Arc<Self>> {
+        Self::new(&build(context, MIX)?, c"inflight_mix")
+    }
+
     fn new(module: &Arc<Module>, name: &CStr) -> Result<Arc<Self>> {
         let description = ze::ze_kernel_desc_t {
             stype: ze::ZE_STRUCTURE_TYPE_KERNEL_DESC,
@@ -127,7 +114,7 @@ impl Entry {
     ///
     /// # Safety
     ///
-    /// The arguments fit the kernel, and the ledger keeps the kernel and the memory they point to.
+    /// The arguments fit the kernel, and the queue keeps the kernel and the memory they point to.
     pub(super) unsafe fn launch<'a>(
         &self,
         to: &Appender,

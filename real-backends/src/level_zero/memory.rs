@@ -2,9 +2,8 @@
 
 use super::api::call;
 use super::context::{Context, Native};
+use super::event::EventPools;
 use super::list::immediate_list;
-use super::outside::Outside;
-use super::pool::Pools;
 use crate::common::{Extent, HostMemory, Owned, Owner};
 use inflight_level_zero_sys as ze;
 use inflight_model::Place;
@@ -17,7 +16,7 @@ const STAGING_BYTES: usize = 1 << 20;
 
 /// A device or host allocation. It is freed once no submitted command uses it.
 pub struct Buffer {
-    pub(super) memory: Outside<Arc<Native<c_void>>>,
+    pub(super) memory: Arc<Native<c_void>>,
     /// Present for host memory.
     view: Option<HostMemory>,
     size: usize,
@@ -53,7 +52,7 @@ impl Buffer {
         let view = || unsafe { HostMemory::zeroed(memory.raw().cast(), size) };
         Ok(Self {
             view: (place == Place::Host).then(view),
-            memory: Outside::new(Arc::new(memory)),
+            memory: Arc::new(memory),
             size,
         })
     }
@@ -93,11 +92,11 @@ impl Extent for Buffer {
 pub(super) struct Transfers {
     list: Native<ze::_ze_command_list_handle_t>,
     staging: Buffer,
-    events: Arc<Pools>,
+    events: Arc<EventPools>,
 }
 
 impl Transfers {
-    pub(super) fn new(events: &Arc<Pools>) -> Result<Self> {
+    pub(super) fn new(events: &Arc<EventPools>) -> Result<Self> {
         let (context, found) = (&events.context, &events.context.found);
         let engines = found.copy.unwrap_or(found.compute);
         Ok(Self {

@@ -8,15 +8,13 @@ mod clock;
 mod context;
 mod device;
 mod discovery;
+mod event;
 mod handles;
 mod host_task;
 mod kernel;
-mod lane;
-mod ledger;
 mod list;
 mod memory;
-mod outside;
-mod pool;
+mod queue;
 mod submit;
 #[cfg(test)]
 mod tests;
@@ -25,25 +23,19 @@ use handles::{Event, Gate, Queue};
 use kernel::Kernel;
 use memory::Buffer;
 
-use crate::Absent;
 use crate::common::{self, Owned, Owner, check_submission, no_such_device};
 use api::{FOR_EVER, call, insist};
 use inflight_level_zero_sys as ze;
 use inflight_model::backend::{Description, Error, KernelSource, Result, Submission};
 use inflight_model::{Api, Backend, Feature, Nanos, Place, QueueOptions, Stamps, Status};
-use outside::Outside;
 use std::sync::Arc;
 
-/// The names of the devices, by index.
-pub(crate) fn names() -> Result<Vec<String>, Absent> {
-    let devices = discovery::discover()?;
-    Ok(devices.iter().map(|found| found.describe().name).collect())
-}
+pub(crate) use discovery::names;
 
 /// A Level Zero device, with one kind of command list.
 pub struct LevelZero {
     description: Description,
-    device: Outside<Arc<device::Device>>,
+    device: Arc<device::Device>,
 }
 
 impl LevelZero {
@@ -58,7 +50,7 @@ impl LevelZero {
         let device = device::Device::new(context::Context::new(found)?)?;
         Ok(Self {
             description,
-            device: Outside::new(Arc::new(device)),
+            device: Arc::new(device),
         })
     }
 }
@@ -107,7 +99,7 @@ impl Backend for LevelZero {
 
     fn open_gate(&self, gate: &Gate) -> Result<()> {
         self.check_owns(gate)?;
-        gate.0.open()
+        gate.open()
     }
 
     fn load_kernel(&self, source: &KernelSource, entry: &str) -> Result<Kernel> {
@@ -116,29 +108,32 @@ impl Backend for LevelZero {
 
     fn submit(&self, queue: &Queue, submission: Submission<'_, Self>) -> Result<Option<Event>> {
         check_submission(self, queue, &submission)?;
-        submit::submit(&self.device, queue.lane(), submission)
+        submit::submit(&self.device, &queue.native, submission)
     }
 
     fn flush(&self, queue: &Queue) -> Result<()> {
         self.check_owns(queue)?;
-        queue.lane().flush()
+        queue.native.flush()
     }
 
     fn wait(&self, event: &Event) -> Result<()> {
         self.check_owns(event)?;
-        event.lane.upgrade().map_or(Ok(()), |lane| lane.flush())?;
-        event.slot.wait()
+        event
+            .queue
+            .upgrade()
+            .map_or(Ok(()), |queue| queue.flush())?;
+        event.native.wait()
     }
 
     fn finish(&self, queue: &Queue) -> Result<()> {
         self.flush(queue)?;
-        let lane = queue.lane();
-        insist(lane.synchronizing_call(), lane.synchronize(FOR_EVER)?)
+        let native = &queue.native;
+        insist(native.synchronizing_call(), native.wait_at_most(FOR_EVER)?)
     }
 
     fn status(&self, event: &Event) -> Result<Status> {
         self.check_owns(event)?;
-        match event.slot.is_signalled() {
+        match event.native.is_signalled() {
             Ok(true) => Ok(Status::Complete),
             Ok(false) => Ok(Status::Submitted),
             Err(Error::Failed(_)) => Ok(Status::Failed),
@@ -148,7 +143,7 @@ impl Backend for LevelZero {
 
     fn is_empty(&self, queue: &Queue) -> Result<bool> {
         self.check_owns(queue)?;
-        queue.lane().is_empty()
+        queue.native.is_empty()
     }
 
     fn stamps(&self, event: &Event) -> Result<Stamps> {
@@ -159,7 +154,7 @@ impl Backend for LevelZero {
             .found
             .clock
             .ok_or(Error::Lacks(Feature::Stamps))?;
-        let ticks = event.slot.ticks()?;
+        let ticks = event.native.ticks()?;
         Ok(Stamps {
             submit: None,
             start: clock.instant(ticks.kernelStart),

@@ -1,6 +1,6 @@
 //! Finding the devices of every installed platform.
 
-use super::codes::{Called, error};
+use super::api::{Called, error};
 use crate::Absent;
 use cl3::error_codes::{CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, Device};
@@ -64,4 +64,9 @@ fn devices_of(platform: Platform) -> Result<Vec<Found>, Absent> {
         })
     };
     ids.into_iter().map(describe).collect()
+}
+
+/// The names of the OpenCL devices, by index.
+pub(crate) fn names() -> Result<Vec<String>, Absent> {
+    Ok(devices()?.into_iter().map(|found| found.name).collect())
 }

@@ -1,15 +1,15 @@
 //! Queues, events, buffers and gates, and how each is released.
 
-use super::codes::{self, Called, check};
-use super::context::{Context, Released};
-use crate::common::{Extent, HostMemory, Latch, Raw, Use, Uses, owned_through_context};
+use super::api::{Called, check};
+use super::context::{Context, HostBlock, Released, Retained};
+use crate::common::{Extent, HostMemory, Latch, Raw, owned_through_context};
 use cl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE};
-use cl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
+use cl3::event::CL_COMPLETE;
 use cl3::memory::CL_MEM_READ_WRITE;
 use inflight_model::backend::{Error, Result};
-use inflight_model::{Order, Place, QueueOptions, Status};
-use opencl3::types::{cl_command_queue, cl_event, cl_int, cl_mem};
-use std::alloc::{self, Layout};
+use inflight_model::{Order, Place, QueueOptions};
+use opencl3::types::{cl_command_queue, cl_int, cl_mem};
+use parking_lot::Mutex;
 use std::{ptr, sync::Arc};
 
 owned_through_context!(Queue, Event, Buffer, Gate);
@@ -44,45 +44,11 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        let context = &self.context;
-        if !context
-            .deferred
-            .unless_embargoed(|| context.release_now(Released::Queue(self.raw)))
-        {
-            // A release is also a flush, and that half cannot wait for a gate.
-            let _ = context.table.clFlush(self.raw.0);
-            context.release(Released::Queue(self.raw));
+        // A release is also a flush, and that half cannot wait for a gate.
+        if self.context.deferred.is_guarded() {
+            let _ = self.context.table.clFlush(self.raw.0);
         }
-    }
-}
-
-/// One reference to an event object.
-pub(super) struct Retained(pub Raw<cl_event>);
-
-impl Retained {
-    pub(super) fn share(&self) -> Result<Self> {
-        // SAFETY: `self` holds a reference, so the event is alive.
-        unsafe { cl3::event::retain_event(self.0.0) }.called("clRetainEvent")?;
-        Ok(Self(self.0))
-    }
-
-    #[inline]
-    pub(super) fn status(&self) -> Result<Status> {
-        let code = cl3::event::get_event_info(self.0.0, CL_EVENT_COMMAND_EXECUTION_STATUS);
-        codes::status(code.called("clGetEventInfo")?.into())
-    }
-}
-
-impl Use for Retained {
-    fn is_over(&self) -> bool {
-        self.status().is_ok_and(Status::is_finished)
-    }
-}
-
-impl Drop for Retained {
-    fn drop(&mut self) {
-        // SAFETY: this gives up the one reference that `self` holds.
-        let _ = unsafe { cl3::event::release_event(self.0.0) };
+        self.context.release(Released::Queue(self.raw));
     }
 }
 
@@ -93,33 +59,10 @@ pub struct Event {
     pub(super) context: Arc<Context>,
 }
 
-/// The allocation behind a host buffer.
-#[derive(Clone)]
-pub(super) struct HostBlock {
-    pub memory: HostMemory,
-    layout: Layout,
-}
-
-impl HostBlock {
-    fn allocate(bytes: usize) -> Option<Self> {
-        let layout = Layout::from_size_align(bytes.max(1), 64).ok()?;
-        // SAFETY: the layout's size is not zero.
-        let start = unsafe { alloc::alloc(layout) };
-        // SAFETY: the block stays allocated until `free`, which comes after its buffer is gone.
-        let memory = (!start.is_null()).then(|| unsafe { HostMemory::zeroed(start, bytes) })?;
-        Some(Self { memory, layout })
-    }
-
-    pub(super) fn free(self) {
-        // SAFETY: `Orphans` hands each block over once, when no command uses it.
-        unsafe { alloc::dealloc(self.memory.at(0), self.layout) };
-    }
-}
-
 pub(super) enum Storage {
     Device(Raw<cl_mem>),
     /// OpenCL does not keep a copy's host memory alive, so the copies are tracked.
-    Host(HostBlock, Uses<Retained>),
+    Host(HostBlock, Mutex<Vec<Retained>>),
 }
 
 /// A buffer object, or plain host memory.
@@ -143,7 +86,7 @@ impl Buffer {
             Place::Host => {
                 let too_big = || Error::Unsupported(format!("a host buffer of {size} bytes"));
                 let block = HostBlock::allocate(size).ok_or_else(too_big)?;
-                Storage::Host(block, Uses::default())
+                Storage::Host(block, Mutex::default())
             }
         };
         Ok(Self {
@@ -182,8 +125,8 @@ impl Drop for Buffer {
         match &mut self.storage {
             Storage::Device(memory) => self.context.release(Released::Memory(*memory)),
             Storage::Host(block, copies) => {
-                self.context.orphans.adopt(block.clone(), copies);
-                self.context.orphans.sweep(2, HostBlock::free);
+                self.context
+                    .free(block.clone(), std::mem::take(copies.get_mut()));
             }
         }
     }
@@ -207,7 +150,7 @@ impl Gate {
     }
 
     /// Gives the user event its final status, unless it has one.
-    pub(super) fn settle(&self, status: cl_int) -> Result<()> {
+    pub(super) fn finish(&self, status: cl_int) -> Result<()> {
         let table = self.context.table;
         self.latch.open(|| {
             let answer = table.clSetUserEventStatus(self.event.0.0, status);
@@ -218,7 +161,7 @@ impl Gate {
 
 impl Drop for Gate {
     fn drop(&mut self) {
-        let _ = self.settle(CL_COMPLETE);
+        let _ = self.finish(CL_COMPLETE);
         self.latch.retire(&self.context.flags);
     }
 }

@@ -1,6 +1,6 @@
 //! Building kernels, the built-in ones among them.
 
-use super::codes::{Called, check, error};
+use super::api::{Called, check, error};
 use super::context::{Context, Released};
 use crate::common::{Raw, c_text, owned_through_context};
 use cl3::device::{CL_DEVICE_SVM_ATOMICS, CL_DEVICE_SVM_FINE_GRAIN_BUFFER};

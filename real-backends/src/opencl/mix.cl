@@ -20,7 +20,7 @@ kernel void inflight_mix(global uchar *output, global const uchar *input, ulong4
 #endif
 #define LOAD(word) atomic_load_explicit(word, memory_order_acquire, SCOPE)
 
-// Launched as one work-group. `limits` holds the gate's ticket and the patience in ticks.
+// Launched as one work-group. `limits` holds the gate's target and the patience in ticks.
 kernel void inflight_mix_held(global uchar *output, global const uchar *input, ulong4 shape,
                               uint salt, uint2 limits, volatile global atomic_uint *gate,
                               volatile global atomic_uint *ticks,

@@ -3,7 +3,7 @@
 //! The loader's function table is not marked `unsafe`. Every call through it passes handles that
 //! this module keeps alive, and ranges that the shared checks have passed.
 
-mod codes;
+mod api;
 mod context;
 mod discovery;
 mod handles;
@@ -13,14 +13,13 @@ mod submit;
 use handles::{Buffer, Event, Gate, Queue};
 use kernel::Kernel;
 
-use crate::Absent;
 use crate::common::{self, Owned, Spinners, owned_through_context};
+use api::{Called, check};
 use cl3::command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 use cl3::error_codes::{CL_INVALID_OPERATION, CL_PROFILING_INFO_NOT_AVAILABLE};
 use cl3::event::{
     CL_COMPLETE, CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START,
 };
-use codes::{Called, check};
 use context::Context;
 use inflight_model::backend::{Description, Error, KernelSource, Mix, Result, Submission, Work};
 use inflight_model::{
@@ -29,13 +28,7 @@ use inflight_model::{
 use kernel::BuiltIn;
 use std::sync::Arc;
 
-/// The names of the OpenCL devices, by index.
-pub(crate) fn names() -> Result<Vec<String>, Absent> {
-    Ok(discovery::devices()?
-        .into_iter()
-        .map(|found| found.name)
-        .collect())
-}
+pub(crate) use discovery::names;
 
 /// One OpenCL device, in a context of its own.
 pub struct OpenCl {
@@ -152,12 +145,12 @@ impl Backend for OpenCl {
 
     fn open_gate(&self, gate: &Gate) -> Result<()> {
         self.check_owns(gate)?;
-        gate.settle(CL_COMPLETE)
+        gate.finish(CL_COMPLETE)
     }
 
     fn fail_gate(&self, gate: &Gate) -> Result<()> {
         self.check_owns(gate)?;
-        gate.settle(CL_INVALID_OPERATION)
+        gate.finish(CL_INVALID_OPERATION)
     }
 
     fn load_kernel(&self, source: &KernelSource, entry: &str) -> Result<Kernel> {

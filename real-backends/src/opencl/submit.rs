@@ -1,11 +1,11 @@
 //! One submission as one `clEnqueue` call.
 
 use super::OpenCl;
-use super::codes::{Called, check};
-use super::context::Released;
-use super::handles::{Buffer, Event, Gate, Queue, Retained, Storage};
+use super::api::{Called, check};
+use super::context::{Released, Retained};
+use super::handles::{Buffer, Event, Gate, Queue, Storage};
 use super::kernel::set_argument;
-use crate::common::{Raw, mix_groups};
+use crate::common::{Raw, add_use, mix_groups};
 use cl3::memory::CL_BUFFER_CREATE_TYPE_REGION;
 use inflight_model::backend::{self, Arg, Error, Launch, Mix, Result, Submission, Work};
 use inflight_model::{Feature, Hold, Order, Span};
@@ -64,7 +64,7 @@ pub(super) fn submit(
                 };
                 earlier_work = enqueue!(&everything, clEnqueueMarkerWithWaitList())?;
             }
-            gate.latch.embargo(&backend.context.deferred);
+            gate.latch.guard(&backend.context.deferred);
             command.after.push(gate.event.0.0);
         }
         Some(Hold::During(gate)) => spin_on = Some(gate),
@@ -159,7 +159,9 @@ impl<'a> Command<'a> {
             }
         };
         let shared = event.as_ref().filter(|_| wanted).map(Retained::share);
-        event.into_iter().for_each(|event| copies.add(event));
+        if let Some(event) = event {
+            add_use(copies, event);
+        }
         shared.transpose()
     }
 
@@ -169,7 +171,7 @@ impl<'a> Command<'a> {
             (None, ..) => (&built_in.mix, None),
             (Some(gate), Some(kernel), Some(spinners)) => (
                 kernel,
-                Some(spinners.admit(gate.latch.flag(&context.flags)?)),
+                Some(spinners.arguments(gate.latch.flag(&context.flags)?)),
             ),
             _ => return Err(Error::Lacks(Feature::HoldInKernel)),
         };
@@ -185,7 +187,7 @@ impl<'a> Command<'a> {
         let mut groups = mix_groups(mix.output.map_or(0, |span| span.len()), built_in.group_size);
         if let Some(spin) = spin {
             groups = 1;
-            set_argument(context, kernel.0, 4, &[spin.ticket, spin.patience])?;
+            set_argument(context, kernel.0, 4, &[spin.target, spin.patience])?;
             for (index, word) in (5..).zip([spin.gate, spin.ticks, spin.departures]) {
                 let answer = context
                     .table

@@ -40,7 +40,7 @@ struct Queue {
 
 struct Spin {
     uint32_t *gate, *ticks, *departures;
-    uint32_t ticket, patience;
+    uint32_t target, patience;
 };
 
 enum class Op : uint32_t { Mix, Copy, Fill, HostTask, Barrier, BarrierOnList, Blank };
@@ -76,7 +76,7 @@ struct MixKernel {
         if (spin.gate && item.get_global_id(0) == 0) {
             Word gate(*spin.gate), ticks(*spin.ticks);
             uint32_t began = ticks.load();
-            while (int32_t(gate.load() - spin.ticket) < 0 && ticks.load() - began < spin.patience) {
+            while (int32_t(gate.load() - spin.target) < 0 && ticks.load() - began < spin.patience) {
             }
             Word(*spin.departures).fetch_add(1);
         }

@@ -1,11 +1,12 @@
 //! The state that an opened device shares with its handles.
 
-use super::bridge::{Abilities, Bridge, Object};
-use super::handles::Pending;
-use crate::common::{FlagPool, Orphans, Raw, Spinners, in_host_task};
-use inflight_model::Place;
-use inflight_model::backend::Result;
-use std::{ffi::c_void, ptr, sync::OnceLock};
+use super::api::{Abilities, Bridge, Object};
+use crate::common::{Deferred, FlagPool, Pending, Raw, Spinners, in_host_task};
+use inflight_model::backend::{Error, Result};
+use inflight_model::{Place, Status};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::{ffi::c_void, ptr};
 
 /// A device in a SYCL context of its own.
 #[derive(Clone, Copy)]
@@ -38,7 +39,7 @@ pub(super) struct Context {
     pub flags: FlagPool,
     pub spinners: OnceLock<Spinners>,
     /// `sycl::free` does not wait for the commands that use the memory.
-    pub orphans: Orphans<Raw<*mut c_void>, Pending>,
+    pub deferred: Deferred<Raw<*mut c_void>, Vec<Use>>,
 }
 
 impl Context {
@@ -58,17 +59,15 @@ impl Context {
             // SAFETY: this is host memory, and only `drop` frees it.
             flags: unsafe { FlagPool::new(move |bytes| device.allocate(Place::Host, bytes)) },
             spinners: OnceLock::new(),
-            orphans: Orphans::default(),
+            deferred: Deferred::default(),
         })
     }
 
     /// Frees dropped buffers whose commands have ended, until `misses` have not.
     pub(super) fn sweep(&self, misses: usize) {
-        if !in_host_task() {
-            // SAFETY: each orphan is handed over once, when nothing uses it.
-            self.orphans
-                .sweep(misses, |memory| unsafe { self.device.free(memory) });
-        }
+        // SAFETY: each allocation is handed over once, when nothing uses it.
+        self.deferred
+            .sweep_past(misses, |memory, _| unsafe { self.device.free(memory) });
     }
 }
 
@@ -77,7 +76,7 @@ impl Drop for Context {
         self.sweep(usize::MAX);
         // Otherwise work is still pending, and its memory and context are left to it.
         if self.spinners.take().is_none_or(Spinners::stop)
-            && self.orphans.is_empty()
+            && self.deferred.is_empty()
             && !in_host_task()
         {
             // SAFETY: no handle is left, and no kernel watches a flag.
@@ -86,6 +85,89 @@ impl Drop for Context {
                     self.device.free(page);
                 }
                 (self.device.bridge.close)(self.device.raw.0);
+            }
+        }
+    }
+}
+
+pub(super) struct RawQueue {
+    pub bridge: &'static Bridge,
+    pub raw: Raw<Object>,
+    /// How many eventless commands have been submitted, and how many of those waited for.
+    pub eventless: AtomicU64,
+    pub finished: AtomicU64,
+}
+
+impl RawQueue {
+    pub(super) fn finish(&self) -> Result<()> {
+        let covered = self.eventless.load(SeqCst);
+        // SAFETY: the queue is alive.
+        let code = unsafe { (self.bridge.finish)(self.raw.0) };
+        self.bridge.check("queue::wait", code)?;
+        self.finished.fetch_max(covered, SeqCst);
+        Ok(())
+    }
+
+    pub(super) fn is_empty(&self) -> Result<bool> {
+        let mut empty = false;
+        // SAFETY: the queue is alive, and the bridge writes one value.
+        let code = unsafe { (self.bridge.is_empty)(self.raw.0, &mut empty) };
+        self.bridge.check("queue::khr_empty", code).map(|()| empty)
+    }
+}
+
+impl Drop for RawQueue {
+    fn drop(&mut self) {
+        // SAFETY: this is the queue's one owner.
+        unsafe { (self.bridge.drop_queue)(self.raw.0) };
+    }
+}
+
+pub(super) struct RawEvent {
+    pub bridge: &'static Bridge,
+    pub raw: Raw<Object>,
+}
+
+impl RawEvent {
+    pub(super) fn status(&self) -> Result<Status> {
+        let (call, mut status) = ("event::get_info", 0);
+        // SAFETY: the event is alive, and the bridge writes one value.
+        self.bridge.check(call, unsafe {
+            (self.bridge.status)(self.raw.0, &mut status)
+        })?;
+        match status {
+            0 => Ok(Status::Submitted),
+            1 => Ok(Status::Running),
+            2 => Ok(Status::Complete),
+            _ => Err(Error::Driver {
+                call,
+                answer: "a status outside its enumeration".into(),
+            }),
+        }
+    }
+}
+
+impl Drop for RawEvent {
+    fn drop(&mut self) {
+        // SAFETY: this is the event's one owner.
+        unsafe { (self.bridge.drop_event)(self.raw.0) };
+    }
+}
+
+/// A command that touches a buffer.
+#[derive(Clone)]
+pub(super) enum Use {
+    Event(Arc<RawEvent>),
+    /// Its queue, and its number among that queue's eventless commands.
+    Eventless(Arc<RawQueue>, u64),
+}
+
+impl Pending for Use {
+    fn is_finished(&mut self) -> bool {
+        match self {
+            Self::Event(event) => event.status() == Ok(Status::Complete),
+            Self::Eventless(queue, number) => {
+                *number < queue.finished.load(SeqCst) || queue.is_empty() == Ok(true)
             }
         }
     }

@@ -1,49 +1,14 @@
 //! Queues, events, buffers and gates, and how each is released.
 
-use super::bridge::{Bridge, Object};
-use super::context::Context;
-use crate::common::{
-    Extent, HostMemory, Latch, Owned, Owner, Raw, Use, Uses, owned_through_context,
-};
-use inflight_model::backend::{Error, Result};
-use inflight_model::{Order, Place, QueueOptions, Status};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use super::context::{Context, RawEvent, RawQueue, Use};
+use crate::common::{Extent, HostMemory, Latch, Owned, Owner, Raw, owned_through_context};
+use inflight_model::backend::Result;
+use inflight_model::{Order, Place, QueueOptions};
+use parking_lot::Mutex;
+use std::sync::atomic::AtomicU64;
 use std::{ptr, sync::Arc};
 
 owned_through_context!(Queue, Event, Buffer, Gate);
-
-pub(super) struct RawQueue {
-    bridge: &'static Bridge,
-    pub raw: Raw<Object>,
-    /// How many eventless commands have been submitted, and how many of those waited for.
-    pub eventless: AtomicU64,
-    finished: AtomicU64,
-}
-
-impl RawQueue {
-    pub(super) fn finish(&self) -> Result<()> {
-        let covered = self.eventless.load(SeqCst);
-        // SAFETY: the queue is alive.
-        let code = unsafe { (self.bridge.finish)(self.raw.0) };
-        self.bridge.check("queue::wait", code)?;
-        self.finished.fetch_max(covered, SeqCst);
-        Ok(())
-    }
-
-    pub(super) fn is_empty(&self) -> Result<bool> {
-        let mut empty = false;
-        // SAFETY: the queue is alive, and the bridge writes one value.
-        let code = unsafe { (self.bridge.is_empty)(self.raw.0, &mut empty) };
-        self.bridge.check("queue::khr_empty", code).map(|()| empty)
-    }
-}
-
-impl Drop for RawQueue {
-    fn drop(&mut self) {
-        // SAFETY: this is the queue's one owner.
-        unsafe { (self.bridge.drop_queue)(self.raw.0) };
-    }
-}
 
 /// A `sycl::queue` with a handler of its own.
 pub struct Queue {
@@ -73,60 +38,10 @@ impl Queue {
     }
 }
 
-pub(super) struct RawEvent {
-    pub bridge: &'static Bridge,
-    pub raw: Raw<Object>,
-}
-
-impl RawEvent {
-    pub(super) fn status(&self) -> Result<Status> {
-        let (call, mut status) = ("event::get_info", 0);
-        // SAFETY: the event is alive, and the bridge writes one value.
-        self.bridge.check(call, unsafe {
-            (self.bridge.status)(self.raw.0, &mut status)
-        })?;
-        match status {
-            0 => Ok(Status::Submitted),
-            1 => Ok(Status::Running),
-            2 => Ok(Status::Complete),
-            _ => Err(Error::Driver {
-                call,
-                answer: "a status outside its enumeration".into(),
-            }),
-        }
-    }
-}
-
-impl Drop for RawEvent {
-    fn drop(&mut self) {
-        // SAFETY: this is the event's one owner.
-        unsafe { (self.bridge.drop_event)(self.raw.0) };
-    }
-}
-
 /// A `sycl::event`.
 pub struct Event {
     pub(super) event: Arc<RawEvent>,
     pub(super) context: Arc<Context>,
-}
-
-/// A command that touches a buffer.
-#[derive(Clone)]
-pub(super) enum Pending {
-    Event(Arc<RawEvent>),
-    /// Its queue, and its number among that queue's eventless commands.
-    Eventless(Arc<RawQueue>, u64),
-}
-
-impl Use for Pending {
-    fn is_over(&self) -> bool {
-        match self {
-            Self::Event(event) => event.status() == Ok(Status::Complete),
-            Self::Eventless(queue, number) => {
-                *number < queue.finished.load(SeqCst) || queue.is_empty() == Ok(true)
-            }
-        }
-    }
 }
 
 /// A device or host allocation of unified shared memory.
@@ -135,7 +50,7 @@ pub struct Buffer {
     size: usize,
     /// Absent for device memory.
     host: Option<HostMemory>,
-    pub(super) uses: Uses<Pending>,
+    pub(super) uses: Mutex<Vec<Use>>,
     context: Arc<Context>,
 }
 
@@ -147,7 +62,7 @@ impl Buffer {
             size,
             // SAFETY: the memory is freed only after the buffer is dropped.
             host: (place == Place::Host).then(|| unsafe { HostMemory::zeroed(start, size) }),
-            uses: Uses::default(),
+            uses: Mutex::default(),
             context: context.clone(),
         })
     }
@@ -169,9 +84,8 @@ impl Extent for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.context
-            .orphans
-            .adopt(Raw(self.start.0.cast()), &mut self.uses);
+        let uses = std::mem::take(self.uses.get_mut());
+        self.context.deferred.push(Raw(self.start.0.cast()), uses);
         self.context.sweep(2);
     }
 }

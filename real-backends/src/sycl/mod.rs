@@ -1,35 +1,22 @@
 //! SYCL 2020, through a C++ bridge that the user's own compiler builds on first use.
 
-mod bridge;
+mod api;
 mod compiler;
 mod context;
+mod discovery;
 mod handles;
 mod submit;
 
 use handles::{Buffer, Event, Gate, Kernel, Queue};
 
-use crate::Absent;
 use crate::common::{self, Owned, Spinners, owned_through_context};
-use bridge::{Bridge, Command, INVALID, Op};
+use api::{Bridge, Command, INVALID, Op};
 use context::Context;
 use inflight_model::backend::{AsyncError, Description, Error, Result, Submission};
-use inflight_model::{
-    Api, Backend, Contract, Feature, Nanos, Order, Place, QueueOptions, Rule, Stamps, Status,
-};
+use inflight_model::{Api, Backend, Feature, Nanos, Order, Place, QueueOptions, Stamps, Status};
 use std::sync::Arc;
 
-/// The names of the SYCL devices, by index. Each starts with the compiler's version.
-pub(crate) fn names() -> Result<Vec<String>, Absent> {
-    let bridge = Bridge::get()?;
-    // SAFETY: the bridge only hands each name to the sink.
-    let names = bridge.texts("device::get_devices", |sink, to| unsafe {
-        (bridge.names)(sink, to)
-    })?;
-    Ok(names
-        .iter()
-        .map(|name| format!("{}, {name}", bridge.compiler))
-        .collect())
-}
+pub(crate) use discovery::names;
 
 /// One SYCL device, in a context of its own.
 pub struct Sycl {
@@ -64,7 +51,7 @@ impl Sycl {
         let backend = Self {
             description: Description {
                 name,
-                contract: contract(&context, blockers.queue.is_empty().is_ok()),
+                contract: discovery::contract(&context, blockers.queue.is_empty().is_ok()),
                 simulated: false,
                 stamps_wrap: None,
             },
@@ -95,28 +82,6 @@ impl Sycl {
             self.bridge().check("event::wait", code)
         }
     }
-}
-
-/// SYCL's contract, less the extensions and aspects that are missing.
-fn contract(context: &Context, tells_emptiness: bool) -> Contract {
-    use Feature::*;
-    let mut contract = Api::Sycl.contract();
-    for (present, features) in [
-        (context.can.host_tasks, HostTasks | HoldBefore | AsyncErrors),
-        (context.can.barriers, OutOfOrder.into()),
-        (context.can.profiling, Stamps.into()),
-        (context.can.host_atomics, HoldInKernel.into()),
-        (tells_emptiness, Emptiness.into()),
-    ] {
-        if !present {
-            contract = contract.without(features);
-        }
-    }
-    if !context.can.flush {
-        // Only sycl_khr_queue_flush promises that.
-        contract.promises -= Rule::FlushDrives;
-    }
-    contract
 }
 
 impl Backend for Sycl {

@@ -1,9 +1,10 @@
 //! One submission as one command group or shortcut.
 
 use super::Sycl;
-use super::bridge::{Command, Object, Op};
-use super::handles::{Buffer, Event, Gate, Pending, Queue, RawEvent};
-use crate::common::{Raw, mix_groups, run_host_task};
+use super::api::{Command, Object, Op};
+use super::context::{RawEvent, Use};
+use super::handles::{Buffer, Event, Gate, Queue};
+use crate::common::{Raw, add_use, mix_groups, run_host_task};
 use inflight_model::backend::{self, Error, HostFn, Mix, Result, Submission, Work};
 use inflight_model::{Feature, Hold, Order, Route, Span};
 use smallvec::SmallVec;
@@ -86,15 +87,15 @@ pub(super) fn submit(
         )
     }?;
     let pending = match &event {
-        Some(event) => Pending::Event(event.clone()),
-        None => Pending::Eventless(
+        Some(event) => Use::Event(event.clone()),
+        None => Use::Eventless(
             queue.queue.clone(),
             queue.queue.eventless.fetch_add(1, SeqCst),
         ),
     };
     touched
         .iter()
-        .for_each(|buffer| buffer.uses.add(pending.clone()));
+        .for_each(|buffer| add_use(&buffer.uses, pending.clone()));
     Ok(event.map(|event| Event {
         event,
         context: backend.context.clone(),
@@ -161,7 +162,7 @@ fn mix(backend: &Sycl, mix: Mix<&Buffer>, held_by: Option<&Gate>) -> Result<Comm
             .spinners
             .get()
             .ok_or(Error::Lacks(Feature::HoldInKernel))?;
-        (command.groups, command.spin) = (1, spinners.admit(gate.latch.flag(&context.flags)?));
+        (command.groups, command.spin) = (1, spinners.arguments(gate.latch.flag(&context.flags)?));
     }
     Ok(command)
 }

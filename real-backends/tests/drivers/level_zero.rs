@@ -4,9 +4,7 @@ use crate::rig::{Rig, copy, mix, mixed};
 use inflight_model::backend::{
     Arg, Error, Event, Grid, KernelSource, Launch, Submission, Vouched, Work,
 };
-use inflight_model::{
-    Access, Api, Backend, Feature, Hold, Order, Place, QueueOptions, Span, Status,
-};
+use inflight_model::{Access, Api, Backend, Hold, Order, Place, QueueOptions, Span, Status};
 
 const MIX: &[u8] = include_bytes!("../../src/level_zero/mix.spv");
 
@@ -156,9 +154,6 @@ fn intels_driver_accepts_every_call() {
                 Work::Barrier,
             ] {
                 last = rig.start(&queue, work, &[&last], before);
-            }
-            if rig.describe().contract.has(Feature::HoldInKernel) {
-                rig.start(&queue, mix(&x, 64, 1), &[], Some(Hold::During(&gate)));
             }
             let eventless = Submission {
                 event: Event::None,

@@ -88,8 +88,7 @@ driver! { dpcpp, Api::Sycl, "DPC++", "needs DPC++, as icpx or INFLIGHT_SYCL_CXX"
 }
 
 driver! { level_zero_immediate, Api::LevelZero, "immediate lists", "needs a Level Zero device":
-    gates::a_kernel_spins_until_its_gate_opens,
-    gates::a_spinning_kernel_gives_up_at_the_deadline,
+    misuse::kernels_cannot_be_held,
     host_tasks::a_host_task_takes_its_turn,
     host_tasks::a_host_task_may_drop_every_handle,
     level_zero::dropped_buffers_are_freed_while_the_queue_is_busy,
@@ -100,7 +99,7 @@ driver! { level_zero_immediate, Api::LevelZero, "immediate lists", "needs a Leve
 }
 
 driver! { level_zero_regular, Api::LevelZero, "regular lists", "needs a Level Zero device":
-    gates::a_kernel_spins_until_its_gate_opens,
+    misuse::kernels_cannot_be_held,
     host_tasks::a_host_task_takes_its_turn,
     host_tasks::a_host_task_may_drop_every_handle,
     level_zero::a_bad_module_is_refused_with_its_log,

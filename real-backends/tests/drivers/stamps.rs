@@ -2,7 +2,7 @@
 
 use crate::rig::{Rig, mix};
 use inflight_model::backend::{Error, Work};
-use inflight_model::{Backend, Hold, Nanos, Place};
+use inflight_model::{Backend, Feature, Hold, Nanos, Place};
 use std::{thread, time::Duration};
 
 pub fn stamps_span_a_held_kernel(rig: &Rig) {
@@ -11,7 +11,13 @@ pub fn stamps_span_a_held_kernel(rig: &Rig) {
     let before = rig.device_time().unwrap();
     let first = rig.start(&queue, mix(&x, 8, 1), &[], None);
     rig.wait(&first).unwrap();
-    let held = rig.start(&queue, mix(&x, 8, 2), &[], Some(Hold::During(&gate)));
+    let can_spin = rig.describe().contract.has(Feature::HoldInKernel);
+    let hold = if can_spin {
+        Hold::During(&gate)
+    } else {
+        Hold::Before(&gate)
+    };
+    let held = rig.start(&queue, mix(&x, 8, 2), &[], Some(hold));
     rig.assert_held(&[&held]);
     if !rig.describe().contract.stamps_block {
         assert_eq!(rig.stamps(&held), Err(Error::NotReady));

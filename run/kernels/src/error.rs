@@ -1,26 +1,14 @@
 //! What can go wrong, from reading a module to running a kernel.
 
-use crate::{AccessKind, SourceLine};
-use std::fmt;
+use crate::AccessKind;
 use thiserror::Error;
 
-/// A place in a module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Location {
-    /// A line of PTX, from 1.
-    #[strum(to_string = "line {0}")]
-    Line(u32),
-    /// An instruction of SPIR-V, from 1.
-    #[strum(to_string = "instruction {0}")]
-    Instruction(u32),
-}
-
-/// Why a module was refused.
+/// Why PTX was refused.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
-#[error("{at}: {kind}")]
+#[error("line {line}: {kind}")]
 pub struct ParseError {
-    /// Where the cause is.
-    pub at: Location,
+    /// The line of the PTX, from 1.
+    pub line: u32,
     /// What is wrong there.
     pub kind: ParseErrorKind,
 }
@@ -28,7 +16,7 @@ pub struct ParseError {
 /// The cause of a [`ParseError`].
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum ParseErrorKind {
-    /// The module is not valid, and a real driver refuses it too.
+    /// The text is not PTX, and a real driver refuses it too.
     #[error("{0}")]
     Malformed(String),
     /// The named instruction or feature is not simulated. A real driver may accept it.
@@ -47,7 +35,7 @@ pub enum ParseErrorKind {
 /// Why a module cannot give a kernel.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum KernelError {
-    /// No kernel has that name.
+    /// No `.entry` has that name.
     #[error("the module has no such kernel")]
     NotFound,
     /// The kernel, or a function that it calls, is unsupported or too large.
@@ -86,44 +74,18 @@ pub enum LaunchError {
 }
 
 /// What stopped a kernel, and where.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+#[error("{kind}, in thread {thread:?} of block {block:?} at line {line} of the PTX")]
 pub struct Fault {
     /// What happened.
     pub kind: FaultKind,
-    /// The instruction.
-    pub at: Location,
-    /// Its source, if the module has line information.
-    pub source: Option<SourceLine>,
+    /// The line of the instruction.
+    pub line: u32,
     /// The index of the block.
     pub block: [u32; 3],
     /// The index of the thread within the block.
     pub thread: [u32; 3],
 }
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (item, group, format) = match self.at {
-            Location::Line(_) => ("thread", "block", "PTX"),
-            Location::Instruction(_) => ("work-item", "work-group", "SPIR-V"),
-        };
-        let Self {
-            kind,
-            block,
-            thread,
-            ..
-        } = self;
-        write!(f, "{kind}, in {item} {thread:?} of {group} {block:?} at ")?;
-        match &self.source {
-            Some(source) => source.fmt(f),
-            None => write!(f, "{} of the {format}", self.at),
-        }
-    }
-}
-
-impl std::error::Error for Fault {}
-
-/// A fault, and the index in its block of the thread that met it.
-pub(crate) type ThreadFault = Box<(usize, FaultKind)>;
 
 /// The cause of a [`Fault`].
 #[derive(Clone, Debug, Error, PartialEq, Eq)]

@@ -1,30 +1,25 @@
 //! Runs PTX on the CPU, and records the bytes that each launch reads and writes.
 //!
-//! Read a [`ptx::Module`], give its [`Variable`]s memory, take a [`Kernel`], start a [`Launch`], and
+//! Read a [`Module`], give its [`Variable`]s memory, take a [`Kernel`], start a [`Launch`], and
 //! call [`Launch::run`] until it ends. The crate knows nothing of queues or time.
 
-mod access;
 mod bitmap;
 mod error;
 mod footprint;
-mod geometry;
-mod interpreter;
-mod ir;
-mod kernel;
+mod formula;
 mod launch;
 pub mod limits;
+mod lower;
 mod memory;
+mod module;
 mod number;
-pub mod ptx;
-mod variable;
+mod program;
+mod read;
+mod run;
 
-pub use access::{Access, AccessKind, Scope, SourceLine};
-pub use error::{
-    Fault, FaultKind, KernelError, LaunchError, Location, ParseError, ParseErrorKind, Space,
-};
-pub use geometry::{Clock, Geometry};
-pub use ir::{Parameter, ParameterKind};
-pub use kernel::Kernel;
-pub use launch::{Launch, Progress, Status};
+pub use error::{Fault, FaultKind, KernelError, LaunchError, ParseError, ParseErrorKind, Space};
+pub use footprint::{Access, AccessKind};
+pub use launch::{Clock, Geometry, Launch, Progress, Status};
 pub use memory::{Allocation, Memory};
-pub use variable::Variable;
+pub use module::{Kernel, Module, Parameter};
+pub use read::Variable;
