@@ -4,6 +4,13 @@
 //! `LICENSE-LEVEL-ZERO`. `regenerate.sh` writes them again. Nothing is linked: [`Loader`] opens the
 //! library at run time, and each of its fields says whether that library has the function.
 
+/// Pairs each result with its name.
+macro_rules! names {
+    ($($name:ident)*) => {
+        pub(crate) const NAMES: &[(crate::ze_result_t, &str)] = &[$((crate::$name, stringify!($name))),*];
+    };
+}
+
 #[allow(missing_docs, unsafe_code, nonstandard_style)]
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 mod bindings;
