@@ -26,7 +26,7 @@ pub mod backend {
         QueueOptions, Route, Span, Stamps, Status,
         backend::{
             AnyBackend, AnyHandle, Arg, AsyncError, Backend, Description, Error, Event, Grid,
-            HostFn, KernelFn, KernelSource, Launch, Mix, Result, SPIN_DEADLINE, Submission,
+            HostFn, KernelFn, KernelSource, Launch, Mix, Result, SPIN_DEADLINE, SpirV, Submission,
             Vouched, Work, run_host_task,
         },
         mix,

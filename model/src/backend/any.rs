@@ -114,9 +114,11 @@ erase! {
     }
     fn submit(queue: &AnyHandle, submission: Submission<'_, AnyBackend>) -> Result<Option<AnyHandle>> {
         let to = (backend, owner.get(queue)?);
-        let event = submission.forward(
+        #[allow(unsafe_code)]
+        // SAFETY: each handle is translated to the one that it holds.
+        let event = unsafe { submission.forward_vouched(
             to, |it| owner.get(it), |it| owner.get(it), |it| owner.get(it), |it| owner.get(it), |it| owner.take(it),
-        )?;
+        ) }?;
         Ok(event.map(|it| owner.erase(it)))
     }
     fn flush(queue: &AnyHandle) -> Result<()> { backend.flush(owner.get(queue)?) }

@@ -3,7 +3,7 @@
 use super::{Error, Result};
 use crate::{Access, Span};
 use bytemuck::Pod;
-use std::sync::Arc;
+use std::{marker::PhantomData, ops::Deref, sync::Arc};
 
 /// A kernel for simulated devices. It is called once for the whole grid.
 pub type KernelFn = Arc<dyn Fn(&mut KernelData) + Send + Sync>;
@@ -16,9 +16,32 @@ pub enum KernelSource {
     /// OpenCL C text.
     OpenClC(String),
     /// A SPIR-V module of the OpenCL flavour, for Level Zero and OpenCL.
-    SpirV(Vec<u8>),
+    SpirV(SpirV),
     /// A Rust closure, for simulated devices.
     Closure(KernelFn),
+}
+
+/// The bytes of a SPIR-V module that a driver may be given.
+#[derive(Clone, Debug)]
+pub struct SpirV(Vec<u8>);
+
+impl SpirV {
+    /// # Safety
+    ///
+    /// `module` must be valid SPIR-V. Drivers do not validate it, and may corrupt memory on a
+    /// module that is not.
+    #[allow(unsafe_code)]
+    pub unsafe fn new(module: impl Into<Vec<u8>>) -> Self {
+        Self(module.into())
+    }
+}
+
+impl Deref for SpirV {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 impl KernelSource {
@@ -64,38 +87,58 @@ pub enum Arg<'a, B> {
     Value(&'a [u8]),
 }
 
-/// A caller's word that a launch is sound, since nothing can check device code.
+/// A caller's promise that one launch is sound, since nothing can check device code.
+///
+/// It borrows that launch's kernel and arguments, and covers no launch with others.
 #[derive(Debug)]
-pub struct Vouched {
-    for_device_code: bool,
+pub struct Vouched<'a> {
+    /// `None` for a closure's launch.
+    launch: Option<Identity>,
+    borrowed: PhantomData<&'a ()>,
 }
 
-impl Vouched {
-    /// Vouches for one launch.
+/// A launch's grid, and the addresses and sizes of its kernel and arguments.
+#[derive(Debug, PartialEq, Eq)]
+struct Identity(Grid, [usize; 4]);
+
+impl Identity {
+    #[inline]
+    fn of<K, B>(kernel: &K, grid: Grid, args: &[Arg<'_, B>]) -> Self {
+        let kernel = std::ptr::from_ref(kernel).addr();
+        Self(
+            grid,
+            [kernel, size_of::<K>(), args.as_ptr().addr(), args.len()],
+        )
+    }
+}
+
+impl<'a> Vouched<'a> {
+    /// Vouches for the launch whose fields are these very references and this grid.
     ///
     /// # Safety
     ///
-    /// The launch that carries this must have the arguments that its kernel declares, and the
-    /// kernel must touch nothing outside their ranges.
+    /// `args` must be the arguments that `kernel` declares, and with this `grid` it must touch
+    /// nothing outside their ranges.
+    #[inline]
     #[allow(unsafe_code)]
-    pub unsafe fn new() -> Self {
+    pub unsafe fn new<K, B>(kernel: &'a K, grid: Grid, args: &'a [Arg<'_, B>]) -> Self {
         Self {
-            for_device_code: true,
+            launch: Some(Identity::of(kernel, grid, args)),
+            borrowed: PhantomData,
         }
     }
 
-    /// Enough for a closure kernel, which is safe Rust. A real driver's backend refuses it, so a
-    /// backend in between cannot pass it on with device code.
+    /// Enough for a closure kernel, which is safe Rust. A real driver's backend refuses it.
     pub fn for_closure() -> Self {
         Self {
-            for_device_code: false,
+            launch: None,
+            borrowed: PhantomData,
         }
     }
 
-    /// Whether the launch may run device code.
     #[inline]
-    pub fn covers_device_code(&self) -> bool {
-        self.for_device_code
+    pub(super) fn covers<K, B>(&self, kernel: &K, grid: Grid, args: &[Arg<'_, B>]) -> bool {
+        self.launch == Some(Identity::of(kernel, grid, args))
     }
 }
 

@@ -8,7 +8,7 @@ mod submission;
 
 pub use any::{AnyBackend, AnyHandle};
 pub use error::{AsyncError, Error, Result};
-pub use kernel::{Arg, Grid, KernelData, KernelFn, KernelSource, Vouched};
+pub use kernel::{Arg, Grid, KernelData, KernelFn, KernelSource, SpirV, Vouched};
 pub use submission::{Event, HostFn, Launch, Mix, Submission, Work, run_host_task};
 
 use crate::{Contract, Feature, Nanos, Place, QueueOptions, Stamps, Status};

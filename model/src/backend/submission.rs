@@ -38,8 +38,16 @@ pub struct Launch<'a, B: Backend + ?Sized> {
     pub grid: Grid,
     /// Its arguments, in order.
     pub args: &'a [Arg<'a, &'a B::Buffer>],
-    /// The caller's word that these fit the kernel.
-    pub vouched: Vouched,
+    /// The caller's promise that these fit the kernel.
+    pub vouched: Vouched<'a>,
+}
+
+impl<B: Backend + ?Sized> Launch<'_, B> {
+    /// Whether the launch may run device code: it is the one that was vouched for.
+    #[inline]
+    pub fn is_vouched(&self) -> bool {
+        self.vouched.covers(self.kernel, self.grid, self.args)
+    }
 }
 
 /// What a command does.
@@ -148,9 +156,36 @@ impl<'a, B: Backend + ?Sized> Submission<'a, B> {
     }
 
     /// Submits the same command to a backend that `B` wraps, translating each handle.
+    ///
+    /// A launch arrives without its [`Vouched`], since `kernel` could give any kernel. To pass on
+    /// launches of device code, use [`forward_vouched`](Self::forward_vouched).
+    #[track_caller]
+    #[allow(unsafe_code)]
+    pub fn forward<C: Backend>(
+        mut self,
+        to: (&C, &C::Queue),
+        buffer: impl Fn(&'a B::Buffer) -> Result<&'a C::Buffer>,
+        kernel: impl FnOnce(&'a B::Kernel) -> Result<&'a C::Kernel>,
+        event: impl Fn(&'a B::Event) -> Result<&'a C::Event>,
+        gate: impl FnOnce(&'a B::Gate) -> Result<&'a C::Gate>,
+        reused: impl FnOnce(B::Event) -> Result<C::Event>,
+    ) -> Result<Option<C::Event>> {
+        if let Work::Launch(launch) = &mut self.work {
+            launch.vouched = Vouched::for_closure();
+        }
+        // SAFETY: nothing is vouched for.
+        unsafe { self.forward_vouched(to, buffer, kernel, event, gate, reused) }
+    }
+
+    /// As [`forward`](Self::forward), and a launch that was vouched for stays so.
+    ///
+    /// # Safety
+    ///
+    /// `kernel` and `buffer` must give the kernel and the buffers that the handles stand for.
     #[inline(always)]
     #[track_caller]
-    pub fn forward<C: Backend>(
+    #[allow(unsafe_code)]
+    pub unsafe fn forward_vouched<C: Backend>(
         self,
         (backend, queue): (&C, &C::Queue),
         buffer: impl Fn(&'a B::Buffer) -> Result<&'a C::Buffer>,
@@ -180,9 +215,15 @@ impl<'a, B: Backend + ?Sized> Submission<'a, B> {
                         Arg::Value(bytes) => Arg::Value(bytes),
                     });
                 }
-                let Launch { grid, vouched, .. } = launch;
+                let (kernel, grid) = (kernel(launch.kernel)?, launch.grid);
+                let vouched = if launch.is_vouched() {
+                    // SAFETY: it is the same launch, by the caller's terms.
+                    unsafe { Vouched::new(kernel, grid, &args) }
+                } else {
+                    Vouched::for_closure()
+                };
                 Work::Launch(Launch {
-                    kernel: kernel(launch.kernel)?,
+                    kernel,
                     grid,
                     args: &args,
                     vouched,

@@ -107,8 +107,8 @@ where
     }
     if let Work::Launch(launch) = &submission.work {
         backend.check_owns(launch.kernel)?;
-        if !launch.vouched.covers_device_code() {
-            let why = "the launch was vouched for only as a closure's";
+        if !launch.is_vouched() {
+            let why = "nobody vouched for this launch of device code; a wrapping backend passes one on with `forward_vouched`";
             return Err(Error::misuse(why));
         }
     }

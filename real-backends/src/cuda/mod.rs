@@ -12,7 +12,7 @@ use handles::{Buffer, Event, Gate, Queue};
 use kernel::Kernel;
 
 use crate::common::{self, Owned, owned_through_context};
-use api::{call, entry};
+use api::{ask, call};
 use clock::Clock;
 use context::Context;
 use cudarc::driver::sys::CUresult;
@@ -117,17 +117,18 @@ impl Cuda {
 fn elapsed(from: &Event, to: &Event) -> Result<f32> {
     let mut milliseconds = 0.0;
     // SAFETY: both handles are alive, and the driver writes one number.
-    match unsafe { entry::cuEventElapsedTime(&mut milliseconds, from.raw.0, to.raw.0) } {
-        CUresult::CUDA_ERROR_NOT_READY => Err(Error::NotReady),
-        CUresult::CUDA_ERROR_INVALID_HANDLE if to.start.is_none() => Err(Error::ProfilingOff),
-        answer => api::check("cuEventElapsedTime", answer).map(|()| milliseconds),
+    let code = unsafe { ask!(cuEventElapsedTime(&mut milliseconds, from.raw.0, to.raw.0)) };
+    if code == CUresult::CUDA_ERROR_INVALID_HANDLE && to.start.is_none() {
+        return Err(Error::ProfilingOff);
     }
+    let is_done = api::is_done("cuEventElapsedTime", code)?;
+    is_done.then_some(milliseconds).ok_or(Error::NotReady)
 }
 
 #[inline]
 fn is_complete(event: &Event) -> Result<bool> {
     // SAFETY: the handle is alive.
-    api::is_done("cuEventQuery", unsafe { entry::cuEventQuery(event.raw.0) })
+    api::is_done("cuEventQuery", unsafe { ask!(cuEventQuery(event.raw.0)) })
 }
 
 impl Backend for Cuda {
@@ -229,9 +230,7 @@ impl Backend for Cuda {
     fn is_empty(&self, queue: &Queue) -> Result<bool> {
         self.enter(queue)?;
         // SAFETY: the handle is alive.
-        api::is_done("cuStreamQuery", unsafe {
-            entry::cuStreamQuery(queue.raw.0)
-        })
+        api::is_done("cuStreamQuery", unsafe { ask!(cuStreamQuery(queue.raw.0)) })
     }
 
     fn stamps(&self, event: &Event) -> Result<Stamps> {

@@ -2,11 +2,17 @@
 
 use crate::rig::{Rig, copy, mix, mixed};
 use inflight_model::backend::{
-    Arg, Error, Event, Grid, KernelSource, Launch, Submission, Vouched, Work,
+    Arg, Error, Event, Grid, KernelSource, Launch, SpirV, Submission, Vouched, Work,
 };
 use inflight_model::{Access, Api, Backend, Hold, Order, Place, QueueOptions, Span, Status};
 
 const MIX: &[u8] = include_bytes!("../../src/level_zero/mix.spv");
+
+#[allow(unsafe_code)]
+pub fn spir_v(module: &[u8]) -> KernelSource {
+    // SAFETY: the tests' modules are valid, or lack the magic number that every driver checks.
+    KernelSource::SpirV(unsafe { SpirV::new(module) })
+}
 
 /// Launches an entry of the committed SPIR-V as a user's kernel, and gives the bytes that it left
 /// with those that it should have.
@@ -34,17 +40,17 @@ fn launch_spir_v(rig: &Rig, entry: &str) -> [Vec<u8>; 2] {
         "inflight_mix" => (&args[..4], 3),
         _ => (&args[..], 1),
     };
+    let kernel = &rig.load_kernel(&spir_v(MIX), entry).unwrap();
+    let grid = Grid {
+        groups: [groups, 1, 1],
+        group_size: [64, 1, 1],
+    };
     let launch = Launch {
-        kernel: &rig
-            .load_kernel(&KernelSource::SpirV(MIX.into()), entry)
-            .unwrap(),
-        grid: Grid {
-            groups: [groups, 1, 1],
-            group_size: [64, 1, 1],
-        },
+        kernel,
+        grid,
         args,
         // SAFETY: these are the arguments in `mix.cl`, and the shape lies inside the buffers.
-        vouched: unsafe { Vouched::new() },
+        vouched: unsafe { Vouched::new(kernel, grid, args) },
     };
     let queue = rig.queue();
     rig.wait(&rig.start(&queue, Work::Launch(launch), &[], None))
@@ -61,12 +67,12 @@ pub fn the_spir_v_computes_mix(rig: &Rig) {
 
 pub fn a_bad_module_is_refused_with_its_log(rig: &Rig) {
     let load = |source, entry| rig.load_kernel(&source, entry).unwrap_err().to_string();
-    let refusal = load(KernelSource::SpirV(b"text".into()), "inflight_mix");
+    let refusal = load(spir_v(b"text"), "inflight_mix");
     assert!(
         refusal.starts_with("zeModuleCreate") && refusal.lines().count() > 1,
         "{refusal}"
     );
-    let refusal = load(KernelSource::SpirV(MIX.into()), "absent");
+    let refusal = load(spir_v(MIX), "absent");
     assert!(refusal.contains("INVALID_KERNEL_NAME"), "{refusal}");
 }
 
@@ -173,12 +179,12 @@ fn intels_driver_accepts_every_call() {
         }
         rig.device_time().unwrap();
         launch_spir_v(rig, "inflight_mix_held");
-        let module = ODD_SUB_GROUPS
+        let module: Vec<u8> = ODD_SUB_GROUPS
             .iter()
             .flat_map(|word| word.to_le_bytes())
             .collect();
         let refusal = rig
-            .load_kernel(&KernelSource::SpirV(module), "k")
+            .load_kernel(&spir_v(&module), "k")
             .unwrap_err()
             .to_string();
         assert!(

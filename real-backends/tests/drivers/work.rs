@@ -138,22 +138,38 @@ pub fn a_users_kernel_runs_on_part_of_a_buffer(rig: &Rig) {
         Arg::Buffer(Span::new(&buffer, 4096..4099), Access::Write),
         Arg::Value(&value),
     ];
-    let launch = |vouched| {
+    let grid = Grid {
+        groups: [1, 3, 1],
+        group_size: [1; 3],
+    };
+    let launch = |kernel, grid, args, vouched| {
         Work::Launch(Launch {
-            kernel: &kernel,
-            grid: Grid {
-                groups: [1, 3, 1],
-                group_size: [1; 3],
-            },
-            args: &args,
+            kernel,
+            grid,
+            args,
             vouched,
         })
     };
-    let unvouched = rig.submit(&queue, Submission::new(launch(Vouched::for_closure())));
-    assert!(matches!(unvouched, Err(Error::Misuse(_))));
     // SAFETY: these are the kernel's arguments, and each of three groups stores one byte.
-    let vouched = unsafe { Vouched::new() };
-    rig.wait(&rig.start(&queue, launch(vouched), &[], None))
+    let vouched = || unsafe { Vouched::new(&kernel, grid, &args) };
+    let (other_kernel, other_args) = (rig.load_kernel(&source, "store").unwrap(), args);
+    let larger = Grid {
+        groups: [1, 4, 1],
+        ..grid
+    };
+    for unvouched in [
+        launch(&kernel, grid, &args, Vouched::for_closure()),
+        launch(&other_kernel, grid, &args, vouched()),
+        launch(&kernel, larger, &args, vouched()),
+        launch(&kernel, grid, &other_args, vouched()),
+    ] {
+        let refusal = rig.submit(&queue, Submission::new(unvouched));
+        assert!(matches!(refusal, Err(Error::Misuse(_))));
+    }
+    let wrapped = Submission::new(launch(&kernel, grid, &args, vouched()));
+    let swapped = wrapped.forward((&**rig, &queue), Ok, |_| Ok(&other_kernel), Ok, Ok, Ok);
+    assert!(matches!(swapped, Err(Error::Misuse(_))));
+    rig.wait(&rig.start(&queue, launch(&kernel, grid, &args, vouched()), &[], None))
         .unwrap();
     assert_eq!(rig.bytes(&buffer, 4100)[4095..], [0, 7, 7, 7, 0]);
 }
@@ -184,17 +200,22 @@ pub fn a_spir_v_kernel_runs(rig: &Rig) {
         words.push((row.len() as u32) << 16 | row[0]);
         words.extend(&row[1..]);
     }
-    let module = KernelSource::SpirV(words.into_iter().flat_map(u32::to_ne_bytes).collect());
+    let module = crate::level_zero::spir_v(&Vec::from_iter(
+        words.into_iter().flat_map(u32::to_ne_bytes),
+    ));
     let (queue, buffer) = (rig.queue(), rig.buffer(Place::Device, &[0; 4]));
+    let kernel = &rig.load_kernel(&module, "k").unwrap();
+    let grid = Grid {
+        groups: [1; 3],
+        group_size: [1; 3],
+    };
+    let args = &[Arg::Buffer(Span::new(&buffer, 0..4), Access::Write)];
     let launch = Launch {
-        kernel: &rig.load_kernel(&module, "k").unwrap(),
-        grid: Grid {
-            groups: [1; 3],
-            group_size: [1; 3],
-        },
-        args: &[Arg::Buffer(Span::new(&buffer, 0..4), Access::Write)],
+        kernel,
+        grid,
+        args,
         // SAFETY: the kernel takes one pointer, and stores four bytes there.
-        vouched: unsafe { Vouched::new() },
+        vouched: unsafe { Vouched::new(kernel, grid, args) },
     };
     rig.wait(&rig.start(&queue, Work::Launch(launch), &[], None))
         .unwrap();

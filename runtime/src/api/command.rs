@@ -138,28 +138,31 @@ impl<'a, R: Receipt> Command<'a, R> {
     ///
     /// Nothing can check device code, and on some devices it shares the host's memory. `args`
     /// must match the kernel's parameters in number, order and type, and with this `grid` the
-    /// kernel must touch nothing outside their ranges.
+    /// kernel must touch nothing outside their ranges. A backend of your own must have compiled
+    /// the source that it was given.
     #[track_caller]
     #[allow(unsafe_code)]
     pub unsafe fn launch(self, kernel: &Kernel, grid: Grid, args: &[Arg<'_>]) -> Result<R> {
-        // SAFETY: the caller makes the same promise.
-        self.launch_as(unsafe { Vouched::new() }, kernel, grid, args)
+        self.launch_as(kernel, grid, args, |launch| {
+            // SAFETY: the caller makes the same promise.
+            unsafe { Vouched::new(launch.kernel, launch.grid, launch.args) }
+        })
     }
 
     /// Launches a kernel that is a Rust closure, on a grid of one thread.
     #[track_caller]
     pub fn run(self, kernel: &RustKernel, args: &[Arg<'_>]) -> Result<R> {
-        self.launch_as(Vouched::for_closure(), &kernel.0, grid(1, 1), args)
+        self.launch_as(&kernel.0, grid(1, 1), args, |_| Vouched::for_closure())
     }
 
     #[inline]
     #[track_caller]
     fn launch_as(
         self,
-        vouched: Vouched,
         kernel: &Kernel,
         grid: Grid,
         args: &[Arg<'_>],
+        vouch: impl for<'l> FnOnce(&Launch<'l, AnyBackend>) -> Vouched<'l>,
     ) -> Result<R> {
         if grid.groups.contains(&0) || grid.group_size.contains(&0) {
             return Err(Error::misuse("a launch needs at least one thread"));
@@ -168,12 +171,14 @@ impl<'a, R: Receipt> Command<'a, R> {
         for arg in args {
             unwrapped.push(arg.0);
         }
-        self.submit(Work::Launch(Launch {
+        let mut launch = Launch {
             kernel: &kernel.0.handle,
             grid,
             args: &unwrapped,
-            vouched,
-        }))
+            vouched: Vouched::for_closure(),
+        };
+        launch.vouched = vouch(&launch);
+        self.submit(Work::Launch(launch))
     }
 
     /// Runs `body` on the host when its turn comes. It may block without stalling other tasks.

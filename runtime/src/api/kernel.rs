@@ -4,7 +4,7 @@ use super::{Device, device::Owned};
 use bytemuck::Pod;
 use inflight_model::{
     Access, Backend, Span,
-    backend::{self, AnyHandle, Error, Grid, KernelData, KernelSource, Result},
+    backend::{self, AnyHandle, Error, Grid, KernelData, KernelSource, Result, SpirV},
 };
 use std::sync::Arc;
 
@@ -36,8 +36,18 @@ impl Sources {
     }
 
     /// Adds a SPIR-V module of the OpenCL flavour, for Level Zero and OpenCL.
-    pub fn spirv(self, module: impl Into<Vec<u8>>) -> Self {
-        self.with(KernelSource::SpirV(module.into()))
+    ///
+    /// # Safety
+    ///
+    /// `module` must be valid SPIR-V, since drivers do not validate it.
+    ///
+    /// ```compile_fail,E0133
+    /// inflight_runtime::Sources::new("k").spirv([0]);
+    /// ```
+    #[allow(unsafe_code)]
+    pub unsafe fn spirv(self, module: impl Into<Vec<u8>>) -> Self {
+        // SAFETY: the caller makes the same promise.
+        self.with(KernelSource::SpirV(unsafe { SpirV::new(module) }))
     }
 
     /// Adds a closure, for simulated devices. It is called once for the whole grid.

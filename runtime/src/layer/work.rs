@@ -35,7 +35,11 @@ enum Op<B: Backend> {
         salt: u8,
         faults: bool,
     },
-    Launch(Arc<Resource<B::Kernel>>, Grid, Option<Vouched>),
+    Launch {
+        kernel: Arc<Resource<B::Kernel>>,
+        grid: Grid,
+        is_vouched: bool,
+    },
     Copy,
     /// Its pattern is the values.
     Fill,
@@ -97,7 +101,11 @@ impl<B: Backend> DeviceWork<B> {
                         }
                     }
                 }
-                Op::Launch(launch.kernel.clone(), launch.grid, Some(launch.vouched))
+                Op::Launch {
+                    kernel: launch.kernel.clone(),
+                    grid: launch.grid,
+                    is_vouched: launch.is_vouched(),
+                }
             }
             Work::Copy { from, to } => {
                 self.own_range(&from, Access::Read);
@@ -130,6 +138,7 @@ impl<B: Backend> DeviceWork<B> {
 
     /// Gives the command to the driver, once.
     #[inline]
+    #[allow(unsafe_code)]
     pub fn submit(&mut self, driver: &B, queue: &B::Queue) -> Result<B::Event> {
         let mut after = smallvec::SmallVec::<[_; 4]>::new();
         for event in self.after.iter().filter_map(|node| node.native()) {
@@ -150,19 +159,28 @@ impl<B: Backend> DeviceWork<B> {
                 _ => None,
             })
         };
-        const OWNED: &str = "`own` took it, and the command is submitted once";
-        let work = match &mut self.op {
+        const OWNED: &str = "`own` took it";
+        let work = match &self.op {
             Op::Mix { salt, faults } => Work::Mix(Mix {
                 input: range(Access::Read),
                 output: range(Access::Write),
                 salt: *salt,
                 faults: *faults,
             }),
-            Op::Launch(kernel, grid, vouched) => Work::Launch(Launch {
+            Op::Launch {
+                kernel,
+                grid,
+                is_vouched,
+            } => Work::Launch(Launch {
                 kernel: kernel.get(),
                 grid: *grid,
                 args: &args,
-                vouched: vouched.take().expect(OWNED),
+                vouched: if *is_vouched {
+                    // SAFETY: this is the launch that `own` took, with the driver's own handles.
+                    unsafe { Vouched::new(kernel.get(), *grid, &args) }
+                } else {
+                    Vouched::for_closure()
+                },
             }),
             Op::Copy => Work::Copy {
                 from: range(Access::Read).expect(OWNED),

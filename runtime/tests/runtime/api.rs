@@ -93,7 +93,9 @@ fn an_event_can_be_awaited() {
 #[allow(unsafe_code)]
 fn a_device_takes_the_source_that_it_understands() {
     let device = lazy(Api::Cuda);
-    let native = Sources::new("threads").ptx("no").opencl_c("no").spirv([0]);
+    #[allow(unsafe_code)]
+    // SAFETY: a simulated device does not read the module.
+    let native = unsafe { Sources::new("threads").ptx("no").opencl_c("no").spirv([0]) };
     let refusal = device.kernel(&native).unwrap_err().to_string();
     assert!(
         refusal.contains("`threads`, which has [PTX, OpenCL C, SPIR-V]"),
