@@ -14,9 +14,7 @@ pub use inflight_explore as explore;
 pub use inflight_explore::explore;
 pub use inflight_runtime::*;
 
-mod devices;
-
-pub use devices::{DeviceId, UnknownDevice, open};
+pub use inflight_devices::{DeviceId, UnknownDevice, open};
 
 pub mod backend {
     //! The thin trait that every device implements, and the contracts that judge it.

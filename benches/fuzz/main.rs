@@ -2,7 +2,6 @@
 
 mod driver;
 mod grid;
-mod parts;
 
 use inflight::report::{Report, Rule, Timeline, Verdict};
 use std::time::{Duration, Instant};
@@ -36,11 +35,7 @@ fn main() {
     let only = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with('-'));
-    for (name, compare) in [
-        ("grid", grid::compare as fn()),
-        ("parts", parts::compare),
-        ("driver", driver::compare),
-    ] {
+    for (name, compare) in [("grid", grid::compare as fn()), ("driver", driver::compare)] {
         if only.as_ref().is_none_or(|only| only == name) {
             compare();
         }

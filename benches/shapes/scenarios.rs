@@ -2,15 +2,12 @@
 
 pub type Shape = fn(usize) -> String;
 
-pub const SHAPES: [(&str, Shape); 11] = [
-    ("one deep queue", deep),
+pub const SHAPES: [(&str, Shape); 8] = [
     ("256 queues", wide),
     ("wait lists of 64", dense),
-    ("small buffers", buffers),
     ("ranges of one buffer", ranges),
     ("readers and barriers", readers),
     ("a host that polls", polls),
-    ("emptiness queries", emptiness),
     ("queries of held work", held),
     ("a gate every 100 steps", gates),
     ("blocks of 4 threads", threads),
@@ -23,11 +20,6 @@ fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
 /// Visits each number below `count` once, in no order that a cache or a tree could like.
 fn scattered(at: usize, count: usize) -> usize {
     at * 2_147_483_647 % count
-}
-
-fn deep(steps: usize) -> String {
-    let commands = lines(steps, |at| format!("e{at} = q.kernel writes x"));
-    format!("queue q in-order profiling\nbuffer x 64\n{commands}")
 }
 
 fn wide(steps: usize) -> String {
@@ -49,11 +41,6 @@ fn dense(steps: usize) -> String {
         format!("e{at} = q{}.kernel{}", at % 16, after.collect::<String>())
     };
     queues + &lines(steps / 4, command)
-}
-
-fn buffers(steps: usize) -> String {
-    let fills = lines(steps, |at| format!("buffer x{at} 16\nq.fill x{at} with 3"));
-    format!("queue q out-of-order\n{fills}")
 }
 
 fn ranges(steps: usize) -> String {
@@ -81,14 +68,6 @@ fn polls(steps: usize) -> String {
     };
     let rounds = lines(steps / 3, round);
     format!("queue q0 in-order\nqueue q1 in-order\nbuffer x 64\n{rounds}")
-}
-
-fn emptiness(steps: usize) -> String {
-    let round = |at| format!("e{at} = q.kernel writes x\nwait e{at}\nexpect q is empty");
-    format!(
-        "queue q out-of-order\nbuffer x 8\n{}",
-        lines(steps / 3, round)
-    )
 }
 
 fn held(steps: usize) -> String {

@@ -1,10 +1,11 @@
 //! One run of one scenario, with what its caller must know of the device afterwards.
 
-use crate::{Found, Outcome, Run, worker::Silence};
+use crate::{outcome::Outcome, run::Run, signature::Symptom};
 use inflight_model::{Contract, Rule, Verdict, history::Trouble};
-use inflight_report::{Layer, Report, Timeline};
+use inflight_report::{Found, Layer, Report, Timeline};
 use inflight_scenario::{Plan, Scenario, Unfit};
 use serde::{Deserialize, Serialize};
+use std::fmt::Display;
 
 /// One run of one scenario.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,6 +61,21 @@ impl Attempt {
         }
     }
 
+    /// Whether it has a finding, stalled or did not run to its end.
+    pub(crate) fn needs_attention(&self) -> bool {
+        self.stalled || !matches!(&self.outcome, Outcome::Ran(findings) if findings.is_empty())
+    }
+
+    /// Whether the next run can follow on the same device, with nothing to report first.
+    pub(crate) fn is_clean(&self) -> bool {
+        !self.spent && !self.needs_attention()
+    }
+
+    pub(crate) fn finding(&self, symptom: Symptom) -> Option<&Found> {
+        let mut findings = self.outcome.findings().iter();
+        findings.find(|found| Symptom::of(found) == symptom)
+    }
+
     /// The attempt at a scenario that does not fit the device's contract.
     pub(crate) fn of_unfit(unfit: Unfit) -> Self {
         Self::without_history(Outcome::Skipped(match unfit {
@@ -70,9 +86,9 @@ impl Attempt {
         }))
     }
 
-    /// The run of `scenario` in a worker that went silent.
-    pub(crate) fn of_silence(
-        silence: &Silence,
+    /// The run of `scenario` in a worker that crashed or stopped answering.
+    pub(crate) fn of_lost_worker(
+        failure: impl Display,
         scenario: &Scenario,
         contract: &Contract,
         layer: Layer,
@@ -85,12 +101,11 @@ impl Attempt {
             } else {
                 Verdict::Violation
             },
-            summary: format!("{silence} during this scenario"),
+            summary: format!("{failure} during this scenario"),
             timeline: Timeline::default(),
             next: Vec::new(),
         };
         Self {
-            stalled: *silence == Silence::TimedOut,
             spent: true,
             ..Self::without_history(Outcome::Ran(vec![Found { layer, report }]))
         }

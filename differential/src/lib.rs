@@ -1,27 +1,29 @@
 //! Runs scenarios on devices and compares the answers with the model.
 //!
-//! [`run_suite`] gives any backend the whole built-in suite. Beneath it, a [`Runner`] turns a plan
-//! into a history, a [`Watchdog`] guards that against hangs, and [`Run::judge`] explains it.
+//! [`run_suite`] gives any backend the whole built-in suite, and a [`campaign`] gives it generated
+//! scenarios. Both use a [`Harness`]. Beneath that, a [`Runner`] turns a plan into a history, a
+//! [`Watchdog`] guards against hangs, and [`Run::judge`] explains the history.
 
 mod attempt;
 pub mod campaign;
 mod case;
+mod coverage;
 mod generate;
-mod memory;
+mod harness;
+mod names;
 mod outcome;
 pub mod reproducer;
 mod run;
 mod shrink;
-mod subject;
+mod signature;
 mod suite;
-pub mod worker;
 
 pub use attempt::Attempt;
 pub use case::Case;
 pub use generate::{Ingredient, Ingredients, Scenarios};
-pub use memory::memory_is_capped;
-pub use outcome::{Found, Outcome};
+pub use harness::{Harness, Trial, answer, ask};
+pub use inflight_report::Found;
+pub use outcome::{Outcome, Unavailable};
 pub use run::{Patience, Run, Runner, Watchdog};
 pub use shrink::Shrinker;
-pub use subject::{InProcess, Simulator, Subject, Unavailable, examine};
 pub use suite::{SuiteResults, run_scenario, run_suite, suite};

@@ -1,8 +1,33 @@
 //! What became of one scenario on one device.
 
-pub use inflight_report::Found;
+use inflight_model::backend::Error;
+use inflight_report::Found;
+use inflight_scenario::Unfit;
 use serde::{Deserialize, Serialize};
-use std::fmt;
+use std::{fmt, io};
+
+/// Why a device cannot be used at all.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub String);
+
+impl From<Error> for Unavailable {
+    fn from(error: Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<io::Error> for Unavailable {
+    fn from(error: io::Error) -> Self {
+        Self(format!("cannot keep track of a worker: {error}"))
+    }
+}
+
+impl From<Unfit> for Unavailable {
+    fn from(unfit: Unfit) -> Self {
+        Self(format!("the device cannot run the scenario: {unfit}"))
+    }
+}
 
 /// What became of one scenario on one device.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,12 +1,16 @@
 //! The built-in scenarios.
 
-use crate::{Case, Found, InProcess, Outcome, Patience, Unavailable, examine};
+use crate::{
+    case::Case,
+    harness::{Harness, Trial},
+    outcome::{Outcome, Unavailable},
+};
 use include_dir::{Dir, include_dir};
 use inflight_model::{
     Backend,
     backend::{AnyBackend, Error},
 };
-use inflight_report::Layer;
+use inflight_report::{Found, Layer};
 use inflight_scenario::Scenario;
 use std::fmt;
 
@@ -82,13 +86,13 @@ impl fmt::Display for SuiteResults {
 pub fn run_suite<B: Backend>(
     mut open: impl FnMut() -> Result<B, Error>,
 ) -> Result<SuiteResults, Unavailable> {
-    let mut subject = InProcess::new(Layer::Driver, || open().map(AnyBackend::new));
+    let mut harness = Harness::in_process(Layer::Driver, || open().map(AnyBackend::new))?;
     let mut cases = suite();
     // A kernel fault can last as long as the process does.
     cases.sort_by_key(|case| case.scenario().breaks_device());
     let mut results = Vec::new();
     for case in cases {
-        let outcome = match examine(&mut subject, &case, Patience::default()) {
+        let outcome = match harness.examine(&case, Trial::default()) {
             Ok(attempt) => attempt.outcome,
             Err(error)
                 if results
@@ -112,8 +116,7 @@ pub fn run_scenario<B: Backend>(
     mut open: impl FnMut() -> Result<B, Error>,
 ) -> Result<Outcome, Unavailable> {
     // By way of its text, so that a finding has the numbers of the lines that the scenario prints.
-    let case = Case::new("scenario", &scenario.to_string())
-        .map_err(|unfit| Unavailable(format!("no device can run the scenario: {unfit}")))?;
-    let mut subject = InProcess::new(Layer::Driver, || open().map(AnyBackend::new));
-    Ok(examine(&mut subject, &case, Patience::default())?.outcome)
+    let case = Case::new("scenario", &scenario.to_string())?;
+    let mut harness = Harness::in_process(Layer::Driver, || open().map(AnyBackend::new))?;
+    Ok(harness.examine(&case, Trial::default())?.outcome)
 }

@@ -5,7 +5,6 @@ mod devices;
 mod diff;
 mod fuzz;
 mod judge;
-mod reproducer;
 #[cfg_attr(not(simulated_drivers), path = "run/absent.rs")]
 mod run;
 mod worker;

@@ -26,11 +26,7 @@ pub fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
 /// The parent of a worker that runs scenarios or a campaign, and has not ended.
 pub fn parent_of_worker(pid: i32) -> Option<u32> {
     let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
-    read("cmdline").filter(|line| {
-        ["worker\0scenarios", "worker\0fuzz"]
-            .iter()
-            .any(|job| line.contains(job))
-    })?;
+    read("cmdline").filter(|line| line.contains("worker\0scenarios"))?;
     read("stat")?
         .rsplit_once(") ")?
         .1
@@ -47,9 +43,8 @@ pub fn workers_of(parent: &Child) -> Vec<i32> {
         .collect()
 }
 
-/// Caps in KiB. PoCL has room to work under both, but under the first it may not have.
-const TIGHT: &str = "1000000";
-const GENEROUS: &str = "8000000";
+/// A cap in KiB under which PoCL has room to work.
+const CAP: &str = "8000000";
 
 /// `diff` on PoCL, whose size then does not depend on the number of cores.
 fn capped(folder: &Path, memory_cap: &str, scenario: &str) -> Command {
@@ -110,20 +105,18 @@ fn on_pocl_a_worker_does_not_outlive_a_killed_command() {
 
 #[test]
 #[ignore = "needs PoCL"]
-fn on_pocl_a_worker_that_dies_is_a_finding_unless_memory_is_short() {
+fn on_pocl_a_worker_that_dies_is_a_finding_with_a_hint_if_memory_is_capped() {
     let folder = tempfile::tempdir().unwrap();
-    for (cap, status, words) in [
-        ("unlimited", 1, "valid-call-succeeds"),
-        (GENEROUS, 1, "valid-call-succeeds"),
-        (TIGHT, 2, "near a limit on memory"),
-    ] {
+    for cap in ["unlimited", CAP] {
         let (parent, worker) = holding_a_gate(folder.path(), cap);
         // The LLVM in PoCL would catch the usual signals of a crash.
         kill_process(Pid::from_raw(worker).unwrap(), Signal::ALARM).unwrap();
         let output = parent.wait_with_output().unwrap();
         let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert!(
-            output.status.code() == Some(status) && said.contains(words),
+            output.status.code() == Some(1)
+                && said.contains("valid-call-succeeds")
+                && said.contains("`ulimit -v`") == (cap == CAP),
             "{said}"
         );
     }
@@ -131,20 +124,13 @@ fn on_pocl_a_worker_that_dies_is_a_finding_unless_memory_is_short() {
 
 #[test]
 #[ignore = "needs PoCL 3.1"]
-fn on_pocl_a_hang_is_a_finding_unless_memory_is_short() {
+fn on_pocl_a_hang_is_a_finding_although_memory_is_capped() {
     let folder = tempfile::tempdir().unwrap();
-    let under = |cap| ran(&mut capped(folder.path(), cap, "failed-gate-before-submit"));
-    let (generous, tight) = (under(GENEROUS), under(TIGHT));
+    let ran = ran(&mut capped(
+        folder.path(),
+        "1000000",
+        "failed-gate-before-submit",
+    ));
     let finding = "non-portable: failed-gate-kills";
-    assert!(generous.stdout.contains(finding), "{}", generous.stderr);
-    assert!(
-        tight.status == Some(2)
-            && !tight.stdout.contains(finding)
-            && tight
-                .stderr
-                .contains("did not end` (line 8) near a limit on memory"),
-        "{}{}",
-        tight.stdout,
-        tight.stderr
-    );
+    assert!(ran.stdout.contains(finding), "{}", ran.stderr);
 }

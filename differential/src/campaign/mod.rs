@@ -1,54 +1,56 @@
 //! Runs generated scenarios on a device, and sorts what it finds by cause.
 //!
 //! ```
-//! use inflight_differential::campaign::{Campaign, Rig};
-//! use inflight_model::{Api, backend::AnyBackend, report::Layer};
+//! use inflight_differential::{Harness, campaign::Campaign};
+//! use inflight_model::{Api, backend::AnyBackend};
+//! use inflight_report::Layer;
 //! use inflight_sim_backend::{Sim, SimOptions};
 //!
 //! let open = |seed| Ok(AnyBackend::new(Sim::new(SimOptions::random(Api::Cuda.contract(), seed))));
-//! let mut campaign = Campaign::new(Rig::in_process(Layer::Driver, open)?, 1);
+//! let mut campaign = Campaign::new(Harness::seeded(Layer::Driver, open)?, 1);
 //! while campaign.cases() < 100 {
 //!     campaign.advance(100 - campaign.cases())?;
 //! }
-//! campaign.conclude(std::time::Duration::from_secs(20))?;
+//! campaign.conclude(|_| true)?;
 //! assert!(campaign.causes().is_empty());
 //! # Ok::<(), inflight_differential::Unavailable>(())
 //! ```
 
 mod causes;
-mod coverage;
-mod isolated;
-mod job;
-mod local;
-mod pattern;
-mod rig;
-mod tolls;
-mod trail;
-mod triage;
-mod turns;
+mod reduction;
 
-pub use causes::Cause;
-pub use coverage::{Coverage, Pair};
-pub use rig::Rig;
-pub use triage::Rate;
+pub use crate::{
+    coverage::{Coverage, Pair},
+    signature::Symptom,
+};
+pub use causes::{Cause, Rate};
 
-use crate::Unavailable;
-use causes::{Causes, Suspect};
+use crate::{
+    attempt::Attempt,
+    generate::Ingredient,
+    harness::{
+        Harness,
+        job::{Job, Source},
+    },
+    outcome::{Outcome, Unavailable},
+    run::Patience,
+    signature::Signature,
+};
+use causes::Causes;
 use inflight_model::Rule;
+use inflight_scenario::Scenario;
+use reduction::{Reduction, Status};
 use std::{
     num::NonZeroU32,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
     time::{Duration, Instant},
 };
-use tolls::Tolls;
 
-/// How long cases run before the caller hears of them.
-const BATCH_TIME: Duration = Duration::from_millis(100);
-/// How long the end of a campaign may be put off, so that each broken rule has a small scenario.
-const OVERTIME: Duration = Duration::from_secs(5);
+/// How long a campaign works before its caller hears of it.
+const SLICE: Duration = Duration::from_millis(100);
+/// No new case runs while this many failing ones wait to be shrunk.
+const MOST_WAITING: usize = 64;
+/// Cases that are expected to hang or to spend the device may take one part in this many of the search.
+const COSTLY_SHARES: u32 = 4;
 
 /// One of the equal parts that a campaign's cases are dealt into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,35 +72,37 @@ pub struct Stalls {
 
 /// The generated cases of one seed on one device, and what they have found so far.
 pub struct Campaign {
-    rig: Rig,
+    harness: Harness<'static>,
     seed: u64,
     next: u64,
     stride: u64,
-    interrupted: Arc<AtomicBool>,
     cases: u64,
-    stalls: Stalls,
-    causes: Causes,
     coverage: Coverage,
-    tolls: Tolls,
+    causes: Causes,
+    /// The failing cases that no cause explains.
+    waiting: Vec<Reduction>,
+    stalls: Stalls,
     search_time: Duration,
+    /// The part of the search that went on stalls and restarts.
+    lost_time: Duration,
     shrink_time: Duration,
 }
 
 impl Campaign {
     /// A campaign that has run no case yet.
-    pub fn new(rig: Rig, seed: u64) -> Self {
+    pub fn new(harness: Harness<'static>, seed: u64) -> Self {
         Self {
-            rig,
+            harness,
             seed,
             next: 0,
             stride: 1,
-            interrupted: Arc::default(),
             cases: 0,
-            stalls: Stalls::default(),
-            causes: Causes::default(),
             coverage: Coverage::default(),
-            tolls: Tolls::new(),
+            causes: Causes::default(),
+            waiting: Vec::new(),
+            stalls: Stalls::default(),
             search_time: Duration::ZERO,
+            lost_time: Duration::ZERO,
             shrink_time: Duration::ZERO,
         }
     }
@@ -113,15 +117,6 @@ impl Campaign {
         }
     }
 
-    /// The same, but shrinking ends at once when `flag` is set.
-    #[must_use]
-    pub fn interrupted_by(self, flag: Arc<AtomicBool>) -> Self {
-        Self {
-            interrupted: flag,
-            ..self
-        }
-    }
-
     /// The generated cases that have run. Reruns are not counted.
     pub fn cases(&self) -> u64 {
         self.cases
@@ -132,33 +127,25 @@ impl Campaign {
         &self.stalls
     }
 
-    /// What has been found, in that order. Until the campaign is [concluded](Self::conclude),
-    /// some failing cases may be waiting to be shrunk.
+    /// What has been found. A cause gives way to a simpler one that explains it.
     pub fn causes(&self) -> &[Cause] {
-        &self.causes.known
+        self.causes.all()
     }
 
     /// The failing cases that wait to be shrunk, but for stalls that no rerun has confirmed.
     pub fn waiting(&self) -> impl Iterator<Item = &Cause> {
-        let suspects = self.causes.suspects.iter();
-        suspects
-            .filter(|suspect| !suspect.is_doubtful)
-            .map(|suspect| &suspect.case)
-    }
-
-    /// A simpler cause of which this one may be only another sign.
-    pub fn root_of(&self, cause: &Cause) -> Option<&Cause> {
-        self.causes.root_of(cause)
+        let certain = self.waiting.iter().filter(|case| !case.is_doubtful());
+        certain.map(Reduction::cause)
     }
 
     /// Each rule that the device promises, with the number of cases that exercised it.
     pub fn rules(&self) -> impl Iterator<Item = (Rule, u64)> {
-        self.coverage.rules(&self.rig.contract)
+        self.coverage.rules(self.harness.contract())
     }
 
     /// Each pair that the device has, with the number of cases that exercised it.
     pub fn pairs(&self) -> impl Iterator<Item = (Pair, u64)> {
-        self.coverage.pairs(&self.rig.contract)
+        self.coverage.pairs(self.harness.contract())
     }
 
     /// The time spent on cases and on shrinking.
@@ -166,58 +153,144 @@ impl Campaign {
         self.search_time + self.shrink_time
     }
 
-    /// Runs up to `most` cases for a tenth of a second, or else gives a failing case its turn at
-    /// being shrunk. New cases get a third of the time at least.
+    /// Works for about a tenth of a second, on up to `most` new cases or on shrinking. New cases
+    /// get a third of the time at least.
     pub fn advance(&mut self, most: u64) -> Result<(), Unavailable> {
-        let earned = (2 * self.search_time).saturating_sub(self.shrink_time);
-        // Many drivers hang or crash after a failure, which must not use up a short campaign.
-        let has_time_to_spare = self.search_time > 2 * self.shrink_time;
-        let is_turn = |_: &Causes, suspect: &Suspect| match suspect.case.scenario.breaks_device() {
-            true if suspect.is_doubtful => earned > 3 * suspect.turn(),
-            true if suspect.turns > 0 && !suspect.case.found.is_violation() => has_time_to_spare,
-            _ => !earned.is_zero(),
-        };
-        let is_slowed = 2 * self.tolls.unexplained > self.search_time;
-        if let Some(suspect) = self.causes.next_suspect(is_slowed, is_turn) {
-            let deadline = Instant::now() + suspect.turn();
-            return self.shrink(suspect, deadline);
-        }
         let (began, end) = (Instant::now(), self.cases.saturating_add(most));
-        let mut result = Ok(());
-        while result.is_ok() && self.cases < end && began.elapsed() < BATCH_TIME {
-            result = self.search(end - self.cases, BATCH_TIME.saturating_sub(began.elapsed()));
+        while self.cases < end && began.elapsed() < SLICE {
+            let is_due = self.shrink_time < 2 * self.search_time;
+            match self.next_to_shrink(|_| is_due || self.waiting.len() >= MOST_WAITING) {
+                Some(at) => self.shrink(at)?,
+                None => self.search(end - self.cases)?,
+            }
         }
-        self.search_time += began.elapsed();
-        result
+        Ok(())
     }
 
-    /// Shrinks the failing cases that are left for up to `time`, and for up to five seconds more
-    /// those whose rule has no cause yet. The rest become causes as they are, even on an error.
-    pub fn conclude(&mut self, time: Duration) -> Result<(), Unavailable> {
-        let (end, mut result) = (Instant::now() + time, Ok(()));
-        let deadline = end + OVERTIME;
+    /// Shrinks the failing cases that are left, for as long as one of them `is_wanted`. The rest
+    /// become causes as they are, even on an error.
+    pub fn conclude(&mut self, is_wanted: impl Fn(&Cause) -> bool) -> Result<(), Unavailable> {
+        let mut result = Ok(());
         while result.is_ok()
-            && Instant::now() < deadline
-            && !self.interrupted.load(Ordering::Relaxed)
+            && let Some(at) = self.next_to_shrink(&is_wanted)
         {
-            let is_wanted = |causes: &Causes, suspect: &Suspect| {
-                Instant::now() < end || causes.is_new_rule(suspect)
-            };
-            let Some(suspect) = self.causes.next_suspect(false, is_wanted) else {
-                break;
-            };
-            let turn = 2 * suspect.turn();
-            result = self.shrink(suspect, deadline.min(Instant::now() + turn));
+            result = self.shrink(at);
         }
-        self.causes
-            .suspects
-            .sort_by_key(|suspect| std::cmp::Reverse(suspect.case.scenario.steps.len()));
-        while let Some(suspect) = self.causes.suspects.pop() {
-            match suspect.is_doubtful {
-                true => self.stalls.unexamined.push(suspect.case),
-                false => self.causes.file(suspect.case),
+        while let Some(at) = self.next_to_shrink(|_| true) {
+            let case = self.waiting.remove(at);
+            if case.is_doubtful() {
+                self.stalls.unexamined.push(case.into_cause());
+            } else {
+                self.causes.add(case.into_cause());
             }
         }
         result
+    }
+
+    /// Violations go first, then the cases that are cheap to rerun, and then the shortest.
+    fn next_to_shrink(&self, is_wanted: impl Fn(&Cause) -> bool) -> Option<usize> {
+        let waiting = self.waiting.iter().map(Reduction::cause).enumerate();
+        let rank = |(_, case): &(usize, &Cause)| {
+            let steps = case.scenario.steps.len();
+            (!case.found.is_violation(), case.is_costly, steps)
+        };
+        let first = waiting.filter(|(_, case)| is_wanted(case)).min_by_key(rank);
+        first.map(|(at, _)| at)
+    }
+
+    fn shrink(&mut self, at: usize) -> Result<(), Unavailable> {
+        let began = Instant::now();
+        let status = self.waiting[at].step(&mut self.harness);
+        self.shrink_time += began.elapsed();
+        if status? == Status::Finished {
+            let case = self.waiting.remove(at);
+            if case.is_doubtful() {
+                self.stalls.passed.push(case.into_cause());
+            } else {
+                self.causes.add(case.into_cause());
+                self.waiting.retain(|case| !self.causes.count(case.cause()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs new cases until one is not clean.
+    fn search(&mut self, runs: u64) -> Result<(), Unavailable> {
+        let costly = self
+            .causes()
+            .iter()
+            .filter(|it| it.is_shrunk && it.is_costly);
+        let stalling: Vec<_> = costly.map(Cause::signature).collect();
+        let mut skipped = Vec::new();
+        if self.lost_time * COSTLY_SHARES > self.search_time {
+            skipped.extend([Ingredient::FailedGate, Ingredient::KernelFault].map(Signature::only));
+            // Every case includes the empty signature, and some must run.
+            let is_avoidable = |it: &&Signature| !it.ingredients().is_empty();
+            skipped.extend(stalling.iter().filter(is_avoidable).cloned());
+        }
+        let job = Job {
+            source: Source::Generated {
+                seed: self.seed,
+                stride: self.stride,
+                skipped,
+                stalling,
+            },
+            first: self.next,
+            runs,
+            time: SLICE,
+            patience: Patience::QUICK,
+            keeps_history: false,
+        };
+        let began = Instant::now();
+        let done = self.harness.work(&job)?;
+        let has_stalled = done.stop().is_some_and(|attempt| attempt.stalled);
+        let lost_since = if has_stalled { began } else { Instant::now() };
+        self.next = done.progress.number;
+        self.cases += done.progress.runs;
+        self.coverage.merge(&done.coverage);
+        if let Some((number, last)) = done.last.filter(|(_, last)| !last.is_clean()) {
+            let case = job.case(self.harness.contract(), number);
+            self.take_in(number, case.scenario(), &last)?;
+            if last.spent || last.stalled {
+                self.harness.prepare()?;
+                self.lost_time += lost_since.elapsed();
+            }
+        }
+        self.search_time += began.elapsed();
+        Ok(())
+    }
+
+    /// Counts each symptom of a run for the cause that explains it, or has it wait to be shrunk.
+    fn take_in(
+        &mut self,
+        number: u64,
+        scenario: &Scenario,
+        run: &Attempt,
+    ) -> Result<(), Unavailable> {
+        // A case that is cut short is no pass, so it ends the campaign on this device.
+        if let Outcome::CutShort(reason) = &run.outcome {
+            return Err(Unavailable(format!("a case was cut short: {reason}")));
+        }
+        for found in run.outcome.findings() {
+            let symptom = Symptom::of(found);
+            let case = Cause {
+                number,
+                found: found.clone(),
+                history: run.history.clone(),
+                scenario: scenario.clone(),
+                rate: Rate::default(),
+                count: 1,
+                is_shrunk: false,
+                is_costly: run.stalled || run.spent,
+            };
+            if run.finding(symptom) == Some(found) && !self.causes.count(&case) {
+                let is_certain = run
+                    .despite_stall
+                    .iter()
+                    .any(|it| Symptom::of(it) == symptom);
+                (self.waiting).push(Reduction::new(case, run.stalled && !is_certain));
+            }
+        }
+        Ok(())
     }
 }

@@ -108,7 +108,7 @@ impl Ingredient {
         used
     }
 
-    fn when(self, used: bool) -> Ingredients {
+    pub(crate) fn when(self, used: bool) -> Ingredients {
         if used { self.into() } else { EnumSet::new() }
     }
 

@@ -1,8 +1,8 @@
 //! What one case is made of. Every case draws a mix of its own.
 
 use super::{
-    Ingredient, Ingredients,
-    dice::{Dice, Set},
+    ingredient::{Ingredient, Ingredients},
+    random::{Random, Set},
 };
 use inflight_model::Kind;
 
@@ -50,38 +50,39 @@ fn odds(ingredient: Ingredient) -> (usize, usize) {
 }
 
 impl Mix {
-    pub fn draw(dice: &mut Dice, allowed: Ingredients) -> Self {
+    pub fn draw(random: &mut Random, allowed: Ingredients) -> Self {
         use Ingredient::*;
         let mut ingredients = Ingredients::new();
         for ingredient in Ingredients::all() {
             let (hits, of) = odds(ingredient);
-            if dice.below(of) < hits {
+            if random.below(of) < hits {
                 ingredients |= ingredient;
             }
         }
         for (ingredient, needs) in [
             (Throw, HostTask),
             (FailedGate, HeldBefore),
-            (ZeroBytes, dice.among([Copy, Fill])),
+            (ZeroBytes, random.among([Copy, Fill])),
         ] {
             if (ingredients & allowed).contains(ingredient) {
                 ingredients |= needs;
             }
         }
         // Error paths are where locks are forgotten.
-        if (ingredients & allowed).contains(FailedGate) && dice.one_in(3) {
+        if (ingredients & allowed).contains(FailedGate) && random.one_in(3) {
             ingredients |= Threads;
         }
         ingredients &= allowed;
 
-        let size = dice.weighted(&[(4, 24), (10, 30), (24, 9), (Set::CAPACITY - 2, 1)]);
-        let commands = 2 + dice.below(size);
-        let queues = match ingredients.contains(SeveralQueues) {
-            true => dice.weighted(&[(2, 10), (3, 4), (4, 2), (2 + commands / 8, 1)]),
-            false => 1,
+        let size = random.weighted(&[(4, 24), (10, 30), (24, 9), (Set::CAPACITY - 2, 1)]);
+        let commands = 2 + random.below(size);
+        let queues = if ingredients.contains(SeveralQueues) {
+            random.weighted(&[(2, 10), (3, 4), (4, 2), (2 + commands / 8, 1)])
+        } else {
+            1
         };
         let mut weight = |needs: Ingredients, base: usize| {
-            base * dice.among([1, 1, 2, 4]) * usize::from(ingredients.is_superset(needs))
+            base * random.among([1, 1, 2, 4]) * usize::from(ingredients.is_superset(needs))
         };
         let always = Ingredients::new();
         Self {
@@ -107,10 +108,10 @@ impl Mix {
                 (Kind::Barrier, weight(Barrier.into(), 2)),
                 (Kind::Blank, weight(Blank.into(), 1)),
             ],
-            gate_odds: dice.among([2, 3, 6, commands]),
-            wait_list_odds: dice.among([1, 2, 2, 4]),
-            unusual_odds: dice.among([2, 2, 3, 5]),
-            longest_wait_list: dice.among([1, 1, 2, 4, commands]),
+            gate_odds: random.among([2, 3, 6, commands]),
+            wait_list_odds: random.among([1, 2, 2, 4]),
+            unusual_odds: random.among([2, 2, 3, 5]),
+            longest_wait_list: random.among([1, 1, 2, 4, commands]),
             ingredients,
             commands,
             queues,

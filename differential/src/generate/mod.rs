@@ -1,14 +1,11 @@
 //! Generates scenarios that are valid, race-free and deadlock-free by construction.
 
-mod dice;
-mod draft;
+mod builder;
+mod commands;
 mod ingredient;
 mod mix;
 mod moves;
-pub(crate) mod names;
-mod operands;
-mod submit;
-mod threads;
+mod random;
 
 pub use ingredient::{Ingredient, Ingredients};
 
@@ -49,9 +46,9 @@ impl Scenarios {
 
     /// The scenario of `seed`, which is the same on any machine.
     pub fn generate(&self, seed: u64) -> Scenario {
-        let mut dice = dice::Dice::new(seed);
-        let mix = mix::Mix::draw(&mut dice, self.allowed);
-        draft::Draft::new(&self.contract, dice, mix).complete()
+        let mut random = random::Random::new(seed);
+        let mix = mix::Mix::draw(&mut random, self.allowed);
+        builder::Builder::new(&self.contract, random, mix).complete()
     }
 }
 

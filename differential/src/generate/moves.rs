@@ -1,20 +1,25 @@
 //! What the host does between submissions, aimed at where a fault would show.
 
-use super::{Ingredient, dice::Set, draft::Draft, mix::Move};
+use super::{
+    builder::{Builder, View},
+    ingredient::Ingredient,
+    mix::Move,
+    random::Set,
+};
 use inflight_model::{Access, BufferId, Flushing, Place, QueueId, Rule, Target, ThreadId};
 use inflight_scenario::{Action, Scenario};
 
-impl Draft<'_> {
+impl Builder<'_> {
     /// Makes moves until the mix's commands are submitted, and a few more.
     pub(super) fn complete(mut self) -> Scenario {
         self.submit();
         while !self.is_full() {
             self.any_move();
         }
-        if !self.dice.one_in(4) {
+        if !self.random.one_in(4) {
             self.probe_all_held();
         }
-        (0..self.dice.below(4)).for_each(|_| self.any_move());
+        (0..self.random.below(4)).for_each(|_| self.any_move());
         // The closing checks open the other gates.
         for gate in 0..self.gates.len() {
             if self.gates[gate].fails && !self.gates[gate].settled {
@@ -25,15 +30,15 @@ impl Draft<'_> {
         self.scenario
     }
 
-    pub(super) fn any_move(&mut self) {
-        let chosen = self.dice.weighted(&self.mix.moves);
+    fn any_move(&mut self) {
+        let chosen = self.random.weighted(&self.mix.moves);
         self.make(chosen);
     }
 
-    pub(super) fn make(&mut self, chosen: Move) {
+    fn make(&mut self, chosen: Move) {
         match chosen {
             Move::Submit => self.submit(),
-            Move::Probe if self.dice.one_in(4) => self.probe_all_held(),
+            Move::Probe if self.random.one_in(4) => self.probe_all_held(),
             Move::Probe => self.probe(),
             Move::Wait => self.wait(),
             Move::Poll => self.poll(),
@@ -41,10 +46,11 @@ impl Draft<'_> {
                 let queue = self.any_queue();
                 self.flush(queue);
             }
-            Move::Open => self
-                .shut_gate()
-                .into_iter()
-                .for_each(|gate| self.settle(gate, false)),
+            Move::Open => {
+                if let Some(gate) = self.shut_gate() {
+                    self.settle(gate, false);
+                }
+            }
             Move::Stamps => self.stamps(),
             Move::Errors => {
                 let queue = self.any_queue();
@@ -64,10 +70,10 @@ impl Draft<'_> {
             self.usable()
         };
         let aimed = (among & self.held()).or(among - self.view.seen).or(among);
-        let pool = if self.dice.one_in(5) { among } else { aimed };
-        let id = self.dice.recent(pool)?;
+        let pool = if self.random.one_in(5) { among } else { aimed };
+        let id = self.random.recent(pool)?;
         let queue = self.queue_of(id);
-        if may_be_queue && self.is_live(queue) && (!self.events.has(id) || self.dice.one_in(3)) {
+        if may_be_queue && self.is_live(queue) && (!self.events.has(id) || self.random.one_in(3)) {
             Some(Target::Queue(queue))
         } else {
             self.events.has(id).then_some(Target::Event(id))
@@ -83,10 +89,10 @@ impl Draft<'_> {
 
     /// Gives the device its chance to get ahead with `work`.
     fn let_run(&mut self, work: Set, odds: usize) {
-        if self.dice.one_in(odds) {
+        if self.random.one_in(odds) {
             self.flush_all(work);
         }
-        if self.mix.has(Ingredient::Delay) && self.dice.one_in(odds + 1) {
+        if self.mix.has(Ingredient::Delay) && self.random.one_in(odds + 1) {
             let delay = self.delay();
             self.push(Action::Sleep(delay));
         }
@@ -96,7 +102,7 @@ impl Draft<'_> {
     fn probe(&mut self) {
         if let Some(target) = self.target(self.mix.has(Ingredient::Emptiness)) {
             self.let_run(self.work(target), 2);
-            (0..self.dice.among([1, 1, 1, 2, 3])).for_each(|_| self.query(target));
+            (0..self.random.among([1, 1, 1, 2, 3])).for_each(|_| self.query(target));
         }
     }
 
@@ -111,8 +117,8 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn wait(&mut self) {
-        let target = self.target(true).filter(|_| !self.dice.one_in(8));
+    fn wait(&mut self) {
+        let target = self.target(true).filter(|_| !self.random.one_in(8));
         let target = target.unwrap_or_else(|| Target::Queue(self.any_queue()));
         if let Target::Queue(queue) = target
             && self.sometimes(Ingredient::Flush)
@@ -120,7 +126,7 @@ impl Draft<'_> {
             self.flush(queue);
         }
         self.unblock(self.work(target));
-        (0..self.dice.weighted(&[(1, 7), (2, 1)])).for_each(|_| self.push(Action::Wait(target)));
+        (0..self.random.weighted(&[(1, 7), (2, 1)])).for_each(|_| self.push(Action::Wait(target)));
         self.note_flushed(target);
         self.follow_up(target, true);
     }
@@ -153,14 +159,14 @@ impl Draft<'_> {
         if publishes {
             self.view.seen |= finished;
         }
-        for _ in 0..self.dice.below(3) {
-            let Some(id) = self.dice.recent(news) else {
+        for _ in 0..self.random.below(3) {
+            let Some(id) = self.random.recent(news) else {
                 return;
             };
             let queue = self.queue_of(id);
             if self.is_live(queue) && self.sometimes(Ingredient::Emptiness) {
                 self.query(Target::Queue(queue));
-            } else if self.usable().has(id) && !self.dice.one_in(4) {
+            } else if self.usable().has(id) && !self.random.one_in(4) {
                 self.query(Target::Event(id));
             } else {
                 self.host_access();
@@ -169,7 +175,7 @@ impl Draft<'_> {
     }
 
     fn stamps(&mut self) {
-        if let Some(id) = self.dice.recent(self.usable() - self.blanks) {
+        if let Some(id) = self.random.recent(self.usable() - self.blanks) {
             if self.contract.stamps_block {
                 self.unblock(Set::of(id));
             }
@@ -180,21 +186,23 @@ impl Draft<'_> {
     /// A buffer of this thread that the host may access now.
     fn idle_buffer(&mut self, access: Access) -> Option<usize> {
         let (buffers, view) = (&self.buffers, &self.view);
-        self.dice.find(buffers.len(), |at| {
+        self.random.find(buffers.len(), |at| {
             buffers[at].owner == Some(view.thread)
                 && (buffers[at].conflicts(access) - view.seen).is_empty()
         })
     }
 
     fn host_access(&mut self) {
-        let access = self.dice.among([Access::Read, Access::Read, Access::Write]);
+        let access = self
+            .random
+            .among([Access::Read, Access::Read, Access::Write]);
         let Some(buffer) = self.idle_buffer(access) else {
             return;
         };
         if self.scenario.buffers[buffer].place == Place::Device {
             self.unblock(Set::EMPTY);
         }
-        let (span, value) = (self.span(buffer), self.dice.below(256) as u8);
+        let (span, value) = (self.span(buffer), self.random.below(256) as u8);
         self.push(match access {
             Access::Read => Action::Read(span),
             _ => Action::Write(span, value),
@@ -202,7 +210,7 @@ impl Draft<'_> {
     }
 
     fn release(&mut self) {
-        match self.dice.below(5) {
+        match self.random.below(5) {
             0 if self.view.thread == ThreadId::MAIN => self.drop_queue(),
             1 if self.view.thread == ThreadId::MAIN => self.free(),
             _ => self.drop_event(),
@@ -210,11 +218,12 @@ impl Draft<'_> {
     }
 
     fn drop_event(&mut self) {
-        let events = match self.contract.promises(Rule::DropKeepsWork) {
-            true => (self.disposable() - self.view.seen).or(self.disposable()),
-            false => self.disposable() & self.view.seen,
+        let events = if self.contract.promises(Rule::DropKeepsWork) {
+            (self.disposable() - self.view.seen).or(self.disposable())
+        } else {
+            self.disposable() & self.view.seen
         };
-        if let Some(id) = self.dice.recent(events) {
+        if let Some(id) = self.random.recent(events) {
             self.events = self.events - Set::of(id);
             self.push(Action::Drop(Target::Event(id)));
         }
@@ -243,7 +252,7 @@ impl Draft<'_> {
 
     fn free(&mut self) {
         let is_used =
-            |&at: &usize, draft: &Self| !draft.buffers[at].conflicts(Access::Write).is_empty();
+            |&at: &usize, builder: &Self| !builder.buffers[at].conflicts(Access::Write).is_empty();
         if let Some(buffer) = self
             .idle_buffer(Access::Write)
             .filter(|at| is_used(at, self))
@@ -251,6 +260,71 @@ impl Draft<'_> {
             self.unblock(Set::EMPTY);
             self.push(Action::Free(BufferId::at(buffer)));
             self.buffers[buffer].owner = None;
+        }
+    }
+
+    /// A block of threads, which share queues and earlier events, and divide buffers and gates.
+    fn threads(&mut self) {
+        if self.view.thread != ThreadId::MAIN {
+            return;
+        }
+        if self
+            .scenario
+            .steps
+            .last()
+            .is_some_and(|step| step.thread != ThreadId::MAIN)
+        {
+            // Two blocks with no main step between them would be one.
+            return self.wait();
+        }
+        let count = self.random.among([2, 2, 3, 4]);
+        let view = |at| View {
+            thread: ThreadId::at(at),
+            inherited: self.view.known,
+            ..self.view.clone()
+        };
+        let mut views: Vec<View> = (1..=count).map(view).collect();
+        let first = self.random.below(count);
+        self.deal(|at| ThreadId::at(1 + (first + at) % count));
+        // The threads start together, so their first calls are the likeliest to overlap.
+        let unison = self.random.among([
+            Move::Submit,
+            Move::Submit,
+            Move::Open,
+            Move::Open,
+            Move::Wait,
+            Move::Probe,
+        ]);
+        if !self.random.one_in(3) {
+            for view in &mut views {
+                self.as_thread(view, |builder| builder.make(unison));
+            }
+        }
+        for _ in 0..count + self.random.below(2 * self.mix.commands) {
+            let turn = self.random.below(count);
+            self.as_thread(&mut views[turn], Self::any_move);
+        }
+        for view in &mut views {
+            self.as_thread(view, |builder| builder.unblock(Set::EMPTY));
+            self.view.known |= view.known;
+            self.view.seen |= view.seen;
+        }
+        self.deal(|_| ThreadId::MAIN);
+    }
+
+    fn as_thread(&mut self, view: &mut View, act: impl FnOnce(&mut Self)) {
+        std::mem::swap(&mut self.view, view);
+        act(self);
+        std::mem::swap(&mut self.view, view);
+    }
+
+    /// Gives each buffer and gate the owner for its position.
+    fn deal(&mut self, owner: impl Fn(usize) -> ThreadId) {
+        for (at, buffer) in self.buffers.iter_mut().enumerate() {
+            buffer.owner = buffer.owner.map(|_| owner(at));
+        }
+        for (at, gate) in self.gates.iter_mut().enumerate() {
+            gate.owner = owner(at);
         }
     }
 }

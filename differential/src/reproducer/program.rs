@@ -83,13 +83,13 @@ impl Program<'_> {
     fn variables(&self) -> String {
         let (scenario, types) = (self.scenario(), self.dialect.types());
         let queues = (0..scenario.queues.len()).map(|at| (types.queue, queue(QueueId::at(at))));
-        let buffers =
-            (0..scenario.buffers.len())
-                .map(BufferId::at)
-                .map(|id| match self.is_on_host(id) {
-                    true => ("unsigned char *", buffer(id)),
-                    false => (types.buffer, buffer(id)),
-                });
+        let buffers = (0..scenario.buffers.len()).map(BufferId::at).map(|id| {
+            if self.is_on_host(id) {
+                ("unsigned char *", buffer(id))
+            } else {
+                (types.buffer, buffer(id))
+            }
+        });
         let events = self.events().map(|id| (types.event, event(id)));
         let answers = self
             .outline

@@ -1,15 +1,12 @@
 //! From a run to findings that name the scenario's own things.
 
-use crate::{
-    Found, Outcome, Run,
-    memory::{self, Room},
-};
+use crate::outcome::Outcome;
 use inflight_model::{
-    GateId, Rule, Span, Target, Verdict,
-    history::{Call, Submit, Trouble},
+    Contract, GateId, Rule, Span, Target, Verdict,
+    history::{Call, History, Submit, Trouble},
     judge::{Labels, judge_under},
 };
-use inflight_report::{Layer, Report};
+use inflight_report::{Found, Layer, Report};
 use inflight_scenario::{Action, Plan};
 use std::collections::HashSet;
 
@@ -47,6 +44,21 @@ impl Labels for ScenarioLabels<'_> {
     }
 }
 
+/// What one run of a plan observed.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// The calls and their answers.
+    pub history: History,
+    /// The device's contract.
+    pub(crate) contract: Contract,
+    /// For each record, the position of the plan's step that made it.
+    pub(crate) steps: Vec<Option<usize>>,
+    /// The records whose answers the scenario did not expect.
+    pub(crate) unexpected: Vec<usize>,
+    /// What the device or the host turned out to lack, if that ended the run.
+    pub(crate) lacked: Option<String>,
+}
+
 impl Run {
     /// Whether a call blocked or hung, which a longer rerun has to confirm.
     pub(crate) fn stalled(&self) -> bool {
@@ -66,15 +78,6 @@ impl Run {
             self.explain_troubles(plan);
         }
         let findings = self.findings(plan, layer);
-        // A failed allocation hangs a driver, or fails a call, just as a fault of its own does.
-        let has_hung = self.has_trouble(|trouble| matches!(trouble, Trouble::Hung(_)));
-        let is_excusable =
-            |found: &&Found| has_hung || found.report.rule == Rule::ValidCallSucceeds;
-        if let Some(found) = findings.iter().find(is_excusable)
-            && Room::left_to(std::process::id()) < Some(Room::needed_by(plan.scenario()))
-        {
-            return Outcome::CutShort(format!("{} {}", found.report.summary, memory::EXCUSE));
-        }
         match &self.lacked {
             // What a device got wrong before it turned out to lack something still counts.
             Some(reason) if !findings.iter().any(Found::is_violation) => {

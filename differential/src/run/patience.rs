@@ -23,6 +23,13 @@ impl Default for Patience {
 }
 
 impl Patience {
+    /// The patience of a campaign's search and shrinking. A stall counts only once a run with the
+    /// default patience confirms it.
+    pub(crate) const QUICK: Self = Self {
+        before_opening: Duration::from_millis(100),
+        after_opening: Duration::from_millis(100),
+    };
+
     /// A generous bound on the time that a scenario's own work and delays take.
     pub(crate) fn allowance(scenario: &Scenario) -> Duration {
         const PER_BYTE: u64 = 100;

@@ -1,6 +1,6 @@
 //! What a run's threads, its host tasks and the watchdog share: the clock, the gates and the log.
 
-use super::{Patience, Run};
+use super::{findings::Run, patience::Patience};
 use inflight_model::{
     Backend, GateId, Hold, Kind, Nanos, ThreadId,
     backend::{AnyBackend, AnyHandle, Error, SPIN_DEADLINE},

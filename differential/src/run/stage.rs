@@ -5,14 +5,16 @@ mod step;
 mod submit;
 
 use super::session::{Origin, Session};
+use crew::{Crew, spawn};
 use inflight_model::{
     Backend, QueueId, Target, ThreadId,
     backend::{AnyHandle, Error},
     history::{Call, Stalled, Trouble},
 };
-use inflight_scenario::{Action, Plan};
+use inflight_scenario::{Action, Plan, blocks};
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use std::{
+    ops::Range,
     sync::{
         Arc, LazyLock,
         atomic::{AtomicBool, AtomicUsize, Ordering},
@@ -48,14 +50,6 @@ fn no_handle() -> Error {
 fn room(bytes: usize) -> Result<Vec<u8>, Error> {
     bytemuck::try_zeroed_vec(bytes)
         .map_err(|()| Error::Unsupported(format!("a copy of {bytes} bytes in the host's memory")))
-}
-
-/// A host that has no more threads cannot run the scenario, which is no fault of the device.
-fn spawn<'s>(scope: &'s Scope<'s, '_>, job: impl FnOnce() + Send + 's) -> Result<(), Error> {
-    let spawned = std::thread::Builder::new().spawn_scoped(scope, job);
-    spawned
-        .map(drop)
-        .map_err(|error| Error::Unsupported(format!("another host thread: {error}")))
 }
 
 /// Events are released first, then queues, then the buffers that they used.
@@ -135,6 +129,34 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
+    fn take_on_threads<'s>(&'s self, scope: &'s Scope<'s, '_>) {
+        let take_part = move |thread, steps: Range<usize>| {
+            for at in steps.filter(|&at| self.plan.steps()[at].thread == thread) {
+                self.take(at, Some(scope));
+            }
+            self.session.begin(thread, None);
+        };
+        let (mut crew, mut first) = (Crew::default(), 0);
+        for block in blocks(self.plan.steps()) {
+            let steps = first..first + block.len();
+            first = steps.end;
+            if self.session.is_cut_short.load(Ordering::Relaxed) {
+                break;
+            } else if block[0].thread == ThreadId::MAIN {
+                take_part(ThreadId::MAIN, steps);
+                continue;
+            }
+            let threads = block.iter().map(|step| step.thread).collect();
+            match crew.take_together(threads, steps, scope, take_part) {
+                Ok(false) => {}
+                // The scope passes the panic on.
+                Ok(true) => self.session.is_cut_short.store(true, Ordering::SeqCst),
+                Err(error) => self.cut_short(MAIN, Stalled::Other, error),
+            }
+        }
+        (self.session).begin(ThreadId::MAIN, Some((MAIN, Stalled::Other)));
+    }
+
     /// Takes the plan's step at this position. With no scope for timers, time is virtual.
     #[inline]
     fn take<'s>(&'s self, at: usize, timers: Option<&'s Scope<'s, '_>>) {
@@ -176,9 +198,9 @@ impl<'a> Stage<'a> {
             _ if is_zero_bytes => Some(Trouble::RefusedZeroBytes(error.to_string())),
             _ => Some(Trouble::Refused(error.to_string())),
         };
-        trouble
-            .into_iter()
-            .for_each(|trouble| self.session.record_trouble(origin, trouble));
+        if let Some(trouble) = trouble {
+            self.session.record_trouble(origin, trouble);
+        }
         self.session.open_all();
     }
 

@@ -1,10 +1,12 @@
 //! Notices a call that stalls, opens the gates, and in the end gives the run up.
 
 use super::{
-    Patience, Run, Runner,
+    findings::Run,
+    patience::Patience,
+    runner::Runner,
     session::{Origin, Session},
 };
-use crate::Unavailable;
+use crate::outcome::Unavailable;
 use inflight_model::history::{Stalled, Trouble};
 use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},

@@ -1,7 +1,7 @@
 //! The ways to make a scenario simpler. No series of them comes back to where it began.
 
 use super::tidy::{self, tidy};
-use crate::generate::names;
+use crate::names;
 use inflight_model::{BufferId, CommandId, Hold, Order, QueueId, Route, Span, Target, ThreadId};
 use inflight_scenario::{Action, Command, Op, Scenario};
 use std::ops::Range;

@@ -1,8 +1,10 @@
 //! Shrinks a scenario, through others that are all fit to run.
 
+mod delays;
 mod edit;
-pub(crate) mod steady;
 mod tidy;
+
+pub(crate) use delays::{with_longer_delays, with_pauses};
 
 use edit::Edit;
 use inflight_model::Contract;

@@ -1,6 +1,6 @@
 //! Mends a scenario that has lost steps, and takes out what is no longer used.
 
-use crate::generate::names;
+use crate::names;
 use inflight_model::{BufferId, CommandId, GateId, Hold, QueueId, Span, Target, ThreadId};
 use inflight_scenario::{Action, BufferDecl, Op, QueueDecl, Scenario, Step};
 

@@ -1,10 +1,7 @@
 //! A driver that blocks, hangs or crashes becomes a finding, and the run goes on.
 
 use inflight_differential::{
-    Attempt, Case, InProcess, Outcome, Patience, Subject, Unavailable,
-    campaign::{Campaign, Rig},
-    examine, run_scenario,
-    worker::Remote,
+    Case, Harness, Outcome, Patience, Trial, campaign::Campaign, run_scenario,
 };
 use inflight_model::{
     Api, Backend, Place, QueueOptions, Rule, Status, Verdict,
@@ -25,9 +22,13 @@ const HELD: &str =
     "queue q in-order\ngate g\na = q.marker held-by g\nopen g\nflush q\npoll a\nwait a";
 const PLAIN: &str = "queue q in-order\nq.marker";
 /// Long enough that a loaded machine does not stall a sound call for this long twice.
-const PATIENCE: Patience = Patience {
-    before_opening: Duration::from_millis(150),
-    after_opening: Duration::from_millis(150),
+const TRIAL: Trial = Trial {
+    runs: 1,
+    keeps_history: false,
+    patience: Patience {
+        before_opening: Duration::from_millis(150),
+        after_opening: Duration::from_millis(150),
+    },
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -130,8 +131,10 @@ impl Backend for Flawed {
     }
 }
 
-fn findings(subject: &mut dyn Subject, text: &str) -> Vec<(Rule, Verdict, String)> {
-    let attempt = examine(subject, &Case::new("test", text).unwrap(), PATIENCE).unwrap();
+fn findings(harness: &mut Harness, text: &str) -> Vec<(Rule, Verdict, String)> {
+    let attempt = harness
+        .examine(&Case::new("test", text).unwrap(), TRIAL)
+        .unwrap();
     attempt
         .outcome
         .findings()
@@ -151,14 +154,15 @@ fn check(api: Api, flaw: Flaw, rule: Rule, verdict: Verdict, summary: &str) {
         host: Host::Threads,
         ..SimOptions::unhelpful(api.contract())
     };
-    let mut subject = InProcess::new(Layer::Driver, || {
+    let mut harness = Harness::in_process(Layer::Driver, || {
         Ok(AnyBackend::new(Flawed(Sim::new(options), flaw)))
-    });
+    })
+    .unwrap();
     assert_eq!(
-        findings(&mut subject, HELD),
+        findings(&mut harness, HELD),
         [(rule, verdict, summary.into())]
     );
-    assert_eq!(findings(&mut subject, PLAIN), []);
+    assert_eq!(findings(&mut harness, PLAIN), []);
 }
 
 #[test]
@@ -214,8 +218,8 @@ fn a_backend_that_panics_is_a_violation() {
 }
 
 /// A worker that runs `script` at its first request, and a message for each time that it starts.
-fn shell_worker(script: &str) -> (Remote, Receiver<()>) {
-    let script = format!(r#"echo '{{"Ok":null}}' >&0; read request; {script}"#);
+fn shell_worker(script: &str) -> (Harness<'static>, Receiver<()>) {
+    let script = format!(r#"echo '{{"Ok":["cuda",0,0]}}' >&0; read request; {script}"#);
     let (starts, started) = mpsc::channel();
     let command = move || {
         starts.send(()).unwrap();
@@ -223,19 +227,16 @@ fn shell_worker(script: &str) -> (Remote, Receiver<()>) {
         shell.args(["-c", &script]);
         shell
     };
-    (
-        Remote::new(Api::Cuda.contract(), Layer::Driver, command),
-        started,
-    )
+    (Harness::in_worker(Layer::Driver, command).unwrap(), started)
 }
 
 #[test]
 fn a_worker_that_dies_is_a_violation_and_is_replaced() {
-    let (mut subject, started) = shell_worker("exit 70");
+    let (mut harness, started) = shell_worker("exit 70");
     for _ in 0..2 {
         let summary = "the driver's process died (exit status: 70) during this scenario";
         assert_eq!(
-            findings(&mut subject, PLAIN),
+            findings(&mut harness, PLAIN),
             [(Rule::ValidCallSucceeds, Verdict::Violation, summary.into())]
         );
     }
@@ -250,14 +251,16 @@ fn rules(flaws: [Flaw; 2], text: &str) -> (Vec<(Rule, Verdict)>, usize) {
         ..SimOptions::unhelpful(Api::Cuda.contract())
     };
     let mut opened = 0;
-    let mut subject = InProcess::new(Layer::Driver, || {
+    let mut harness = Harness::in_process(Layer::Driver, || {
         opened += 1;
         Ok(AnyBackend::new(Flawed(
             Sim::new(options),
             flaws[usize::from(opened > 1)],
         )))
-    });
-    let found = findings(&mut subject, text).into_iter();
+    })
+    .unwrap();
+    let found = findings(&mut harness, text).into_iter();
+    drop(harness);
     (
         found.map(|(rule, verdict, _)| (rule, verdict)).collect(),
         opened,
@@ -300,34 +303,32 @@ fn a_run_that_is_cut_short_is_no_pass() {
 
 #[test]
 fn an_excused_hang_after_a_failure_on_purpose_is_not_run_again() {
-    struct Counted<S>(S, usize);
-    impl<S: Subject> Subject for Counted<S> {
-        fn attempt(&mut self, case: &Case, patience: Patience) -> Result<Attempt, Unavailable> {
-            self.1 += 1;
-            self.0.attempt(case, patience)
-        }
-    }
     let options = SimOptions {
         host: Host::Threads,
         ..SimOptions::eager(Api::OpenCl.contract())
     };
-    let open = || Ok(AnyBackend::new(Flawed(Sim::new(options), Flaw::WaitHangs)));
-    let mut subject = Counted(InProcess::new(Layer::Driver, open), 0);
+    // Each hang spends the device, so a second run would open a second one.
+    let opened = std::cell::Cell::new(0);
+    let open = || {
+        opened.set(opened.get() + 1);
+        Ok(AnyBackend::new(Flawed(Sim::new(options), Flaw::WaitHangs)))
+    };
+    let mut harness = Harness::in_process(Layer::Driver, open).unwrap();
     let found = findings(
-        &mut subject,
+        &mut harness,
         "queue q in-order\ngate g\nfail g\na = q.marker held-by g\nwait a",
     );
     assert_eq!(
-        (found[0].0, found[0].1, subject.1),
+        (found[0].0, found[0].1, opened.get()),
         (Rule::FailedGateKills, Verdict::NonPortable, 1)
     );
 }
 
 #[test]
 fn a_worker_that_is_killed_from_outside_is_no_finding() {
-    let (mut subject, started) = shell_worker("kill -KILL $$");
-    let error = subject
-        .attempt(&Case::new("test", PLAIN).unwrap(), PATIENCE)
+    let (mut harness, started) = shell_worker("kill -KILL $$");
+    let error = harness
+        .examine(&Case::new("test", PLAIN).unwrap(), TRIAL)
         .unwrap_err();
     assert!(error.0.contains("ended from outside"), "{error}");
     assert_eq!(started.try_iter().count(), 2);
@@ -345,9 +346,9 @@ fn a_campaign_minds_a_long_stall_that_does_not_recur_but_not_a_short_one() {
             let flaw = std::mem::replace(&mut *flaw.lock().unwrap(), Flaw::None);
             Ok(AnyBackend::new(Flawed(Sim::new(options), flaw)))
         };
-        let mut campaign = Campaign::new(Rig::in_process(Layer::Driver, open).unwrap(), 1);
+        let mut campaign = Campaign::new(Harness::seeded(Layer::Driver, open).unwrap(), 1);
         campaign.advance(1).unwrap();
-        campaign.conclude(Duration::from_secs(60)).unwrap();
+        campaign.conclude(|_| true).unwrap();
         let passed = &campaign.stalls().passed;
         assert_eq!((passed.len(), campaign.causes().len()), (stalls, 0));
         assert!(

@@ -2,20 +2,21 @@
 
 include!(concat!(env!("OUT_DIR"), "/on_threads.rs"));
 
-use inflight_differential::{InProcess, Outcome, Patience, Subject, examine, suite};
+use inflight_differential::{Harness, Outcome, Patience, Trial, suite};
 use inflight_model::{Api, Rule, Verdict, backend::AnyBackend};
 use inflight_report::Layer;
 use inflight_sim_backend::{Host, Sim, SimOptions};
 use std::time::Duration;
 
-fn copy_with(bug: &'static str, api: Api) -> impl Subject {
-    InProcess::new(Layer::Runtime, move || {
+fn copy_with(bug: &'static str, api: Api) -> Harness<'static> {
+    Harness::in_process(Layer::Runtime, move || {
         let sim = Sim::new(SimOptions {
             host: Host::Threads,
             ..SimOptions::unhelpful(api.contract())
         });
         Ok(AnyBackend::new(planted::Runtime::planted(sim, bug)))
     })
+    .unwrap()
 }
 
 /// Checks that `scenario` passes on the copy as it is, and breaks `rule` once `bug` is planted.
@@ -25,7 +26,7 @@ fn catches(bug: &'static str, api: Api, scenario: &str, rule: Rule) {
         .into_iter()
         .find(|case| case.name() == scenario)
         .unwrap();
-    let clean = examine(&mut copy_with("", api), &case, Patience::default());
+    let clean = copy_with("", api).examine(&case, Trial::default());
     assert_eq!(clean.unwrap().outcome, Outcome::Ran(Vec::new()));
 
     let mut patience = Patience::default();
@@ -33,7 +34,14 @@ fn catches(bug: &'static str, api: Api, scenario: &str, rule: Rule) {
         // The poll never ends, so there is nothing to be patient for.
         patience.after_opening = Duration::from_millis(100);
     }
-    let outcome = examine(&mut copy_with(bug, api), &case, patience)
+    let outcome = copy_with(bug, api)
+        .examine(
+            &case,
+            Trial {
+                patience,
+                ..Trial::default()
+            },
+        )
         .unwrap()
         .outcome;
     let mut reports = outcome.findings().iter().map(|found| &found.report);

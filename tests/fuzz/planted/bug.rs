@@ -108,9 +108,9 @@ impl Bug {
         let lost_order = CompleteClosed | WaitPublishes | HostTaskOrdered;
         let rules = match self {
             HostTaskReadsComplete => HostTaskOrdered | DepsBeforeStart,
-            MarkerBehindKernelReadsDone | MarkerIgnoresOtherQueues => {
-                MarkerCovers | BarrierFences | CompleteClosed
-            }
+            // The marker may be held by a gate of its own.
+            MarkerBehindKernelReadsDone => MarkerCovers | DepsBeforeStart | CompleteClosed,
+            MarkerIgnoresOtherQueues => MarkerCovers | BarrierFences | CompleteClosed,
             EmptyMissesWorkBehindHostTask | EmptyWhileLastTaskRuns => EmptySound | HostTaskOrdered,
             FinishAfterFlushReturns => WaitCompletes.into(),
             PollSendsNoBatch => PollDrives.into(),

@@ -7,8 +7,8 @@ mod submit;
 use bug::{Bug, Bugs};
 use faulty::Faulty;
 use inflight_differential::{
-    Ingredient, Ingredients,
-    campaign::{Campaign, Cause, Rig},
+    Harness, Ingredient, Ingredients,
+    campaign::{Campaign, Cause},
 };
 use inflight_model::{Api, Rule, backend::AnyBackend};
 use inflight_report::Layer;
@@ -21,7 +21,7 @@ const CASES: u64 = 50_000;
 fn campaign(api: Api, bugs: impl Into<Bugs>) -> Campaign {
     let bugs = bugs.into();
     let open = move |seed| Ok(AnyBackend::new(Faulty::new(api, bugs, seed)));
-    Campaign::new(Rig::in_process(Layer::Driver, open).unwrap(), 1)
+    Campaign::new(Harness::seeded(Layer::Driver, open).unwrap(), 1)
 }
 
 fn needs(cause: &Cause) -> Ingredients {
@@ -119,7 +119,7 @@ fn without_a_bug_the_same_backend_has_no_finding() {
         while campaign.cases() < 500 {
             campaign.advance(500 - campaign.cases()).unwrap();
         }
-        campaign.conclude(std::time::Duration::ZERO).unwrap();
+        campaign.conclude(|_| true).unwrap();
         assert!(
             campaign.causes().is_empty(),
             "{api}: {:#?}",
@@ -152,24 +152,42 @@ fn a_frequent_fault_hides_no_other_of_the_same_rule() {
         |cause: &Cause| needs(cause).is_superset(Ingredient::Fill | Ingredient::Shortcut);
     let rare = find(&mut campaign, needs_fill);
     let frequent = find(&mut campaign, |cause| {
-        cause.found.report.rule == rare.found.report.rule
-            && needs(&rare).is_superset(needs(cause))
-            && !needs_fill(cause)
+        cause.symptom() == rare.symptom() && !needs_fill(cause)
     });
     assert!(needs(&frequent).contains(Ingredient::Copy));
 }
 
 #[test]
-fn the_signs_of_one_fault_point_to_the_simplest() {
-    let mut campaign = campaign(Api::OpenCl, Bug::FinishAfterFlushReturns);
-    let rules = [Rule::WaitCompletes, Rule::WaitPublishes];
-    let signs = rules.map(|rule| find(&mut campaign, |cause| cause.kind().0 == rule));
-    let roots = signs
-        .each_ref()
-        .map(|sign| campaign.root_of(sign).unwrap_or(sign));
-    assert_eq!(roots[0].kind(), roots[1].kind());
-    assert_eq!(roots.map(needs), [Ingredient::Flush; 2]);
-    assert!(campaign.root_of(roots[0]).is_none());
+fn one_fault_that_breaks_several_rules_is_one_cause() {
+    for (bug, needed) in [
+        (Bug::FinishAfterFlushReturns, Ingredient::Flush.into()),
+        (
+            Bug::CopyIgnoresWaitList,
+            Ingredient::Copy | Ingredient::WaitList,
+        ),
+    ] {
+        let mut campaign = campaign(bug.api(), bug);
+        while campaign.cases() < 1500 {
+            campaign.advance(1500 - campaign.cases()).unwrap();
+        }
+        campaign.conclude(|_| true).unwrap();
+        let causes = campaign.causes().iter();
+        let violations = Vec::from_iter(causes.filter(|cause| cause.found.is_violation()));
+        let [cause] = violations[..] else {
+            panic!(
+                "{:?}",
+                Vec::from_iter(
+                    violations
+                        .iter()
+                        .map(|it| (it.found.report.rule, needs(it)))
+                )
+            );
+        };
+        assert!(
+            cause.count > 10 && needs(cause).is_superset(needed),
+            "{cause:#?}"
+        );
+    }
 }
 
 #[test]
@@ -177,7 +195,7 @@ fn a_campaign_outlives_its_worker_and_shrinks_the_crash() {
     const IS_WORKER: &str = "INFLIGHT_TEST_WORKER";
     let bugs = Bug::ThirdBarrierEndsProcess | Bug::SubmitClockRunsAhead;
     if std::env::var_os(IS_WORKER).is_some() {
-        return Rig::serve(Layer::Driver, move |seed| {
+        return Harness::serve(Layer::Driver, move |seed| {
             Ok(AnyBackend::new(Faulty::new(Api::Sycl, bugs, seed)))
         })
         .unwrap();
@@ -191,7 +209,7 @@ fn a_campaign_outlives_its_worker_and_shrinks_the_crash() {
             .stderr(std::process::Stdio::null());
         command
     };
-    let mut campaign = Campaign::new(Rig::in_worker(Layer::Driver, worker).unwrap(), 1);
+    let mut campaign = Campaign::new(Harness::in_worker(Layer::Driver, worker).unwrap(), 1);
     let crash = find(&mut campaign, |cause| {
         cause.found.report.summary.contains("exit status: 70")
     });

@@ -19,9 +19,10 @@ impl Checks<'_> {
             );
             return Vec::from_iter(self.contract.promises(Rule::ProfilingOptIn).then_some(line));
         }
-        let mut lines = Vec::from_iter(match self.contract.stamps_block {
-            true => Some(expect(None, &is_given, "there are no stamps")),
-            false => self.if_finished(step, id, &is_given, "a complete command has no stamps"),
+        let mut lines = Vec::from_iter(if self.contract.stamps_block {
+            Some(expect(None, &is_given, "there are no stamps"))
+        } else {
+            self.if_finished(step, id, &is_given, "a complete command has no stamps")
         });
         let one_clock = Rule::StampsOrdered | Rule::SubmitInCall | Rule::OneTimebase;
         let earlier = || {

@@ -1,14 +1,11 @@
 //! A scenario's threads. Each is started once, and takes its part of every block.
 
-use super::{MAIN, Stage, spawn};
-use inflight_model::{ThreadId, backend::Error, history::Stalled};
-use inflight_scenario::blocks;
+use inflight_model::{ThreadId, backend::Error};
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
     ops::Range,
     sync::{
         Arc, Barrier,
-        atomic::Ordering,
         mpsc::{self, Sender},
     },
     thread::Scope,
@@ -33,42 +30,43 @@ impl Drop for Part {
     }
 }
 
-type Crew = BTreeMap<ThreadId, Sender<Part>>;
+/// A host that has no more threads cannot run the scenario, which is no fault of the device.
+pub(super) fn spawn<'s>(
+    scope: &'s Scope<'s, '_>,
+    job: impl FnOnce() + Send + 's,
+) -> Result<(), Error> {
+    let spawned = std::thread::Builder::new().spawn_scoped(scope, job);
+    spawned
+        .map(drop)
+        .map_err(|error| Error::Unsupported(format!("another host thread: {error}")))
+}
 
-impl Stage<'_> {
-    pub(super) fn take_on_threads<'s>(&'s self, scope: &'s Scope<'s, '_>) {
-        let (mut crew, mut first) = (Crew::new(), 0);
-        for block in blocks(self.plan.steps()) {
-            let steps = first..first + block.len();
-            first = steps.end;
-            if self.session.is_cut_short.load(Ordering::Relaxed) {
-                break;
-            } else if block[0].thread == ThreadId::MAIN {
-                steps.for_each(|at| self.take(at, Some(scope)));
-            } else if let Err(error) = self.take_together(steps, &mut crew, scope) {
-                self.cut_short(MAIN, Stalled::Other, error);
-            }
-        }
-        (self.session).begin(ThreadId::MAIN, Some((MAIN, Stalled::Other)));
-    }
+/// The threads end when this is dropped.
+#[derive(Default)]
+pub(super) struct Crew(BTreeMap<ThreadId, Sender<Part>>);
 
-    fn take_together<'s>(
-        &'s self,
+impl Crew {
+    /// Has `threads` start together and each `take` its part of `steps`, and says whether one
+    /// panicked. Every call must pass the same `take`.
+    pub fn take_together<'s>(
+        &mut self,
+        threads: BTreeSet<ThreadId>,
         steps: Range<usize>,
-        crew: &mut Crew,
         scope: &'s Scope<'s, '_>,
-    ) -> Result<(), Error> {
-        let threads = self.plan.steps()[steps.clone()].iter();
-        let threads: BTreeSet<ThreadId> = threads.map(|step| step.thread).collect();
+        take: impl Fn(ThreadId, Range<usize>) + Copy + Send + 's,
+    ) -> Result<bool, Error> {
         for &thread in &threads {
-            if let Entry::Vacant(place) = crew.entry(thread) {
-                let (sender, parts) = mpsc::channel();
-                let take = move |part| self.take_part(thread, &part, scope);
-                spawn(scope, move || parts.iter().for_each(take))?;
+            if let Entry::Vacant(place) = self.0.entry(thread) {
+                let (sender, parts) = mpsc::channel::<Part>();
+                spawn(scope, move || {
+                    for part in parts {
+                        part.0.start.wait();
+                        take(thread, part.0.steps.clone());
+                    }
+                })?;
                 place.insert(sender);
             }
         }
-        self.session.begin(ThreadId::MAIN, None);
         let ((panicked, panics), start) = (mpsc::channel(), Barrier::new(threads.len()));
         let block = Arc::new(Block {
             steps,
@@ -77,22 +75,9 @@ impl Stage<'_> {
         });
         for thread in threads {
             // A thread ends early only by a panic, after which no block is begun.
-            _ = crew[&thread].send(Part(block.clone()));
+            _ = self.0[&thread].send(Part(block.clone()));
         }
         drop(block);
-        // The scope passes the panic on.
-        if panics.iter().count() > 0 {
-            self.session.is_cut_short.store(true, Ordering::SeqCst);
-        }
-        Ok(())
-    }
-
-    fn take_part<'s>(&'s self, thread: ThreadId, Part(block): &Part, scope: &'s Scope<'s, '_>) {
-        let is_own = |at: &usize| self.plan.steps()[*at].thread == thread;
-        block.start.wait();
-        for at in block.steps.clone().filter(is_own) {
-            self.take(at, Some(scope));
-        }
-        self.session.begin(thread, None);
+        Ok(panics.iter().count() > 0)
     }
 }

@@ -1,0 +1,8 @@
+//! The work of `inflight devices`, `inflight diff` and `inflight fuzz`: they choose devices, run
+//! scenarios on each layer of each, and print and save what they find.
+
+pub mod devices;
+pub mod diff;
+pub mod fuzz;
+mod saved;
+pub mod worker;

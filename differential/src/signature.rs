@@ -1,0 +1,85 @@
+//! What tells one fault from another: how it shows, and what its smallest scenario is made of.
+
+use crate::generate::{Ingredient, Ingredients};
+use enumset::enum_set;
+use inflight_model::{Rule, Rules, Verdict};
+use inflight_report::Found;
+use inflight_scenario::Scenario;
+use serde::{Deserialize, Serialize};
+
+/// One fault can break any rule of one of these sets, depending on how the host looks at it.
+const RELATED_RULES: [Rules; 3] = [
+    // Work runs, or seems done, too soon.
+    enum_set!(
+        Rule::DepsBeforeStart
+            | Rule::InOrderChain
+            | Rule::BarrierFences
+            | Rule::MarkerCovers
+            | Rule::HostTaskOrdered
+            | Rule::WaitCompletes
+            | Rule::WaitPublishes
+            | Rule::WaitSnapshots
+            | Rule::EmptySound
+            | Rule::EmptyPublishes
+            | Rule::CompleteClosed
+            | Rule::StampsWhenReady
+    ),
+    // Work never finishes.
+    enum_set!(Rule::WaitDrives | Rule::FlushDrives | Rule::PollDrives | Rule::LinkedQueuesProgress),
+    // A timestamp is wrong.
+    enum_set!(Rule::StampsOrdered | Rule::SubmitInCall | Rule::OneTimebase),
+];
+
+/// These only bring a fault to light, so they do not tell it from another.
+const PROBES: Ingredients =
+    enum_set!(Ingredient::HeldBefore | Ingredient::HeldDuring | Ingredient::Delay);
+
+/// How a fault shows: a verdict, and rules that stand for one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Symptom(Verdict, Rules);
+
+impl Symptom {
+    /// The symptom that a finding is a case of.
+    pub fn of(found: &Found) -> Self {
+        let rule = found.report.rule;
+        let related = RELATED_RULES.into_iter().find(|rules| rules.contains(rule));
+        Self(found.report.verdict, related.unwrap_or(rule.into()))
+    }
+}
+
+/// The ingredients of a scenario, and which of them meet in one command.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Signature {
+    whole: Ingredients,
+    commands: Vec<Ingredients>,
+}
+
+impl Signature {
+    pub fn of(scenario: &Scenario) -> Self {
+        let commands = scenario.commands.iter();
+        let commands = commands.map(|command| Ingredient::of_command(command) - PROBES);
+        Self {
+            whole: Ingredient::used_by(scenario) - PROBES,
+            commands: commands.filter(|together| together.len() > 1).collect(),
+        }
+    }
+
+    pub fn only(ingredient: Ingredient) -> Self {
+        Self {
+            whole: ingredient.into(),
+            commands: Vec::new(),
+        }
+    }
+
+    pub fn ingredients(&self) -> Ingredients {
+        self.whole
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        let is_included =
+            |theirs: &Ingredients| self.commands.iter().any(|ours| ours.is_superset(*theirs));
+        // An out-of-order queue leaves commands unordered, as several queues do.
+        let unordered = Ingredient::SeveralQueues.when(self.whole.contains(Ingredient::OutOfOrder));
+        (self.whole | unordered).is_superset(other.whole) && other.commands.iter().all(is_included)
+    }
+}
