@@ -1,7 +1,53 @@
 //! Public bugs of CUDA applications, each in its faulty and its fixed form.
 
-use crate::{PROGRAMS, build, run};
-use std::{fs, path::Path};
+use crate::{PROGRAMS, build, run, run_with};
+use inflight_races::Trace;
+use serde_json::Value;
+use std::{
+    fs::{self, File},
+    io::BufReader,
+    path::Path,
+};
+
+/// Checks that the detector alone finds, in the saved trace of a run, what that run reported.
+fn check_trace(program: &Path, token: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let ran = run_with(|command| {
+        command.env("INFLIGHT_TRACE", folder.path());
+        command.args(["--replay", token]).arg(program).arg("faulty")
+    });
+    let file = fs::read_dir(folder.path()).unwrap().next().unwrap();
+    let file = BufReader::new(File::open(file.unwrap().path()).unwrap());
+    let mut conflicts = Trace::<Value>::read(file).unwrap().conflicts().unwrap();
+    // A run reports each pair of sites once.
+    let mut pairs = Vec::new();
+    conflicts.retain(|it| {
+        let pair = [&it.earlier, &it.later].map(|it| it.label["site"].clone());
+        let is_new = !it.is_suspect && !pairs.contains(&pair);
+        pairs.push(pair);
+        is_new
+    });
+
+    let mut findings = ran.json["findings"].as_array().unwrap().clone();
+    findings.retain(|it| it["rule"] == "race" || it["rule"] == "use-after-free");
+    assert_eq!(conflicts.len(), findings.len(), "{}", ran.stderr);
+    for conflict in conflicts {
+        let mut words = vec![match conflict.bytes.len() {
+            1 => format!("byte {} of", conflict.bytes.start),
+            _ => format!("bytes {:?} of", conflict.bytes.range()),
+        }];
+        for side in [&conflict.earlier, &conflict.later] {
+            let name = side.label["name"].as_str().unwrap();
+            words.extend([name, side.operation.verb()].map(String::from));
+        }
+        let is_it = |finding: &Value| {
+            let summary = finding["summary"].as_str().unwrap();
+            finding["rule"] == conflict.rule().to_string()
+                && words.iter().all(|word| summary.contains(word))
+        };
+        assert!(findings.iter().any(is_it), "{words:?}\n{}", ran.stderr);
+    }
+}
 
 fn check(name: &str, rule: &str) {
     let source = format!("bugs/{name}.c");
@@ -36,6 +82,7 @@ fn check(name: &str, rule: &str) {
     let token = faulty.json["findings"][0]["replay"].as_str().unwrap();
     let replayed = run(&format!("--replay {token}"), &program, "faulty");
     assert_eq!(replayed.json["findings"], faulty.json["findings"]);
+    check_trace(&program, token);
 
     run("", &program, "fixed").expect(0, "0 violations, 0 non-portable");
 }

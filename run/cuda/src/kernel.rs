@@ -7,7 +7,7 @@ use inflight_kernels::{
 };
 use inflight_model::{Nanos, Rule};
 use inflight_report::printable;
-use inflight_simulator::{Address, Progress, Run, Touch};
+use inflight_simulator::{AccessKind as Touch, Address, Progress, Run};
 use std::{
     io::Write,
     sync::{Mutex, OnceLock, PoisonError},

@@ -5,7 +5,10 @@
 mod address;
 pub mod channel;
 mod entry;
+pub mod findings;
 mod heap;
+mod monitor;
+mod origin;
 pub mod process;
 mod schedule;
 mod site;
@@ -15,5 +18,7 @@ pub mod watch;
 pub use address::Address;
 pub use entry::guard;
 pub use heap::Heap;
+pub use monitor::{Monitor, TRACE_VARIABLE};
+pub use origin::{Label, Origin};
 pub use schedule::{Schedule, TokenError};
 pub use site::{Frame, Site, SiteKey, Stack};

@@ -1,9 +1,13 @@
 //! One call of the program into a driver: everything that a driver can ask of the device.
 
 use crate::{
-    Address, Allocation, Answer, Awaited, BadAddress, Freeing, Placement, Signal, Site, Submission,
-    Ticket, device, findings, host_function,
+    allocation::{Allocation, BadAddress, Freeing, Placement},
+    device, host_function,
+    memory::Memory,
+    ticket::{Answer, Awaited, Signal, Ticket},
+    work::Submission,
 };
+use inflight_intercept::{Address, Site, findings, guard};
 use inflight_model::{Api, Nanos, Order, QueueId};
 use std::fmt::Display;
 
@@ -18,12 +22,16 @@ pub struct Call {
 /// program gets `broken`.
 #[inline]
 pub fn enter<R>(api: Api, name: &'static str, broken: R, body: impl FnOnce(&Call) -> R) -> R {
-    inflight_intercept::guard(name, broken, || body(&Call { api, name }))
+    guard(name, broken, || body(&Call { api, name }))
 }
 
 impl Call {
     fn device(&self) -> device::Locked {
         device::Locked::new(self.api)
+    }
+
+    fn memory<R>(&self, read: impl FnOnce(&Memory) -> R) -> R {
+        read(self.device().executor().checker().memory())
     }
 
     /// The entry point and the program's stack.
@@ -53,7 +61,7 @@ impl Call {
 
     /// The device's virtual time, as far as the host has seen it advance.
     pub fn now(&self) -> Nanos {
-        self.device().tick()
+        self.device().executor().clock().tick()
     }
 
     /// Whether the host has been told of a fault.
@@ -63,7 +71,7 @@ impl Call {
 
     /// Creates a queue, which findings call `name`.
     pub fn add_queue(&self, order: Order, name: String) -> QueueId {
-        self.device().add_queue(order, name)
+        self.device().executor().add_queue(order, name)
     }
 
     /// Submits and flushes a command. This never blocks.
@@ -78,24 +86,24 @@ impl Call {
 
     /// Commands that, with their dependencies, include all that was submitted to `queue`.
     pub fn all_work(&self, queue: QueueId) -> Vec<Ticket> {
-        self.device().all_work(queue)
+        self.device().executor().all_work(queue)
     }
 
     /// Blocks until `awaited` has happened, or for `timeout` of real time. [`Answer::Done`] orders
     /// it before the host. A wait that can never end is reported, and ends the process.
     pub fn wait(&self, awaited: Awaited<'_>, timeout: Option<Nanos>) -> Answer {
-        self.device().wait(self, awaited, timeout)
+        self.device().wait(self.name, awaited, timeout)
     }
 
     /// Asks whether `awaited` has happened. The schedule may say no a few times, but a polling
     /// loop ends. [`Answer::Done`] orders it before the host.
     pub fn query(&self, awaited: Awaited<'_>) -> Answer {
-        self.device().query(self, awaited)
+        self.device().query(self.name, awaited)
     }
 
     /// Sets a signal from the host.
     pub fn set(&self, signal: &Signal) {
-        self.device().set_from_host(signal);
+        self.device().set(signal);
     }
 
     /// Clears a signal from the host.
@@ -108,12 +116,15 @@ impl Call {
     /// `None` means out of memory.
     pub fn allocate(&self, placement: Placement, size: usize) -> Option<Address> {
         let site = self.site();
-        self.device().memory.allocate(placement, size, site)
+        self.device()
+            .executor()
+            .checker()
+            .allocate(placement, size, site)
     }
 
     /// Gives a new allocation its first bytes, before any command can know of it.
     pub fn initialise(&self, start: Address, bytes: &[u8]) {
-        self.device().memory.initialise(start, bytes);
+        self.memory(|memory| memory.initialise(start, bytes));
     }
 
     /// Pins memory that the program owns. It fails if any of it is pinned already.
@@ -123,33 +134,48 @@ impl Call {
     /// The bytes must be readable and writable until they are [freed](Self::free).
     pub unsafe fn register(&self, start: Address, size: usize) -> Result<(), BadAddress> {
         let site = self.site();
-        self.device().memory.register(start, size, site)
+        self.device()
+            .executor()
+            .checker()
+            .register(start, size, site)
     }
 
     /// Frees, from the host, the allocation that starts at `start`. This never blocks.
     pub fn free(&self, start: Address, how: Freeing) -> Result<(), BadAddress> {
-        let site = self.site();
-        self.device().free(start, how, site)
+        if self.allocation(start).is_none_or(|it| it.start != start) {
+            self.misuse("is given an address at which no live allocation starts");
+            return Err(BadAddress);
+        }
+        let (site, mut device) = (self.site(), self.device());
+        device.executor().free(start, how, site)?;
+        device.run_due();
+        Ok(())
     }
 
     /// The allocation that holds `address`. One that was freed lately is still found.
     pub fn allocation(&self, address: Address) -> Option<Allocation> {
-        self.device().memory.describe(address)
+        self.memory(|memory| memory.describe(address))
     }
 
     /// Whether `address` lies in the device's address space, allocated or not, or is pinned.
     pub fn is_device_address(&self, address: Address) -> bool {
-        self.device().memory.is_known(address)
+        self.memory(|memory| memory.is_known(address))
     }
 
     /// Checks that `len` bytes at `start` lie in one live allocation, and reports it if they don't.
     pub fn check(&self, start: Address, len: usize) -> Result<Allocation, BadAddress> {
-        let site = self.site();
-        self.device().check(start, len, &site)
+        let range = start..start.offset(len);
+        let found = self.memory(|memory| memory.holding(&range).map(|block| block.allocation));
+        if let Some(live) = found.filter(|it| !it.is_freed) {
+            return Ok(live);
+        }
+        let (site, mut device) = (self.site(), self.device());
+        let call = device.executor().host_origin(site);
+        device.executor().checker().check(&range, &call, "uses")
     }
 
     /// The bytes of device memory that are not allocated.
     pub fn free_bytes(&self) -> usize {
-        self.device().memory.free_bytes()
+        self.memory(Memory::free_bytes)
     }
 }

@@ -1,6 +1,6 @@
 //! Host functions, each with a thread to itself so that one may block without stalling another.
 
-use crate::threads::spawn;
+use inflight_intercept::threads::spawn;
 use std::{
     cell::Cell,
     sync::{

@@ -1,31 +1,39 @@
 //! The simulated device behind a C interface: all that the CUDA and Level Zero drivers share.
 //!
 //! A driver wraps each entry point in [`enter`], and translates it into requests on the [`Call`].
-//! The model's engine decides what may run, a [`Schedule`] decides when, and happens-before over
-//! the bytes that each command touches finds races. Findings leave through the [`channel`].
+//! The model's engine decides what may run, and a [`Schedule`] decides when. The race detector is
+//! told of each wait and of the bytes that each command touches. Findings leave through the
+//! [`channel`].
 //!
 //! All calls of all threads count as one host timeline, in the order in which they arrive.
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 #![allow(unsafe_code)]
 
+mod allocation;
+mod background;
 mod call;
+mod checker;
+mod clock;
 mod device;
-mod findings;
+mod executor;
 mod host_function;
-mod io;
 mod memory;
+mod policy;
 mod run;
-mod schedule;
+mod space;
+mod stall;
 mod ticket;
-mod trap;
+mod watchpoints;
 mod work;
 
+pub use allocation::{Allocation, BadAddress, Freeing, Placement};
 pub use call::{Call, enter};
-pub use device::{Answer, Awaited};
-use inflight_intercept::threads;
-pub use inflight_intercept::{Frame, Heap, Schedule, Site, Stack, TokenError, channel, process};
-pub use io::PRELOAD_SOURCE;
-pub use memory::{Address, Allocation, BadAddress, Freeing, Placement, TOTAL_BYTES, Touch};
+pub use inflight_intercept::{
+    Address, Frame, Heap, Schedule, Site, Stack, TokenError, channel, process,
+    watch::PRELOAD_SOURCE,
+};
+pub use inflight_races::AccessKind;
+pub use memory::TOTAL_BYTES;
 pub use run::{Region, Run};
-pub use ticket::{Signal, Ticket};
+pub use ticket::{Answer, Awaited, Signal, Ticket};
 pub use work::{Condition, Progress, Submission, Work};

@@ -1,42 +1,43 @@
 //! Handles to commands and signals.
 
-use crate::Site;
-use inflight_model::{CommandId, Nanos, QueueId, Stamps};
-use inflight_races::VectorClock;
+use inflight_intercept::Label;
+use inflight_model::{CommandId, Nanos, Stamps};
+use inflight_races::{Actor, Event, SignalId, VectorClock};
 use std::sync::{
     Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicBool, AtomicU64, Ordering},
 };
-
-/// Who did something: a command, or the host.
-#[derive(Clone, Debug)]
-pub(crate) struct Party {
-    /// The command's queue, or `None` for the host.
-    pub queue: Option<QueueId>,
-    /// The command, or the next command to be submitted after the host's deed.
-    pub position: CommandId,
-    pub kernel: Option<Arc<str>>,
-    pub site: Site,
-}
 
 /// A point in both orders: happens-before and virtual time.
 #[derive(Clone, Debug)]
 pub(crate) struct Point {
-    pub moment: VectorClock,
+    pub clock: VectorClock,
     pub time: Nanos,
+}
+
+/// Events that let the detector forget the commands and signals whose last handle has gone.
+pub(crate) fn dropped() -> MutexGuard<'static, Vec<Event<Label>>> {
+    static DROPPED: Mutex<Vec<Event<Label>>> = Mutex::new(Vec::new());
+    DROPPED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A submitted command. Clones are cheap.
 #[derive(Clone, Debug)]
-pub struct Ticket(pub(crate) Arc<Entry>);
+pub struct Ticket(Arc<Entry>);
 
 #[derive(Debug)]
-pub(crate) struct Entry {
-    pub party: Party,
-    pub submitted: Nanos,
-    pub is_awaited: AtomicBool,
+struct Entry {
+    origin: Label,
+    submitted: Nanos,
+    is_awaited: AtomicBool,
     /// When it started and where it ended, once it is complete.
-    pub span: OnceLock<(Nanos, Point)>,
+    span: OnceLock<(Nanos, Point)>,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        dropped().push(Event::Forget(Actor::Command(self.origin.position)));
+    }
 }
 
 impl PartialEq for Ticket {
@@ -46,12 +47,33 @@ impl PartialEq for Ticket {
 }
 
 impl Ticket {
+    pub(crate) fn new(origin: Label, submitted: Nanos) -> Self {
+        Self(Arc::new(Entry {
+            origin,
+            submitted,
+            is_awaited: false.into(),
+            span: OnceLock::new(),
+        }))
+    }
+
     pub(crate) fn id(&self) -> CommandId {
-        self.0.party.position
+        self.0.origin.position
+    }
+
+    pub(crate) fn origin(&self) -> &Label {
+        &self.0.origin
+    }
+
+    pub(crate) fn complete(&self, start: Nanos, end: Point) {
+        self.0.span.get_or_init(|| (start, end));
     }
 
     pub(crate) fn end(&self) -> Option<&Point> {
         self.0.span.get().map(|(_, end)| end)
+    }
+
+    pub(crate) fn note_awaited(&self) {
+        self.0.is_awaited.store(true, Ordering::Release);
     }
 
     /// Whether a wait or a query has named it and found it done, so that all later work follows it.
@@ -76,18 +98,37 @@ pub struct Signal(Arc<Mutex<SignalState>>);
 
 #[derive(Debug, Default)]
 pub(crate) struct SignalState {
-    pub set: Option<Point>,
-    pub setter: Option<Ticket>,
+    pub set: Option<Setting>,
     /// The first unfinished command that will set it.
     pub promised: Option<CommandId>,
     /// The commands whose turn has come, and that it holds.
     pub waiters: Vec<CommandId>,
 }
 
+/// One setting of a signal, which lasts until a reset.
+#[derive(Debug)]
+pub(crate) struct Setting {
+    pub id: SignalId,
+    pub point: Point,
+    pub setter: Option<Ticket>,
+}
+
+/// An id that no other signal of the process has.
+pub(crate) fn new_signal_id() -> SignalId {
+    static SIGNALS: AtomicU64 = AtomicU64::new(0);
+    SignalId(SIGNALS.fetch_add(1, Ordering::Relaxed))
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        dropped().push(Event::ForgetSignal(self.id));
+    }
+}
+
 impl Signal {
     /// The command that set it, if it is set and a command did that.
     pub fn setter(&self) -> Option<Ticket> {
-        self.state().setter.clone()
+        self.state().set.as_ref()?.setter.clone()
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, SignalState> {
@@ -95,7 +136,45 @@ impl Signal {
     }
 
     pub(crate) fn reset(&self) {
-        let mut state = self.state();
-        (state.set, state.setter) = (None, None);
+        self.state().set = None;
     }
+}
+
+/// What the host waits for.
+#[derive(Clone, Copy, Debug)]
+pub enum Awaited<'a> {
+    /// All of these commands.
+    Commands(&'a [Ticket]),
+    /// A signal being set.
+    Signal(&'a Signal),
+}
+
+impl Awaited<'_> {
+    /// Whether it has happened, at points that all pass `test`.
+    pub(crate) fn all(self, mut test: impl FnMut(&Point) -> bool) -> bool {
+        match self {
+            Self::Commands(all) => all.iter().all(|ticket| ticket.end().is_some_and(&mut test)),
+            Self::Signal(signal) => signal
+                .state()
+                .set
+                .as_ref()
+                .is_some_and(|it| test(&it.point)),
+        }
+    }
+
+    pub(crate) fn has_happened(self) -> bool {
+        self.all(|_| true)
+    }
+}
+
+/// What a wait or a query found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Answer {
+    /// It has happened.
+    Done,
+    /// It has not, as far as the host may know.
+    NotYet,
+    /// A fault has lost the device.
+    Lost,
 }

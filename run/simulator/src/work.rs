@@ -1,8 +1,20 @@
-//! What a driver submits.
+//! What a driver submits, and what each kind of work does.
 
-use crate::{Address, Run, Signal, Site, Ticket};
+use crate::{
+    allocation::BadAddress,
+    host_function::Function,
+    memory::Memory,
+    run::Run,
+    ticket::{Signal, Ticket},
+};
+use inflight_intercept::{Address, Site};
 use inflight_model::{Kind, Nanos};
-use std::{ops::Range, sync::Arc};
+use inflight_races::AccessKind;
+use std::{mem, ops::Range, sync::Arc};
+
+/// A transfer takes this long, and a nanosecond for each `BYTES_PER_NANOSECOND`.
+const TRANSFER_TIME: Nanos = Nanos::micros(2);
+const BYTES_PER_NANOSECOND: usize = 25;
 
 /// One command.
 pub struct Submission {
@@ -156,5 +168,86 @@ impl Work {
             Self::Fill { to, len, .. } => [none, bytes(*to, *len)],
             _ => [none.clone(), none],
         }
+    }
+
+    pub(crate) fn kernel(&self) -> Option<Arc<str>> {
+        match self {
+            Self::Kernel { name, .. } => Some(name.clone()),
+            _ => None,
+        }
+    }
+
+    /// Whether the program could wait for it by polling memory or blocking on its own locks.
+    pub(crate) fn is_visible_without_a_call(&self, memory: &Memory) -> bool {
+        match self {
+            Self::Host(_) | Self::Callback(_) => true,
+            Self::Kernel { .. } => memory.is_shared_with_host(),
+            Self::Store { to, .. }
+            | Self::Copy { to, .. }
+            | Self::Write { to, .. }
+            | Self::Fill { to, .. } => memory
+                .describe(*to)
+                .is_none_or(|it| it.placement.is_on_host()),
+            Self::Marker
+            | Self::Barrier
+            | Self::Reset(_)
+            | Self::Allocate(_)
+            | Self::Release(_) => false,
+        }
+    }
+
+    /// Takes out the program's own code, if it is to run.
+    pub(crate) fn take_function(&mut self, is_lost: bool) -> Option<Function> {
+        match mem::replace(self, Self::Marker) {
+            Self::Host(function) if !is_lost => Some(function),
+            Self::Callback(callback) => Some(Box::new(move || callback(is_lost))),
+            other => {
+                *self = other;
+                None
+            }
+        }
+    }
+
+    /// Does what the device does for it.
+    pub(crate) fn perform(&mut self, run: &mut Run<'_>) -> Result<Progress, BadAddress> {
+        let [read, written] = self.transfers();
+        let len = written.end.since(written.start);
+        match self {
+            Self::Kernel { body, .. } => return Ok(body(run)),
+            Self::Reset(signal) => signal.reset(),
+            Self::Store { to, size, value } => run.store(*to, *size, *value)?,
+            Self::Allocate(start) => run.begin_life(*start),
+            Self::Release(start) => run.end_life(*start),
+            _ if len == 0 => {}
+            Self::Copy { .. } => {
+                let from = run.transfer(read, AccessKind::Read)?;
+                let to = run.transfer(written, AccessKind::Write)?;
+                // SAFETY: `transfer` checks allocations, and `Call::submit`'s caller vouches for the rest.
+                unsafe { to.copy_from(from, len) };
+            }
+            Self::Write { bytes, .. } => {
+                let to = run.transfer(written, AccessKind::Write)?;
+                // SAFETY: as for a copy.
+                unsafe { to.copy_from(bytes.as_ptr(), len) };
+            }
+            Self::Fill { pattern, .. } => {
+                let to = run.transfer(written, AccessKind::Write)?;
+                let mut filled = pattern.len().min(len);
+                // SAFETY: as for a copy. Each doubling stays within `len` bytes.
+                unsafe {
+                    to.copy_from(pattern.as_ptr(), filled);
+                    while (1..len).contains(&filled) {
+                        let more = filled.min(len - filled);
+                        to.add(filled).copy_from(to, more);
+                        filled += more;
+                    }
+                }
+            }
+            Self::Marker | Self::Barrier | Self::Host(_) | Self::Callback(_) => {}
+        }
+        Ok(Progress::Done(match len {
+            0 => Nanos(0),
+            _ => TRANSFER_TIME + Nanos((len / BYTES_PER_NANOSECOND) as u64),
+        }))
     }
 }

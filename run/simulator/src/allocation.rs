@@ -52,9 +52,14 @@ impl Allocation {
         self.start..self.start.offset(self.size)
     }
 
-    /// Those of `bytes` that are its own.
-    pub(crate) fn part(&self, bytes: &Range<Address>) -> Range<Address> {
-        bytes.start.max(self.start)..bytes.end.min(self.bytes().end)
+    /// `range`, and if that ends pinned memory, the rest of its last page, which is nobody's.
+    pub(crate) fn padded(&self, mut range: Range<Address>) -> Range<Address> {
+        if self.placement == Placement::Pinned && range.end == self.bytes().end {
+            // SAFETY: `sysconf` has no preconditions.
+            let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
+            range.end = Address(range.end.0.next_multiple_of(page as u64));
+        }
+        range
     }
 }
 

@@ -1,24 +1,18 @@
 //! Addresses that nothing else in the process has, and the bytes behind them.
 
-use super::{Address, pages::OPEN};
-use crate::{channel, trap};
-use std::{
-    cell::{Cell, OnceCell},
-    ffi::c_void,
-    ops::Range,
-    ptr,
-};
+use inflight_intercept::{Address, channel};
+use std::{cell::OnceCell, ffi::c_void, ops::Range, ptr};
 
 /// Address space is reserved in chunks, which cost no memory but count against `ulimit -v`. Each is
 /// as large as all before it, and at least this.
 const CHUNK_BYTES: usize = 16 << 20;
 /// Allocations are aligned to this, and at least this far apart, so that an overrun hits nothing.
-pub(super) const GAP_BYTES: usize = 64 << 10;
+const GAP_BYTES: usize = 64 << 10;
 
 const RESERVED: libc::c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 #[derive(Default)]
-pub(super) struct Space {
+pub(crate) struct Space {
     chunks: Vec<Range<Address>>,
     /// What is left of the last chunk.
     unused: Range<usize>,
@@ -56,13 +50,13 @@ impl Space {
     }
 }
 
-pub(super) enum Backing {
+pub(crate) enum Backing {
     /// Bytes on the heap, so that the host faults on the allocation's address.
     Heap(Address),
     /// As `Heap`, from their first use on. Until its stream reaches it, an allocation takes no memory.
     Late(usize, OnceCell<Box<Self>>),
-    /// Bytes at the allocation's own address, and whether they are [shut](Self::shut).
-    InPlace(Address, usize, Cell<bool>),
+    /// Bytes at the allocation's own address.
+    InPlace(Address, usize),
     /// The program's bytes.
     Borrowed(Address),
 }
@@ -76,29 +70,15 @@ impl Backing {
 
     /// Gives bytes to addresses that [`Space::reserve`] returned.
     pub fn in_place(start: Address, size: usize) -> Option<Self> {
-        protect(start, size, OPEN).then(|| Self::InPlace(start, size, Cell::new(false)))
-    }
-
-    /// Makes the host fault on bytes that are in place, until [`bytes`](Self::bytes) is next asked.
-    pub fn shut(&self) {
-        if let Self::InPlace(at, size, is_shut) = self {
-            trap::install();
-            is_shut.set(true);
-            if !protect(*at, *size, libc::PROT_NONE) {
-                channel::end_exhausted();
-            }
-        }
+        let open = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: the pages are reserved for this allocation alone.
+        let result = unsafe { libc::mprotect(start.0 as *mut c_void, size, open) };
+        (result == 0).then(|| Self::InPlace(start, size))
     }
 
     pub fn bytes(&self) -> *mut u8 {
         match self {
-            Self::Heap(at) | Self::Borrowed(at) => at.0 as *mut u8,
-            Self::InPlace(at, size, is_shut) => {
-                if is_shut.take() && !protect(*at, *size, OPEN) {
-                    channel::end_exhausted();
-                }
-                at.0 as *mut u8
-            }
+            Self::Heap(at) | Self::InPlace(at, _) | Self::Borrowed(at) => at.0 as *mut u8,
             Self::Late(size, heap) => {
                 let take = || Self::elsewhere(*size).unwrap_or_else(|| channel::end_exhausted());
                 heap.get_or_init(|| take().into()).bytes()
@@ -107,19 +87,13 @@ impl Backing {
     }
 }
 
-/// Sets the protection of an allocation that is in place, and says whether the host allowed it.
-fn protect(start: Address, size: usize, protection: libc::c_int) -> bool {
-    // SAFETY: the pages are reserved for this allocation alone.
-    unsafe { libc::mprotect(start.0 as *mut c_void, size, protection) == 0 }
-}
-
 impl Drop for Backing {
     fn drop(&mut self) {
         match *self {
             // SAFETY: the bytes came from `calloc`, and only this value frees them.
             Self::Heap(at) => unsafe { libc::free(at.0 as *mut c_void) },
             // SAFETY: the pages are this allocation's, and go back to being reserved.
-            Self::InPlace(at, size, _) => unsafe {
+            Self::InPlace(at, size) => unsafe {
                 libc::mmap(
                     at.0 as *mut c_void,
                     size,

@@ -1,12 +1,19 @@
 //! Which work a run holds back.
 
-use inflight_intercept::Schedule;
+use inflight_intercept::{
+    Schedule,
+    channel::{self, Record},
+};
+use inflight_model::QueueId;
 use inflight_sim_backend::{Chooser, Seeded};
+use rustc_hash::FxHashMap;
 
 /// A schedule's choices. Only calls of the program draw them, so that real time changes none.
 pub(crate) struct Policy {
     schedule: Schedule,
     chooser: Seeded,
+    /// What schedules call each queue that has had a command.
+    numbers: FxHashMap<QueueId, u32>,
     /// Queries refused since one last saw new work finished.
     refused: u32,
     /// Queries to refuse before the next may.
@@ -22,6 +29,7 @@ impl Policy {
         let mut policy = Self {
             schedule,
             chooser: Seeded::new(seed),
+            numbers: FxHashMap::default(),
             refused: 0,
             to_refuse: 0,
         };
@@ -29,17 +37,19 @@ impl Policy {
         policy
     }
 
-    /// Whether the schedule is about the queue with this number.
-    pub fn names(&self, queue: u32) -> bool {
-        self.schedule == Schedule::Hold(queue)
-    }
-
-    /// Whether to hold a new command of the queue with this number.
-    pub fn holds(&mut self, queue: u32) -> bool {
+    /// Whether to hold a new command of `queue`.
+    pub fn holds(&mut self, queue: QueueId) -> bool {
+        let next = self.numbers.len() as u32;
+        let number = *self.numbers.entry(queue).or_insert_with(|| {
+            if next < channel::COUNTED_QUEUES || self.schedule == Schedule::Hold(next) {
+                channel::send(&Record::Queue(next));
+            }
+            next
+        });
         match self.schedule {
             Schedule::Overlap | Schedule::Starve => false,
             Schedule::HoldAll => true,
-            Schedule::Hold(held) => held == queue,
+            Schedule::Hold(held) => held == number,
             Schedule::Random(_) => self.chooser.choose(3) == 0,
         }
     }

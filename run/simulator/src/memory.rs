@@ -3,33 +3,20 @@
 //! No address is given out twice, and freed bytes are kept for a while, so that a stale pointer
 //! is recognised and the program can go on after the finding.
 
-mod act;
-mod allocation;
-mod guard;
-mod history;
-mod pages;
-mod space;
-pub(crate) mod watched;
-
-pub use act::Touch;
-pub(crate) use act::{Act, Deed};
-pub use allocation::{Allocation, BadAddress, Freeing, Placement};
-pub(crate) use guard::{Guards, Verdict};
-pub use inflight_intercept::Address;
-
 use crate::{
-    Site,
-    channel::{self, Record},
-    ticket::Party,
+    allocation::{Allocation, BadAddress, Placement},
+    space::{Backing, Space},
 };
-use history::History;
+use inflight_intercept::{
+    Address, Label,
+    channel::{self, Record},
+};
+use inflight_model::{BufferId, Span};
 use slab::Slab;
-use space::{Backing, Space};
 use std::{
     cell::{Cell, OnceCell},
     collections::{BTreeMap, VecDeque},
     ops::Range,
-    sync::Arc,
 };
 
 /// The size of the device's memory. The host gives it pages only as they are written.
@@ -40,26 +27,25 @@ const KEPT_BLOCKS: usize = 4096;
 
 pub(crate) struct Block {
     pub allocation: Allocation,
-    pub site: Site,
-    pub history: History,
+    pub buffer: BufferId,
     /// The free, or the release once it is submitted.
-    pub freer: Option<Party>,
-    /// The free or release, once it has happened.
-    pub freed: Option<Arc<Act>>,
+    pub free: Option<Label>,
     backing: Backing,
 }
 
 impl Block {
-    /// Where its bytes really are. Those of a freed one can be touched again from then on.
+    /// Where its bytes really are.
     pub fn bytes(&self) -> *mut u8 {
         self.backing.bytes()
     }
 
-    /// The offsets of `range`, if the allocation holds all of it.
-    pub fn offsets(&self, range: &Range<Address>) -> Option<Range<usize>> {
-        let Allocation { start, size, .. } = self.allocation;
-        (start <= range.start && range.end <= start.offset(size))
-            .then(|| range.start.since(start)..range.end.since(start))
+    /// Some of its bytes, as the detector names them.
+    pub fn span(&self, range: &Range<Address>) -> Span {
+        let start = self.allocation.start;
+        Span::new(
+            self.buffer,
+            range.start.since(start)..range.end.since(start),
+        )
     }
 }
 
@@ -70,8 +56,6 @@ pub(crate) struct Memory {
     by_start: BTreeMap<Address, usize>,
     /// The block that was last found or made. A command looks its own up several times.
     recent: Cell<usize>,
-    /// Accesses of commands to pageable memory, by address.
-    pub pageable: History,
     kept: VecDeque<Address>,
     kept_bytes: usize,
     device_bytes: usize,
@@ -79,7 +63,13 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    pub fn allocate(&mut self, placement: Placement, size: usize, site: Site) -> Option<Address> {
+    /// Allocates zeroed bytes. `name` is called if that succeeds.
+    pub fn allocate(
+        &mut self,
+        placement: Placement,
+        size: usize,
+        name: impl FnOnce() -> BufferId,
+    ) -> Option<Address> {
         let on_host = placement.is_on_host();
         if size > TOTAL_BYTES - if on_host { 0 } else { self.device_bytes } {
             return None;
@@ -97,11 +87,11 @@ impl Memory {
             channel::send(&Record::Denied(size));
             return None;
         };
-        self.insert(start, size, placement, site, backing);
+        self.insert(start, size, placement, name(), backing);
         Some(start)
     }
 
-    pub fn initialise(&mut self, start: Address, bytes: &[u8]) {
+    pub fn initialise(&self, start: Address, bytes: &[u8]) {
         if let Some(block) = self.block(start) {
             let len = bytes.len().min(block.allocation.size);
             // SAFETY: the block has that many bytes.
@@ -109,14 +99,19 @@ impl Memory {
         }
     }
 
-    pub fn register(&mut self, start: Address, size: usize, site: Site) -> Result<(), BadAddress> {
+    pub fn register(
+        &mut self,
+        start: Address,
+        size: usize,
+        name: impl FnOnce() -> BufferId,
+    ) -> Result<(), BadAddress> {
         let overlaps = |block: &Block| block.allocation.start.offset(block.allocation.size) > start;
         let last = start.offset(size.saturating_sub(1));
         if self.space.contains(start) || self.at_or_before(last).is_some_and(overlaps) {
             return Err(BadAddress);
         }
         let backing = Backing::Borrowed(start);
-        self.insert(start, size, Placement::Registered, site, backing);
+        self.insert(start, size, Placement::Registered, name(), backing);
         Ok(())
     }
 
@@ -125,7 +120,7 @@ impl Memory {
         start: Address,
         size: usize,
         placement: Placement,
-        site: Site,
+        buffer: BufferId,
         backing: Backing,
     ) {
         if placement.is_on_host() {
@@ -140,29 +135,24 @@ impl Memory {
                 placement,
                 is_freed: false,
             },
-            site,
-            history: History::default(),
-            freer: None,
-            freed: None,
+            buffer,
+            free: None,
             backing,
         };
-        watched::set(block.allocation, true);
         self.recent.set(self.blocks.insert(block));
         self.by_start.insert(start, self.recent.get());
     }
 
     fn remove(&mut self, start: Address) -> Option<Block> {
-        let block = self.blocks.try_remove(self.by_start.remove(&start)?)?;
-        watched::set(block.allocation, false);
-        Some(block)
+        self.blocks.try_remove(self.by_start.remove(&start)?)
     }
 
     /// Notes that the program has let go of a live allocation.
-    pub fn disown(&mut self, start: Address, freer: Party) {
+    pub fn disown(&mut self, start: Address, free: Label) {
         let Some(block) = self.block_mut(start) else {
             return;
         };
-        (block.allocation.is_freed, block.freer) = (true, Some(freer));
+        (block.allocation.is_freed, block.free) = (true, Some(free));
         let allocation = block.allocation;
         if allocation.placement.is_on_host() {
             self.host_blocks -= 1;
@@ -171,15 +161,13 @@ impl Memory {
         }
     }
 
-    /// Keeps an allocation whose life has ended, out of the host's reach, unless its bytes are the
-    /// program's.
+    /// Keeps an allocation whose life has ended, unless its bytes are the program's.
     pub fn retire(&mut self, start: Address) {
         match self.block(start) {
             Some(block) if block.allocation.placement == Placement::Registered => {
                 self.remove(start);
             }
             Some(block) => {
-                block.backing.shut();
                 self.kept_bytes += block.allocation.size;
                 self.kept.push_back(start);
             }
@@ -191,13 +179,14 @@ impl Memory {
         self.kept_bytes > KEPT_BYTES || self.kept.len() > KEPT_BLOCKS
     }
 
-    /// Drops the older half of what is kept.
-    pub fn evict(&mut self) {
+    /// Drops the older half of what is kept, and tells `dropping` of each.
+    pub fn evict(&mut self, mut dropping: impl FnMut(BufferId)) {
         while self.kept_bytes > KEPT_BYTES / 2 || self.kept.len() > KEPT_BLOCKS / 2 {
             let oldest = self.kept.pop_front();
             let Some(block) = oldest.and_then(|start| self.remove(start)) else {
                 return;
             };
+            dropping(block.buffer);
             self.kept_bytes -= block.allocation.size;
         }
     }
@@ -208,12 +197,14 @@ impl Memory {
         self.blocks.get(index)
     }
 
-    /// The blocks of host memory that hold any of `bytes`.
-    pub fn on_host(&self, bytes: &Range<Address>) -> impl Iterator<Item = &Block> {
+    /// The parts of `bytes` that lie in allocations on the host, one for each.
+    pub fn parts_on_host(&self, bytes: &Range<Address>) -> impl Iterator<Item = Range<Address>> {
         (self.by_start.range(..bytes.end).rev())
             .map(|(_, &index)| &self.blocks[index])
             .take_while(|block| block.allocation.bytes().end > bytes.start)
             .filter(|block| block.allocation.placement.is_on_host())
+            .map(|block| block.allocation.bytes())
+            .map(|whole| whole.start.max(bytes.start)..whole.end.min(bytes.end))
     }
 
     /// The block that holds `address`.
@@ -226,8 +217,13 @@ impl Memory {
         recent.or_else(|| self.at_or_before(address).filter(holds))
     }
 
+    /// The block that holds all of `range`.
     #[inline]
-    pub fn block_mut(&mut self, address: Address) -> Option<&mut Block> {
+    pub fn holding(&self, range: &Range<Address>) -> Option<&Block> {
+        (self.block(range.start)).filter(|block| range.end <= block.allocation.bytes().end)
+    }
+
+    fn block_mut(&mut self, address: Address) -> Option<&mut Block> {
         self.block(address)?;
         self.blocks.get_mut(self.recent.get())
     }

@@ -1,0 +1,118 @@
+//! The race detector of a running program, simulated or on a GPU.
+
+use crate::{
+    Site,
+    channel::{self, Record},
+    findings::Findings,
+    origin::Label,
+};
+use inflight_model::{Api, BufferId, Order, Place, QueueId};
+use inflight_races::{Actor, Conflict, Detector, Event, TraceWriter, VectorClock};
+use std::{env, fmt::Display, fs::File, path::Path, process};
+
+/// Names a folder in which each process saves its events.
+pub const TRACE_VARIABLE: &str = "INFLIGHT_TRACE";
+
+/// Takes a program's events, saves them if that is asked for, and reports their conflicts.
+pub struct Monitor {
+    detector: Detector<Label>,
+    trace: Option<TraceWriter<File>>,
+    findings: Findings,
+    buffers: usize,
+}
+
+fn broken(what: &str, error: impl Display) -> ! {
+    channel::end_process(&Record::Broken(format!("{what} ({error})")))
+}
+
+impl Monitor {
+    /// The monitor of this process's use of `api`.
+    pub fn new(api: Api) -> Self {
+        let trace = env::var_os(TRACE_VARIABLE).map(|folder| {
+            let path = Path::new(&folder).join(format!("{api}-{}.jsonl", process::id()));
+            (File::create(&path).and_then(|file| TraceWriter::new(file, api)))
+                .unwrap_or_else(|error| broken(&format!("saving {}", path.display()), error))
+        });
+        Self {
+            detector: Detector::new(api.contract()),
+            trace,
+            findings: Findings::new(api),
+            buffers: 0,
+        }
+    }
+
+    /// Declares a queue, which findings call `name`.
+    pub fn add_queue(&mut self, queue: QueueId, order: Order, name: String) {
+        self.findings.name_queue(queue, name);
+        self.apply(Event::Queue { queue, order });
+    }
+
+    /// Declares an allocation of a `kind` such as "device" or "pinned", made at `site`.
+    pub fn add_buffer(
+        &mut self,
+        kind: &'static str,
+        size: usize,
+        place: Place,
+        site: Site,
+    ) -> BufferId {
+        let buffer = self.declare(size, place);
+        self.findings.name_buffer(buffer, kind, size, site);
+        buffer
+    }
+
+    /// Declares pageable memory, as one buffer whose offsets are addresses.
+    pub fn add_pageable(&mut self) -> BufferId {
+        self.declare(usize::MAX, Place::Host)
+    }
+
+    fn declare(&mut self, size: usize, place: Place) -> BufferId {
+        let buffer = BufferId::at(self.buffers);
+        self.buffers += 1;
+        self.apply(Event::Buffer {
+            buffer,
+            size,
+            place,
+        });
+        buffer
+    }
+
+    /// Takes the next event, and reports its conflicts.
+    #[inline]
+    pub fn apply(&mut self, event: Event<Label>) {
+        for conflict in self.record(event) {
+            self.report(&conflict);
+        }
+    }
+
+    /// Takes the next event, and gives its conflicts.
+    #[inline]
+    pub fn record(&mut self, event: Event<Label>) -> Vec<Conflict<Label>> {
+        if let Some(Err(error)) = self.trace.as_mut().map(|trace| trace.write(&event)) {
+            broken("saving the trace", error);
+        }
+        if let Event::ForgetBuffer(buffer) = event {
+            self.findings.forget_buffer(buffer);
+        }
+        if let Err(error) = self.detector.apply(event) {
+            broken("the race detector", error);
+        }
+        self.detector.conflicts().collect()
+    }
+
+    /// Reports a conflict, unless its two sites have had one.
+    #[cold]
+    pub fn report(&mut self, conflict: &Conflict<Label>) {
+        self.findings.conflict(conflict);
+    }
+
+    /// The clock of a thread that has acted, or of a command that has started.
+    #[inline]
+    pub fn clock(&self, actor: Actor) -> Option<&VectorClock> {
+        self.detector.clock(actor)
+    }
+
+    /// What words the findings that are not conflicts.
+    pub fn findings(&mut self) -> &mut Findings {
+        &mut self.findings
+    }
+}

@@ -1,0 +1,314 @@
+//! The one device of a process: its lock, the waits that release it, and the threads that share it.
+
+use crate::{
+    background::Background,
+    checker::HOST,
+    executor::{Drive, Executor},
+    host_function::{self, Function},
+    stall::Stalls,
+    ticket::{Answer, Awaited, Signal, Ticket},
+    work::Submission,
+};
+use inflight_intercept::{
+    Label, channel, guard, threads,
+    watch::{self, HostAccess},
+};
+use inflight_model::{Api, CommandId, Nanos, QueueId};
+use inflight_races::{Event, Via};
+use std::{
+    cell::Cell,
+    mem,
+    sync::{
+        Condvar, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+/// The first query of a loop lets this much virtual time pass, and each further one twice as much.
+const QUERY_TIME: Nanos = Nanos::micros(50);
+/// Nothing announces a write of the host to pinned memory, so a blocked thread looks this often.
+const SHORTEST_NAP: Duration = Duration::from_micros(50);
+const LONGEST_NAP: Duration = Duration::from_millis(2);
+/// How often the background thread acts while it has work.
+const TICK: Duration = Duration::from_micros(500);
+
+static DEVICE: OnceLock<Mutex<Device>> = OnceLock::new();
+static CHANGED: Condvar = Condvar::new();
+static HAS_BACKGROUND_WORK: Condvar = Condvar::new();
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+static IS_SHOWN_LOST: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Whether this thread has the lock. A signal handler may call `exit` then.
+    static IS_HOLDING: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(crate) fn is_forked() -> bool {
+    IS_FORKED.load(Relaxed)
+}
+
+pub(crate) fn is_shown_lost() -> bool {
+    IS_SHOWN_LOST.load(Relaxed)
+}
+
+struct Device {
+    executor: Executor,
+    stalls: Stalls,
+    background: Background,
+    background_thread: BackgroundThread,
+    /// Threads that sleep in a wait or a query, and the count of changes when they were last woken.
+    sleepers: usize,
+    woken_at: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum BackgroundThread {
+    Unstarted,
+    Ticking,
+    Asleep,
+}
+
+/// The device, locked.
+pub(crate) struct Locked {
+    device: MutexGuard<'static, Device>,
+    _holding: Holding,
+}
+
+struct Holding;
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        IS_HOLDING.set(false);
+    }
+}
+
+impl Locked {
+    /// Locks the device, which the first call creates.
+    #[inline]
+    pub fn new(api: Api) -> Self {
+        // Not under a lock of ours: a thread that holds the dynamic linker's may be calling us.
+        if DEVICE.get().is_none() {
+            watch::start(on_host_access);
+        }
+        Self::of(DEVICE.get_or_init(|| {
+            // SAFETY: both functions stay loaded, since drivers are linked with `-z nodelete`.
+            unsafe {
+                libc::pthread_atfork(None, None, Some(in_forked_child));
+                libc::atexit(at_exit);
+            }
+            channel::join(api);
+            let lock = (&raw const DEVICE).addr();
+            Mutex::new(Device {
+                executor: Executor::new(api, start_on_host),
+                stalls: Stalls::new(lock..lock + size_of_val(&DEVICE)),
+                background: Background::new(),
+                background_thread: BackgroundThread::Unstarted,
+                sleepers: 0,
+                woken_at: 0,
+            })
+        }))
+    }
+
+    /// Runs `body` on the device if there is one and this thread can lock it.
+    fn with_existing(name: &'static str, body: impl FnOnce(Self)) {
+        if let Some(device) = DEVICE.get().filter(|_| !IS_HOLDING.get() && !is_forked()) {
+            guard(name, (), || body(Self::of(device)));
+        }
+    }
+
+    #[inline]
+    fn of(device: &'static Mutex<Device>) -> Self {
+        let device = device.lock().unwrap_or_else(PoisonError::into_inner);
+        IS_HOLDING.set(true);
+        let _holding = Holding;
+        Self { device, _holding }
+    }
+
+    pub fn executor(&mut self) -> &mut Executor {
+        &mut self.device.executor
+    }
+
+    /// Runs all that is not held, and wakes the threads that this concerns.
+    pub fn run_due(&mut self) {
+        let device = &mut *self.device;
+        device.executor.run_due();
+        let changes = device.executor.changes();
+        if device.sleepers > 0 && mem::replace(&mut device.woken_at, changes) != changes {
+            CHANGED.notify_all();
+        }
+        if device.background.has_work(&device.executor) {
+            match mem::replace(&mut device.background_thread, BackgroundThread::Ticking) {
+                BackgroundThread::Unstarted => threads::spawn("inflight-idle", || {
+                    Self::with_existing("background progress", Self::run_in_background);
+                }),
+                BackgroundThread::Asleep => HAS_BACKGROUND_WORK.notify_one(),
+                BackgroundThread::Ticking => {}
+            }
+        }
+    }
+
+    fn run_in_background(mut self) {
+        self.device.stalls.note_background_thread();
+        loop {
+            let device = &mut *self.device;
+            device.background.tick(&mut device.executor);
+            self.run_due();
+            let device = &mut *self.device;
+            let limit = device.background.has_work(&device.executor).then_some(TICK);
+            if limit.is_none() {
+                device.background_thread = BackgroundThread::Asleep;
+            }
+            self = self.sleep(&HAS_BACKGROUND_WORK, limit);
+        }
+    }
+
+    pub fn submit(&mut self, queue: QueueId, submission: Submission) -> Ticket {
+        let executor = self.executor();
+        let is_visible = (submission.work).is_visible_without_a_call(executor.checker().memory());
+        let ticket = executor.submit(queue, submission);
+        if is_visible && ticket.end().is_none() {
+            self.device.background.add(ticket.id());
+        }
+        self.run_due();
+        ticket
+    }
+
+    pub fn set(&mut self, signal: &Signal) {
+        let time = self.executor().clock().tick();
+        self.executor().set(signal, HOST, time, None);
+        self.run_due();
+    }
+
+    pub fn wait(mut self, call: &'static str, awaited: Awaited, timeout: Option<Nanos>) -> Answer {
+        self.executor().clock().tick();
+        let mut began = None;
+        let mut nap = SHORTEST_NAP;
+        while self.executor().reach(awaited) != Drive::Finished {
+            self.run_due();
+            let waited = began.get_or_insert_with(Instant::now).elapsed();
+            let device = &mut *self.device;
+            match timeout.map(|timeout| Duration::from(timeout).saturating_sub(waited)) {
+                Some(Duration::ZERO) => return Answer::NotYet,
+                Some(left) => nap = nap.min(left),
+                None if (device.stalls).note_blocked(&mut device.executor, call, awaited) => {
+                    continue;
+                }
+                None => {}
+            }
+            self = self.nap(nap);
+            nap = (2 * nap).min(LONGEST_NAP);
+        }
+        if began.is_some() {
+            self.device.stalls.note_unblocked();
+        }
+        self.synchronise(awaited, Via::Wait)
+    }
+
+    /// The result depends on the schedule and on what the host already knows, and not on how far
+    /// the device happens to have come in real time.
+    pub fn query(mut self, call: &'static str, awaited: Awaited<'_>) -> Answer {
+        let executor = self.executor();
+        executor.clock().tick();
+        if awaited.all(|point| executor.checker().is_known(&point.clock)) {
+            return self.synchronise(awaited, Via::Status);
+        }
+        let refused = executor.policy().refuse();
+        if executor.policy().may_grant(refused) {
+            let mut drive = executor.reach(awaited);
+            while drive == Drive::Soon {
+                self = self.nap(LONGEST_NAP);
+                drive = self.executor().reach(awaited);
+            }
+            let device = &mut *self.device;
+            let clock = device.executor.clock();
+            let until = clock.now() + Nanos(QUERY_TIME.0 << refused.min(16));
+            if drive == Drive::Stuck {
+                device.stalls.note_polling(&mut device.executor, call);
+            } else if awaited.has_happened() && !awaited.all(|point| point.time <= until) {
+                // It has ended in real time, but not yet in virtual time.
+                clock.advance_to(until);
+            } else {
+                device.executor.policy().granted();
+                return self.synchronise(awaited, Via::Status);
+            }
+            self.run_due();
+        }
+        Answer::NotYet
+    }
+
+    /// Orders the host after `awaited`, which has happened or failed.
+    fn synchronise(&mut self, awaited: Awaited<'_>, via: Via) -> Answer {
+        let (executor, by) = (self.executor(), HOST);
+        let is_done = awaited.all(|point| {
+            executor.clock().advance_to(point.time);
+            true
+        });
+        let checker = executor.checker();
+        match awaited {
+            _ if !is_done => {
+                IS_SHOWN_LOST.store(true, Relaxed);
+                checker.stop();
+            }
+            Awaited::Commands(all) => {
+                all.iter().for_each(Ticket::note_awaited);
+                let commands = all.iter().map(Ticket::id).collect();
+                (checker.monitor()).apply(Event::Synchronise { by, commands, via });
+            }
+            Awaited::Signal(signal) => {
+                if let Some(signal) = signal.state().set.as_ref().map(|set| set.id) {
+                    checker.monitor().apply(Event::Await { by, signal });
+                }
+            }
+        }
+        checker.lift_watchpoints();
+        self.run_due();
+        if is_done { Answer::Done } else { Answer::Lost }
+    }
+
+    fn nap(mut self, limit: Duration) -> Self {
+        self.device.sleepers += 1;
+        self = self.sleep(&CHANGED, Some(limit));
+        self.device.sleepers -= 1;
+        self
+    }
+
+    /// Unlocks the device until `wake` is notified or `limit` has passed.
+    fn sleep(self, wake: &Condvar, limit: Option<Duration>) -> Self {
+        let Self { device, _holding } = self;
+        let device = match limit {
+            Some(limit) => {
+                let woken = wake.wait_timeout(device, limit);
+                woken.unwrap_or_else(PoisonError::into_inner).0
+            }
+            None => wake.wait(device).unwrap_or_else(PoisonError::into_inner),
+        };
+        Self { device, _holding }
+    }
+}
+
+fn start_on_host(id: CommandId, function: Function) {
+    host_function::start(function, move || {
+        Locked::with_existing("a host function's return", |mut device| {
+            device.executor().returned(id);
+            device.run_due();
+        });
+    });
+}
+
+fn on_host_access(access: HostAccess) {
+    Locked::with_existing("a watchpoint", |mut device| {
+        let executor = device.executor();
+        let origin = Label::new(executor.host_origin(access.site));
+        (executor.checker()).host_access(&access.bytes, access.kind, origin);
+    });
+}
+
+extern "C" fn in_forked_child() {
+    IS_FORKED.store(true, Relaxed);
+}
+
+/// Work that was held back may hold a finding, although the program never waited for it.
+extern "C" fn at_exit() {
+    Locked::with_existing("exit", |mut device| device.executor().drain());
+}
