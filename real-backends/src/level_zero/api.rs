@@ -88,7 +88,7 @@ pub(super) fn is_unsupported(error: &Error) -> bool {
 }
 
 /// Everything that a counting query lists: it is asked for the count, and then for the items.
-pub(super) fn list<T: Copy>(
+pub(super) fn enumerate<T: Copy>(
     blank: T,
     query: impl Fn(&mut u32, *mut T) -> Result<()>,
 ) -> Result<Vec<T>> {

@@ -1,6 +1,6 @@
 //! The devices that the loader lists, and what each can do.
 
-use super::api::{call, list, loader, text};
+use super::api::{call, enumerate, loader, text};
 use super::clock::{Clock, Resolution};
 use crate::{Absent, common::Raw};
 use inflight_level_zero_sys as ze;
@@ -60,13 +60,13 @@ pub(super) fn discover() -> Result<Vec<Found>, Absent> {
 pub(super) fn discover_through(loader: &'static ze::Loader) -> Result<Vec<Found>, Absent> {
     // One broken driver or device must not hide the others.
     let (mut regular, mut failure) = (Vec::new(), None);
-    // SAFETY: `list` passes room for the count that it passes.
+    // SAFETY: `enumerate` passes room for the count that it passes.
     let drivers = |count: &mut _, into| unsafe { call!(loader, zeDriverGet(count, into)) };
-    for driver in list(null_mut(), drivers)? {
+    for driver in enumerate(null_mut(), drivers)? {
         // SAFETY: as above, and the loader gave out the driver.
         let devices =
             |count: &mut _, into| unsafe { call!(loader, zeDeviceGet(driver, count, into)) };
-        let devices = list(null_mut(), devices).map_err(|error| failure = Some(error));
+        let devices = enumerate(null_mut(), devices).map_err(|error| failure = Some(error));
         for device in devices.unwrap_or_default() {
             match inspect(loader, Raw(driver), Raw(device)) {
                 Ok(found) => regular.extend(found),
@@ -95,8 +95,8 @@ fn inspect(
         stype: ze::ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES,
         ..Default::default()
     };
-    // SAFETY: `list` passes room for the count that it passes, and the loader gave out the device.
-    let groups = list(blank_group, |count, into| unsafe {
+    // SAFETY: `enumerate` passes room for the count that it passes, and the loader gave out the device.
+    let groups = enumerate(blank_group, |count, into| unsafe {
         call!(
             loader,
             zeDeviceGetCommandQueueGroupProperties(device.0, count, into)

@@ -1,6 +1,6 @@
 //! SPIR-V modules and their kernels, the built-in one among them.
 
-use super::api::{call, list, text};
+use super::api::{call, enumerate, text};
 use super::context::{Context, Native};
 use super::queue::{Appender, Edges};
 use crate::common::{Owned, Owner, c_text};
@@ -60,8 +60,8 @@ fn build(context: &Arc<Context>, spir_v: &[u8]) -> Result<Arc<Module>> {
     });
     let log = (!log.is_null()).then(|| Native::own(context, log));
     if let (Err(Error::Driver { answer, .. }), Some(log)) = (&mut module, log) {
-        // SAFETY: the log is live, and `list` passes room for the size that it passes.
-        let characters = list(0, |count, into| unsafe {
+        // SAFETY: the log is live, and `enumerate` passes room for the size that it passes.
+        let characters = enumerate(0, |count, into| unsafe {
             let mut size = *count as usize;
             call!(
                 loader,

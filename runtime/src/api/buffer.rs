@@ -1,10 +1,10 @@
 //! Typed memory, and ranges of it.
 
-use super::{Arg, Device, device::Owned};
+use super::{Arg, owned::Owned};
 use bytemuck::Pod;
 use inflight_model::{
     Access, Backend, Place, Span,
-    backend::{AnyHandle, Error, Result},
+    backend::{AnyBackend, AnyHandle, Error, Result},
 };
 use std::{
     marker::PhantomData,
@@ -48,21 +48,21 @@ pub type HostBuffer<T> = Buffer<T, OnHost>;
 
 impl<T: Pod, M: Memory> Buffer<T, M> {
     #[track_caller]
-    pub(super) fn allocate(device: &Device, len: usize) -> Result<Self> {
+    pub(super) fn allocate(backend: &AnyBackend, len: usize) -> Result<Self> {
         let bytes = std::alloc::Layout::array::<T>(len)
             .map_err(|_| Error::Misuse(format!("{len} elements do not fit in memory")))?
             .size();
-        let handle = device.backend().create_buffer(M::PLACE, bytes)?;
+        let handle = backend.create_buffer(M::PLACE, bytes)?;
         Ok(Self {
-            bytes: Span::new(Arc::new(device.own(handle)), 0..bytes),
+            bytes: Span::new(Arc::new(Owned::new(backend, handle)), 0..bytes),
             len,
             holds: PhantomData,
         })
     }
 
     #[track_caller]
-    pub(super) fn holding(device: &Device, elements: &[T]) -> Result<Self> {
-        let buffer = Self::allocate(device, elements.len())?;
+    pub(super) fn holding(backend: &AnyBackend, elements: &[T]) -> Result<Self> {
+        let buffer = Self::allocate(backend, elements.len())?;
         buffer.write(elements)?;
         Ok(buffer)
     }

@@ -1,6 +1,6 @@
 //! A command on its way into a queue.
 
-use super::{Arg, Buffer, Event, Gate, Kernel, Memory, Queue, RustKernel, grid};
+use super::{Arg, Buffer, Event, Gate, Kernel, Memory, RustKernel, grid, queue_state::QueueState};
 use bytemuck::Pod;
 use inflight_model::{
     Backend, Hold, Place,
@@ -13,11 +13,11 @@ use smallvec::SmallVec;
 use std::{
     marker::PhantomData,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    sync::atomic::Ordering,
+    sync::{Arc, atomic::Ordering},
 };
 
 /// What a host task returns. An error or a panic is reported once, by the next wait on its queue
-/// or on one of that queue's events, or by [`Queue::take_errors`]. Its dependants still run.
+/// or on one of that queue's events, or by [`take_errors`](super::Queue::take_errors). Its dependants still run.
 pub type TaskResult = Result<(), Box<dyn std::error::Error>>;
 
 /// What submitting a [`Command`] gives: an [`Event`], or nothing.
@@ -51,7 +51,7 @@ impl Receipt for () {
 #[derive(Debug)]
 #[must_use = "nothing is submitted until the command is told what to do"]
 pub struct Command<'a, R = Event> {
-    queue: &'a Queue,
+    queue: &'a Arc<QueueState>,
     after: SmallVec<[&'a AnyHandle; 4]>,
     gate: Option<&'a Gate>,
     receipt: PhantomData<fn() -> R>,
@@ -59,7 +59,7 @@ pub struct Command<'a, R = Event> {
 
 impl<'a> Command<'a> {
     #[inline]
-    pub(super) fn new(queue: &'a Queue) -> Self {
+    pub(super) fn new(queue: &'a Arc<QueueState>) -> Self {
         Self {
             queue,
             after: SmallVec::new(),

@@ -1,11 +1,11 @@
 //! A device, and the handles that it gives out.
 
-use super::{Buffer, HostBuffer, Kernel, Queue, RustKernel, Sources};
+use super::{Buffer, HostBuffer, Kernel, RustKernel, Sources, owned::Owned};
 use crate::Runtime;
 use bytemuck::Pod;
 use inflight_model::{
-    Api, Backend, Order, QueueOptions,
-    backend::{AnyBackend, AnyHandle, Description, Error, KernelData, Result},
+    Api, Backend,
+    backend::{AnyBackend, Description, Error, KernelData, Result},
 };
 use std::{fmt, sync::Arc};
 
@@ -49,64 +49,40 @@ impl Device {
         self.backend().describe()
     }
 
-    /// A queue in which each command follows the one before it.
-    #[track_caller]
-    pub fn queue(&self) -> Result<Queue> {
-        self.queue_with(QueueOptions::default())
-    }
-
-    /// A queue in which only [`Queue::after`] and barriers order commands.
-    #[track_caller]
-    pub fn out_of_order_queue(&self) -> Result<Queue> {
-        self.queue_with(QueueOptions {
-            order: Order::OutOfOrder,
-            profiling: false,
-        })
-    }
-
-    /// A queue of either order, perhaps with profiling.
-    #[track_caller]
-    pub fn queue_with(&self, options: QueueOptions) -> Result<Queue> {
-        Ok(Queue::new(
-            self.backend().create_queue(options)?,
-            self.clone(),
-        ))
-    }
-
     /// Device memory for `len` elements, with unspecified contents.
     #[track_caller]
     pub fn buffer<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Buffer::allocate(self, len)
+        Buffer::allocate(self.backend(), len)
     }
 
     /// Device memory that holds a copy of `elements`.
     #[track_caller]
     pub fn buffer_from<T: Pod>(&self, elements: &[T]) -> Result<Buffer<T>> {
-        Buffer::holding(self, elements)
+        Buffer::holding(self.backend(), elements)
     }
 
     /// Host memory for `len` elements, with unspecified contents.
     #[track_caller]
     pub fn host_buffer<T: Pod>(&self, len: usize) -> Result<HostBuffer<T>> {
-        Buffer::allocate(self, len)
+        Buffer::allocate(self.backend(), len)
     }
 
     /// Host memory that holds a copy of `elements`.
     #[track_caller]
     pub fn host_buffer_from<T: Pod>(&self, elements: &[T]) -> Result<HostBuffer<T>> {
-        Buffer::holding(self, elements)
+        Buffer::holding(self.backend(), elements)
     }
 
-    /// A shut gate, for [`Queue::held_by`].
+    /// A closed gate, for [`Queue::held_by`](super::Queue::held_by).
     #[track_caller]
     pub fn gate(&self) -> Result<Gate> {
-        let owned = self.own(self.backend().create_gate()?);
+        let owned = Owned::new(self.backend(), self.backend().create_gate()?);
         Ok(Gate(Arc::new((owned, self.clone()))))
     }
 
     /// Compiles the first of `sources` that is in a language of this device.
     pub fn kernel(&self, sources: &Sources) -> Result<Kernel> {
-        sources.load(self)
+        sources.load(self.backend())
     }
 
     /// A kernel for simulated devices alone, which is launched without `unsafe`. The closure is
@@ -123,13 +99,6 @@ impl Device {
     pub(super) fn backend(&self) -> &AnyBackend {
         &self.0.backend
     }
-
-    pub(super) fn own(&self, handle: AnyHandle) -> Owned {
-        Owned {
-            handle,
-            backend: self.0.backend.clone(),
-        }
-    }
 }
 
 impl fmt::Debug for Device {
@@ -137,25 +106,6 @@ impl fmt::Debug for Device {
         f.debug_tuple("Device")
             .field(&self.describe().name)
             .finish()
-    }
-}
-
-/// A backend's handle, which is dropped before its backend can be.
-pub(super) struct Owned {
-    pub handle: AnyHandle,
-    backend: AnyBackend,
-}
-
-impl fmt::Debug for Owned {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.backend.describe().name.fmt(f)
-    }
-}
-
-impl Owned {
-    #[inline]
-    pub fn backend(&self) -> &AnyBackend {
-        &self.backend
     }
 }
 

@@ -1,12 +1,13 @@
 //! The event of a command.
 
-use super::Queue;
+use super::queue_state::QueueState;
 use inflight_model::{
     Backend, Nanos, Status,
     backend::{AnyBackend, AnyHandle, Result},
 };
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -15,12 +16,12 @@ use std::{
 #[derive(Clone, Debug)]
 pub struct Event {
     handle: AnyHandle,
-    queue: Queue,
+    queue: Arc<QueueState>,
 }
 
 impl Event {
     #[inline]
-    pub(super) fn new(handle: AnyHandle, queue: Queue) -> Self {
+    pub(super) fn new(handle: AnyHandle, queue: Arc<QueueState>) -> Self {
         Self { handle, queue }
     }
 

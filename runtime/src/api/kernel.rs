@@ -1,10 +1,10 @@
 //! Users' kernels and their arguments.
 
-use super::{Device, device::Owned};
+use super::owned::Owned;
 use bytemuck::Pod;
 use inflight_model::{
     Access, Backend, Span,
-    backend::{self, AnyHandle, Error, Grid, KernelData, KernelSource, Result, SpirV},
+    backend::{self, AnyBackend, AnyHandle, Error, Grid, KernelData, KernelSource, Result, SpirV},
 };
 use std::sync::Arc;
 
@@ -60,11 +60,11 @@ impl Sources {
         self
     }
 
-    pub(super) fn load(&self, device: &Device) -> Result<Kernel> {
+    pub(super) fn load(&self, backend: &AnyBackend) -> Result<Kernel> {
         for source in &self.sources {
-            match device.backend().load_kernel(source, &self.entry) {
+            match backend.load_kernel(source, &self.entry) {
                 Err(Error::Unsupported(_)) => {}
-                loaded => return Ok(Kernel(Arc::new(device.own(loaded?)))),
+                loaded => return Ok(Kernel(Arc::new(Owned::new(backend, loaded?)))),
             }
         }
         let languages: Vec<_> = self.sources.iter().map(KernelSource::language).collect();

@@ -8,7 +8,9 @@ mod command;
 mod device;
 mod event;
 mod kernel;
+mod owned;
 mod queue;
+mod queue_state;
 
 pub use buffer::{Buffer, HostBuffer, Memory, OnDevice, OnHost};
 pub use command::{Command, Receipt, TaskResult};
