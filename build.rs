@@ -34,7 +34,7 @@ fn main() -> Result {
             .into_iter()
             .try_for_each(|(name, library)| link(name, library))?;
         #[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu"))]
-        compile_preload(inflight_simulator::PRELOAD_SOURCE)?;
+        compile_preload(inflight_intercept::watch::PRELOAD_SOURCE)?;
         println!("cargo::rustc-cfg=simulated_drivers");
     }
     Ok(())

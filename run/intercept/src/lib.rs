@@ -9,7 +9,6 @@ pub mod findings;
 mod heap;
 mod monitor;
 mod origin;
-pub mod process;
 mod schedule;
 mod site;
 pub mod threads;

@@ -1,11 +1,11 @@
 //! The command's two processes, each of which cleans up if the other is killed.
 //!
-//! The front is the one that the user started, and only takes signals. The keeper does the work,
+//! The front is the one that the user started, and only takes signals. The supervisor does the work,
 //! from a process group of its own, so that it outlives a kill of the front and the program alike.
 
-use super::{Exit, processes};
+use crate::processes::{self, Forked, Group};
 use anyhow::{Context, bail};
-use inflight_simulator::process::{self, Forked, Group};
+use inflight_results::Exit;
 use rustix::{
     io::retry_on_intr,
     process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, waitpid},
@@ -26,7 +26,7 @@ use std::{
 /// The `si_code` of a signal from the terminal.
 const SI_KERNEL: i32 = 0x80;
 
-/// The keeper's view of the front.
+/// The supervisor's view of the front.
 pub struct Front {
     socket: UnixStream,
     pub group: Group,
@@ -43,10 +43,10 @@ pub enum Interruption {
 }
 
 impl Front {
-    /// Asks the front for its signals, and tells it the folder to remove if the keeper is killed.
+    /// Asks the front for its signals, and tells it the folder to remove if the supervisor is killed.
     ///
     /// If a signal to the whole group has ended the program, the front has it by the time it
-    /// answers, so that ending is never taken for a failure. A stopped front stops the keeper.
+    /// answers, so that ending is never taken for a failure. A stopped front stops the supervisor.
     pub fn interruption(&self, folder: &Path) -> Option<Interruption> {
         let question = [folder.as_os_str().as_bytes(), b"\0"].concat();
         let (mut socket, mut answer) = (&self.socket, [0; 2]);
@@ -59,26 +59,26 @@ impl Front {
     }
 }
 
-/// Does `work` in the keeper. Both processes return its result.
+/// Does `work` in the supervisor. Both processes return its result.
 pub fn split(work: impl FnOnce(Front) -> anyhow::Result<Exit>) -> anyhow::Result<Exit> {
     let stops = [SIGINT, SIGTERM, SIGHUP].into_iter();
-    let signals = SignalsInfo::new(stops.filter(|&signal| !process::is_ignored(signal)))?;
+    let signals = SignalsInfo::new(stops.filter(|&signal| !processes::is_ignored(signal)))?;
     // If this is inherited as ignored, no child's status can be had.
     signal_hook::flag::register(SIGCHLD, Arc::default())?;
     let (front_end, socket) = UnixStream::pair()?;
-    let forked = process::fork_apart().context("cannot start a process")?;
-    // Processes whose parents end become children of the keeper or, after it, of the front.
+    let forked = processes::fork_apart().context("cannot start a process")?;
+    // Processes whose parents end become children of the supervisor or, after it, of the front.
     set_child_subreaper(Some(getpid()))?;
     match forked {
         Forked::Child(group) => {
             drop(front_end);
             work(Front { socket, group })
         }
-        Forked::Parent(keeper) => {
+        Forked::Parent(supervisor) => {
             drop(socket);
             let folder = answer(&front_end, signals);
-            let keeper = Pid::from_raw(keeper);
-            let ended = retry_on_intr(|| waitpid(keeper, WaitOptions::empty()))?;
+            let supervisor = Pid::from_raw(supervisor);
+            let ended = retry_on_intr(|| waitpid(supervisor, WaitOptions::empty()))?;
             match ended.and_then(|(_, status)| status.exit_status()) {
                 Some(0) => Ok(Exit::Passed),
                 Some(1) => Ok(Exit::Violation),
@@ -94,7 +94,7 @@ pub fn split(work: impl FnOnce(Front) -> anyhow::Result<Exit>) -> anyhow::Result
     }
 }
 
-/// Answers the keeper until it ends, and gives the folder that it named.
+/// Answers the supervisor until it ends, and gives the folder that it named.
 fn answer(mut socket: &UnixStream, mut signals: SignalsInfo<WithRawSiginfo>) -> Vec<u8> {
     let (mut folder, mut answer) = (Vec::new(), [0; 2]);
     for question in BufReader::new(socket).split(0).map_while(Result::ok) {

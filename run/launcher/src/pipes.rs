@@ -1,6 +1,6 @@
 //! What comes out of a running program. None of it goes through the disk, which may be full.
 
-use inflight_simulator::channel::Record;
+use inflight_intercept::channel::Record;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     fs::{CWD, Mode, OFlags, fcntl_setfl, fstatvfs, mkfifoat, open},
@@ -19,14 +19,14 @@ use std::{
 pub const KEPT_OUTPUT: usize = 1 << 20;
 
 /// The reading end of a pipe, which never blocks.
-pub struct Inlet {
+pub struct Reader {
     pipe: OwnedFd,
     pub bytes: VecDeque<u8>,
     /// Whether the last read found the pipe empty, and with no writer.
     pub is_closed: bool,
 }
 
-impl Inlet {
+impl Reader {
     pub fn new() -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         fcntl_setfl(&reader, OFlags::NONBLOCK)?;
@@ -52,43 +52,43 @@ impl Inlet {
     }
 }
 
-/// Sleeps until one of `inlets` has news, for `limit` at most.
-pub fn await_any<'a>(inlets: impl Iterator<Item = &'a Inlet>, limit: Duration) {
-    let open = inlets.filter(|inlet| !inlet.is_closed);
-    let mut open: Vec<_> = (open.map(|inlet| PollFd::new(&inlet.pipe, PollFlags::IN))).collect();
+/// Sleeps until one of `readers` has news, for `limit` at most.
+pub fn await_any<'a>(readers: impl Iterator<Item = &'a Reader>, limit: Duration) {
+    let open = readers.filter(|reader| !reader.is_closed);
+    let mut open: Vec<_> = (open.map(|reader| PollFd::new(&reader.pipe, PollFlags::IN))).collect();
     _ = poll(&mut open, Timespec::try_from(limit).ok().as_ref());
 }
 
 /// The named pipe that the drivers of one run write to. Each holds it open until its process ends.
 pub struct Channel {
     pub path: PathBuf,
-    pub inlet: Inlet,
+    pub reader: Reader,
 }
 
 impl Channel {
     pub fn new(path: PathBuf) -> io::Result<Self> {
         mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR)?;
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let inlet = Inlet::of(open(&path, flags, Mode::empty())?);
-        Ok(Self { path, inlet })
+        let reader = Reader::of(open(&path, flags, Mode::empty())?);
+        Ok(Self { path, reader })
     }
 
-    /// Keeps the channel from closing, so that a driver that comes later is heard at once.
+    /// Keeps the channel from closing, so that a driver that comes later is read at once.
     pub fn hold_open(&self) -> io::Result<File> {
         File::options().write(true).open(&self.path)
     }
 
     /// Passes on the next records, and says whether there may be more.
     pub fn read(&mut self, mut take: impl FnMut(Record)) -> bool {
-        let has_read = self.inlet.read(usize::MAX);
-        let bytes = self.inlet.bytes.make_contiguous();
+        let has_read = self.reader.read(usize::MAX);
+        let bytes = self.reader.bytes.make_contiguous();
         let whole = bytes.iter().rposition(|&byte| byte == b'\n');
         let whole = whole.map_or(0, |last| last + 1);
         for line in bytes[..whole].split_inclusive(|&byte| byte == b'\n') {
             let broken = |error| Record::Broken(format!("its channel: {error}"));
             take(serde_json::from_slice(line).unwrap_or_else(broken));
         }
-        self.inlet.bytes.drain(..whole);
+        self.reader.bytes.drain(..whole);
         has_read
     }
 }

@@ -1,18 +1,19 @@
 //! One run of the program, with all its processes.
 
-use super::{
-    drivers::Drivers,
+use crate::{
     input::Input,
-    keeper::{Front, Interruption},
-    output::aside,
-    pipes::{self, Channel, Inlet, KEPT_OUTPUT},
+    libraries::Libraries,
+    options::Options,
+    pipes::{self, Channel, KEPT_OUTPUT, Reader},
     processes,
+    supervisor::{Front, Interruption},
 };
 use anyhow::{Context, bail};
-use inflight_simulator::{
+use inflight_intercept::{
     Schedule,
     channel::{self, Record},
 };
+use inflight_results::output::aside;
 use rustix::process::{Pid, WaitOptions, kill_process, wait};
 use signal_hook::consts::SIGCHLD;
 use std::{
@@ -34,10 +35,10 @@ pub struct Program<'a> {
     words: &'a [OsString],
     patience: u64,
     front: Front,
-    drivers: Drivers,
+    libraries: Libraries,
     input: Input,
     /// Gets a byte when a child ends.
-    endings: Inlet,
+    endings: Reader,
     /// See [`channel::WHOLE_PAGES_VARIABLE`].
     pub guards_whole_pages: bool,
     runs: usize,
@@ -85,14 +86,14 @@ impl Run {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(words: &'a [OsString], patience: u64, front: Front) -> anyhow::Result<Self> {
-        let (endings, writer) = Inlet::new()?;
+    pub fn new(options: &Options<'a>, front: Front) -> anyhow::Result<Self> {
+        let (endings, writer) = Reader::new()?;
         signal_hook::low_level::pipe::register(SIGCHLD, writer)?;
         Ok(Self {
-            words,
-            patience,
+            words: options.program,
+            patience: options.patience.get(),
             front,
-            drivers: Drivers::write()?,
+            libraries: Libraries::write(options.libraries)?,
             input: Input::new().context("cannot read standard input")?,
             endings,
             guards_whole_pages: false,
@@ -111,7 +112,10 @@ impl<'a> Program<'a> {
         if self.interruption().is_some() {
             return Ok(run);
         }
-        let path = self.drivers.folder().join(format!("channel-{}", self.runs));
+        let path = self
+            .libraries
+            .folder()
+            .join(format!("channel-{}", self.runs));
         let mut channel = Channel::new(path).context("cannot make a pipe in TMPDIR")?;
         let mut held = Some(channel.hold_open()?);
         let (child, mut output) = self.start(schedule, &channel)?;
@@ -136,7 +140,7 @@ impl<'a> Program<'a> {
                     }
                 }
                 (None, Some((status, since))) => {
-                    if channel.inlet.is_closed && (!has_children || since.elapsed() > GRACE) {
+                    if channel.reader.is_closed && (!has_children || since.elapsed() > GRACE) {
                         break Ending::Exited(status);
                     }
                     if since.elapsed().saturating_sub(GRACE).as_secs() >= self.patience {
@@ -146,14 +150,14 @@ impl<'a> Program<'a> {
                 (None, None) => {}
             }
             if !may_be_more {
-                let inlets = [&self.endings, &channel.inlet].into_iter();
-                pipes::await_any(inlets.chain(&output), NAP);
+                let readers = [&self.endings, &channel.reader].into_iter();
+                pipes::await_any(readers.chain(&output), NAP);
             }
         };
         if !matches!(run.ending, Ending::Exited(_)) {
             processes::end_descendants();
             while channel.read(&mut take) {}
-        } else if !channel.inlet.bytes.is_empty() {
+        } else if !channel.reader.bytes.is_empty() {
             bail!("a process of the program was killed while its driver was reporting");
         }
         if let Some(error) = self.input.failure() {
@@ -164,14 +168,14 @@ impl<'a> Program<'a> {
     }
 
     fn interruption(&self) -> Option<Interruption> {
-        self.front.interruption(self.drivers.folder())
+        self.front.interruption(self.libraries.folder())
     }
 
     fn start(
         &mut self,
         schedule: Schedule,
         channel: &Channel,
-    ) -> anyhow::Result<(Pid, Option<Inlet>)> {
+    ) -> anyhow::Result<(Pid, Option<Reader>)> {
         let mut command = Command::new(&self.words[0]);
         command
             .args(&self.words[1..])
@@ -183,13 +187,13 @@ impl<'a> Program<'a> {
                     .then_some((channel::WHOLE_PAGES_VARIABLE, "1")),
             )
             .stdin(self.input.rewind()?);
-        self.drivers.offer_to(&mut command);
-        self.front.group.admit(&mut command);
+        self.libraries.offer_to(&mut command);
+        self.front.group.adopt(&mut command);
         let mut output = None;
         if self.runs > 0 {
-            let (inlet, writer) = Inlet::new()?;
+            let (reader, writer) = Reader::new()?;
             command.stdout(writer.try_clone()?).stderr(writer);
-            output = Some(inlet);
+            output = Some(reader);
         }
         self.runs += 1;
         let mut child =

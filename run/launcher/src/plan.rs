@@ -1,6 +1,6 @@
 //! The order in which schedules are tried.
 
-use inflight_simulator::Schedule;
+use inflight_intercept::Schedule;
 
 /// By default, this many queues at most are held one by one, and then this many runs are random.
 const DEFAULT_QUEUES: u32 = 8;

@@ -1,7 +1,7 @@
 //! From a stack of addresses to the lines of the program's own source.
 
 use addr2line::Loader;
-use inflight_simulator::{Frame, Stack};
+use inflight_intercept::{Frame, Stack};
 use std::{collections::HashMap, env, path::Path};
 
 /// The call, and this many of its callers, since a program often calls through a helper.

@@ -1,4 +1,4 @@
-//! The embedded drivers, written out where a program can load them.
+//! The embedded libraries, written out where a program can load them.
 
 use anyhow::{Context, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
@@ -12,17 +12,22 @@ use std::{
 };
 use tempfile::TempDir;
 
-const CUDA: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so.1"));
-const LEVEL_ZERO: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libze_inflight.so.1"));
 const LEVEL_ZERO_NAME: &str = "libze_inflight.so.1";
-const IO: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libinflight_io.so"));
 const IO_NAME: &str = "libinflight_io.so";
 
-/// A new folder that only this user can enter, so no other run or user can swap a library.
-pub struct Drivers(TempDir);
+/// A shared library that the command carries.
+pub struct Library {
+    /// Its file name.
+    pub name: &'static str,
+    /// Its contents.
+    pub bytes: &'static [u8],
+}
 
-impl Drivers {
-    pub fn write() -> anyhow::Result<Self> {
+/// A new folder that only this user can enter, so no other run or user can swap a library.
+pub struct Libraries(TempDir);
+
+impl Libraries {
+    pub fn write(libraries: &[Library]) -> anyhow::Result<Self> {
         let written = || {
             let folder = tempfile::Builder::new()
                 .prefix("inflight-run-")
@@ -38,10 +43,10 @@ impl Drivers {
                 !flags.contains(StatVfsMountFlags::NOEXEC),
                 "it is mounted noexec"
             );
-            fs::write(path.join("libcuda.so.1"), CUDA)?;
+            for library in libraries {
+                fs::write(path.join(library.name), library.bytes)?;
+            }
             symlink("libcuda.so.1", path.join("libcuda.so"))?;
-            fs::write(path.join(LEVEL_ZERO_NAME), LEVEL_ZERO)?;
-            fs::write(path.join(IO_NAME), IO)?;
             Ok(Self(folder))
         };
         written().with_context(|| {

@@ -1,8 +1,10 @@
-//! What `inflight run` needs of the system that safe Rust does not offer.
+//! Starting and ending processes.
+#![allow(unsafe_code)]
 
 use libc::{c_int, pid_t};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 use std::{
-    fs, io,
+    io,
     mem::zeroed,
     os::unix::process::CommandExt,
     process::Command,
@@ -23,7 +25,7 @@ pub struct Group(Option<pid_t>);
 /// Forks a process that signals to this one's group or name do not reach. It may still write to the
 /// terminal. This fails if another thread is running.
 pub fn fork_apart() -> io::Result<Forked> {
-    if fs::read_dir("/proc/self/task")?.count() != 1 {
+    if inflight_intercept::threads::others_exist() {
         return Err(io::Error::other("another thread is running"));
     }
     // SAFETY: with one thread, the child inherits no lock that is held. The other calls take
@@ -43,7 +45,7 @@ pub fn fork_apart() -> io::Result<Forked> {
 impl Group {
     /// Has `program` start in this group, where it gets the terminal's input and signals. The kernel
     /// kills it if the thread that spawns it ends.
-    pub fn admit(&self, program: &mut Command) {
+    pub fn adopt(&self, program: &mut Command) {
         if let Some(group) = self.0 {
             program.process_group(group);
         }
@@ -79,4 +81,21 @@ fn succeed(result: c_int) -> io::Result<c_int> {
     (result >= 0)
         .then_some(result)
         .ok_or_else(io::Error::last_os_error)
+}
+
+/// The program, and those of its processes whose parents have ended. Until one is waited for, no
+/// other process can get its id.
+pub fn children() -> impl Iterator<Item = Pid> {
+    (procfs::process::all_processes().into_iter().flatten())
+        .filter_map(|process| process.ok()?.stat().ok())
+        .filter(|stat| Pid::from_raw(stat.ppid) == Some(getpid()))
+        .filter_map(|stat| Pid::from_raw(stat.pid))
+}
+
+/// Kills what is left of the program, a generation at a time.
+pub fn end_descendants() {
+    let kill = |pid: &Pid| kill_process(*pid, Signal::KILL).is_ok();
+    while let killed @ 1.. = children().filter(kill).count() {
+        (0..killed).for_each(|_| _ = wait(WaitOptions::empty()));
+    }
 }

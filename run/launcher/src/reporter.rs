@@ -1,21 +1,19 @@
 //! What the drivers' records mean for the command's verdict.
 
-use super::{
-    super::{
-        Exit,
-        output::{program, quoted},
-    },
-    Args,
+use crate::{
+    options::Options,
     program::{Ending, Run},
-    sites::Sites,
+    source::Sites,
 };
-use inflight::{DeviceId, differential::Found};
-use inflight_model::{Api, Rule, Verdict};
-use inflight_report::{Layer, Report, Timeline, printable};
-use inflight_results::Results;
-use inflight_simulator::{
+use inflight_intercept::{
     Schedule,
     channel::{self, Finding, Record},
+};
+use inflight_model::{Api, Rule, Verdict};
+use inflight_report::{Found, Layer, Report, Timeline, printable};
+use inflight_results::{
+    Exit, Results,
+    output::{program, quoted},
 };
 use signal_hook::consts::SIGKILL;
 use std::{
@@ -41,7 +39,7 @@ pub enum Outcome {
 
 /// What the drivers have said in one run.
 #[derive(Default)]
-pub struct Heard {
+pub struct Observed {
     pub outcome: Outcome,
     /// The most queues that a process gave commands to.
     pub queues: u32,
@@ -52,7 +50,7 @@ pub struct Heard {
 }
 
 pub struct Reporter<'a> {
-    args: &'a Args,
+    options: &'a Options<'a>,
     pub results: Results<'a>,
     sites: Sites,
     /// The first schedule under which each finding appeared, by its rule and sites.
@@ -64,11 +62,11 @@ pub struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(args: &'a Args) -> anyhow::Result<Self> {
-        let mut results = Results::new(&args.reporting)?;
+    pub fn new(options: &'a Options<'a>) -> anyhow::Result<Self> {
+        let mut results = Results::new(options.reporting)?;
         results.spare_stdout();
         Ok(Self {
-            args,
+            options,
             results,
             sites: Sites::default(),
             first_seen: BTreeMap::new(),
@@ -79,23 +77,23 @@ impl<'a> Reporter<'a> {
         })
     }
 
-    /// Reports one record of a run under `schedule`, and adds it to `heard`.
-    pub fn take(&mut self, record: Record, schedule: Schedule, heard: &mut Heard) {
+    /// Reports one record of a run under `schedule`, and adds it to `observed`.
+    pub fn take(&mut self, record: Record, schedule: Schedule, observed: &mut Observed) {
         let mut outcome = Outcome::Final;
         match record {
             Record::Reached(api) if self.apis.contains(&api) => return,
             Record::Reached(api) => return self.apis.push(api),
-            Record::Queue(number) => return heard.queues = heard.queues.max(number + 1),
-            Record::SharedPage => return heard.has_shared_a_page = true,
+            Record::Queue(number) => return observed.queues = observed.queues.max(number + 1),
+            Record::SharedPage => return observed.has_shared_a_page = true,
             Record::Choice(_)
             | Record::Suspect(_)
             | Record::Settled(_)
             | Record::Unwatched { .. }
             | Record::Progress { .. } => return,
             Record::Lost => return self.has_faulted = true,
-            Record::Denied(bytes) => return heard.denied = Some(bytes),
-            Record::Finding(_) | Record::Stalled(_) if heard.denied.is_some() => {
-                return heard.went_wrong_when_denied = true;
+            Record::Denied(bytes) => return observed.denied = Some(bytes),
+            Record::Finding(_) | Record::Stalled(_) if observed.denied.is_some() => {
+                return observed.went_wrong_when_denied = true;
             }
             Record::Finding(finding) => {
                 let (api, report) = (finding.api, self.locate(finding));
@@ -123,18 +121,18 @@ impl<'a> Reporter<'a> {
                 "the simulated driver failed in {place}, which is a bug in Inflight"
             )),
         }
-        heard.outcome = heard.outcome.max(outcome);
+        observed.outcome = observed.outcome.max(outcome);
     }
 
     /// Reports how a run ended, unless that is a failure which only other runs can explain.
-    pub fn conclude(&mut self, run: &mut Run, heard: &mut Heard) {
+    pub fn conclude(&mut self, run: &mut Run, observed: &mut Observed) {
         let has_failed = run.failure().is_some();
-        let denied = (heard.denied).filter(|_| has_failed || heard.went_wrong_when_denied);
-        if has_failed && (heard.outcome != Outcome::Clean || denied.is_some()) {
+        let denied = (observed.denied).filter(|_| has_failed || observed.went_wrong_when_denied);
+        if has_failed && (observed.outcome != Outcome::Clean || denied.is_some()) {
             run.show_output();
         }
         match (run.ending, denied) {
-            (Ending::Exited(status), None) if status.signal() == Some(SIGKILL) && heard.outcome == Outcome::Clean => self.fail(
+            (Ending::Exited(status), None) if status.signal() == Some(SIGKILL) && observed.outcome == Outcome::Clean => self.fail(
                 "the program was killed (SIGKILL), as happens when its host or container runs out of memory",
             ),
             (Ending::Exited(_), None) => return,
@@ -149,7 +147,7 @@ impl<'a> Reporter<'a> {
                 "a process of the program still uses a driver, long after the program ended",
             ),
         }
-        heard.outcome = Outcome::Final;
+        observed.outcome = Outcome::Final;
     }
 
     /// Prints the verdict on so many schedules, and saves the results.
@@ -204,9 +202,9 @@ impl<'a> Reporter<'a> {
                 layer: Layer::Program,
                 report,
             },
-            DeviceId::Driver(api, 0).to_string(),
+            format!("{api}:0"),
         );
-        let program = Path::new(&self.args.program[0])
+        let program = Path::new(&self.options.program[0])
             .file_name()
             .unwrap_or_default()
             .to_string_lossy();
@@ -257,12 +255,12 @@ impl<'a> Reporter<'a> {
 
     fn replay(&self, schedule: Schedule) -> String {
         let words: Vec<_> = self
-            .args
+            .options
             .program
             .iter()
             .map(|word| quoted(&word.to_string_lossy()))
             .collect();
-        let patience = match self.args.patience {
+        let patience = match self.options.patience {
             channel::DEFAULT_PATIENCE => String::new(),
             seconds => format!(" --patience {seconds}"),
         };
