@@ -7,7 +7,7 @@ use crate::{
 };
 use inflight_intercept::{
     Schedule,
-    channel::{self, Finding, Record},
+    channel::{self, Finding, Record, Waiter},
 };
 use inflight_model::{Api, Rule, Verdict};
 use inflight_report::{Found, Layer, Report, Timeline, printable};
@@ -179,6 +179,14 @@ impl<'a> Reporter<'a> {
 
     fn locate(&mut self, finding: Finding) -> Report {
         let mut report = finding.report;
+        if let Some((waiter, missing)) = finding.waiter.zip(report.next.first_mut()) {
+            *missing += match (finding.api, waiter) {
+                (Api::Cuda, Waiter::Queue) => " (cuEventRecord, then cuStreamWaitEvent)",
+                (Api::Cuda, Waiter::Host) => " (cuStreamSynchronize or cuEventSynchronize)",
+                (_, Waiter::Queue) => " (an event or a barrier)",
+                (_, Waiter::Host) => " (an event or a fence)",
+            };
+        }
         for (row, stack) in report.timeline.rows.iter_mut().zip(&finding.stacks) {
             row.site = self.sites.describe(stack);
         }
