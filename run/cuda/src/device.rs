@@ -1,15 +1,11 @@
 //! The driver and its one device, which has the limits of compute capability 9.0.
 
 use crate::{
-    entry::{IS_INITIALISED, In, Out, require},
     error::{Error, Result},
+    sys::*,
 };
 use inflight_kernels::limits;
-use inflight_simulator::TOTAL_BYTES;
-use std::{
-    ffi::{c_int, c_uint, c_void},
-    sync::atomic::Ordering::Relaxed,
-};
+use std::ffi::c_int;
 
 /// The version of CUDA whose header this follows.
 pub const VERSION: c_int = 13_000;
@@ -19,11 +15,6 @@ pub const DEFAULT_SHARED_BYTES: usize = 48 << 10;
 pub const MULTIPROCESSOR_SHARED_BYTES: usize = 228 << 10;
 pub const RESERVED_SHARED_BYTES: usize = 1 << 10;
 pub const WARP: usize = 32;
-
-const NAME: &str = "Inflight simulated CUDA device";
-const UUID: [u8; 16] = *b"inflight-sim-gpu";
-/// How the table that NVRTC asks for begins. It carries on without it.
-const NVRTC_PROBE: [u8; 4] = [0xda, 0x91, 0x51, 0xd3];
 
 /// A `CUdevice`.
 #[repr(transparent)]
@@ -39,98 +30,51 @@ impl Device {
 }
 
 /// A `CUdevice_attribute`. What is not simulated, such as textures or managed memory, reads 0.
-fn attribute(attribute: c_int) -> Option<usize> {
-    let at = |first: c_int| (attribute - first) as usize;
+pub fn attribute(attribute: u32) -> Option<usize> {
+    let at = |first: u32| (attribute - first) as usize;
     Some(match attribute {
-        1 => limits::BLOCK_THREADS as usize,
-        2..=4 => limits::BLOCK[at(2)] as usize,
-        5..=7 => limits::GRID[at(5)] as usize,
-        8 => DEFAULT_SHARED_BYTES,
-        9 => 64 << 10, // TOTAL_CONSTANT_MEMORY
-        10 => WARP,
-        11 => i32::MAX as usize, // MAX_PITCH
-        12 | 82 => 64 << 10,     // registers of a block and of a multiprocessor
-        13 | 36 => 1_000_000,    // the two clocks, in kHz
-        14 | 30 => 512,          // TEXTURE_ALIGNMENT, SURFACE_ALIGNMENT
-        16 => limits::MULTIPROCESSORS as usize,
-        37 => 5120,     // GLOBAL_MEMORY_BUS_WIDTH
-        38 => 50 << 20, // L2_CACHE_SIZE
-        39 => limits::MULTIPROCESSOR_THREADS,
-        40 | 87 => 2, // ASYNC_ENGINE_COUNT, SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
-        51 => 32,     // TEXTURE_PITCH_ALIGNMENT
-        75 | 76 => CAPABILITY[at(75)] as usize,
-        81 => MULTIPROCESSOR_SHARED_BYTES,
-        97 => limits::SHARED_BYTES,
-        106 => limits::MULTIPROCESSOR_BLOCKS,
-        111 => RESERVED_SHARED_BYTES,
-        // Overlap, mapped memory, concurrent kernels, unified addressing, priorities, L1 caches.
-        15 | 19 | 31 | 41 | 78..=80 => 1,
-        // Registered memory, pools, 64-bit and NOR waits, one memory synchronisation domain.
-        91 | 99 | 115 | 122 | 123 | 126 => 1,
-        _ if (1..=147).contains(&attribute) => 0,
+        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK => limits::BLOCK_THREADS as usize,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X..=CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z => {
+            limits::BLOCK[at(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)] as usize
+        }
+        CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X..=CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z => {
+            limits::GRID[at(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)] as usize
+        }
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => DEFAULT_SHARED_BYTES,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => limits::SHARED_BYTES,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => MULTIPROCESSOR_SHARED_BYTES,
+        CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK => RESERVED_SHARED_BYTES,
+        CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY
+        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK
+        | CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR => 64 << 10,
+        CU_DEVICE_ATTRIBUTE_WARP_SIZE => WARP,
+        CU_DEVICE_ATTRIBUTE_MAX_PITCH => i32::MAX as usize,
+        CU_DEVICE_ATTRIBUTE_CLOCK_RATE | CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE => 1_000_000,
+        CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT | CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT => 512,
+        CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT => 32,
+        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => limits::MULTIPROCESSORS as usize,
+        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => limits::MULTIPROCESSOR_THREADS,
+        CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR => limits::MULTIPROCESSOR_BLOCKS,
+        CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH => 5120,
+        CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => 50 << 20,
+        CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT
+        | CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO => 2,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => CAPABILITY[0] as usize,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => CAPABILITY[1] as usize,
+        CU_DEVICE_ATTRIBUTE_GPU_OVERLAP
+        | CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY
+        | CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS
+        | CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING
+        | CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED
+        | CU_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED
+        | CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED
+        | CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM
+        | CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED
+        | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
+        | CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
+        | CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR
+        | CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT => 1,
+        _ if (1..CU_DEVICE_ATTRIBUTE_MAX).contains(&attribute) => 0,
         _ => return None,
     })
-}
-
-entries! {
-    Always [cuInit] (cx, flags: c_uint) {
-        require(flags == 0)?;
-        if cx.is_in_forked_child() {
-            return Err(Error::NotInitialized);
-        }
-        IS_INITIALISED.store(true, Relaxed);
-    }
-    Always [cuDriverGetVersion] (_, version: Out<c_int>) {
-        version.set(VERSION)?;
-    }
-    Always [cuGetExportTable] (cx, table: Out<*const c_void>, id: In<[u8; 4]>) {
-        table.set(std::ptr::null())?;
-        if id.get(0)? != NVRTC_PROBE {
-            cx.unsupported("the CUDA runtime library, or another that needs NVIDIA's private interfaces");
-        }
-        return Err(Error::NotSupported);
-    }
-    Initialised [cuDeviceGetCount] (_, count: Out<c_int>) {
-        count.set(1)?;
-    }
-    Initialised [cuDeviceGet] (_, device: Out<Device>, ordinal: Device) {
-        ordinal.check()?;
-        device.set(ordinal)?;
-    }
-    Initialised [cuDeviceGetName] (_, name: Out<u8>, room: c_int, device: Device) {
-        device.check()?;
-        name.check()?;
-        require(room > 0)?;
-        name.set_text(NAME, room as usize);
-    }
-    Initialised [cuDeviceGetPCIBusId] (_, id: Out<u8>, room: c_int, device: Device) {
-        device.check()?;
-        id.check()?;
-        require(room > 0)?;
-        id.set_text("0000:00:00.0", room as usize);
-    }
-    Initialised [cuDeviceGetUuid, cuDeviceGetUuid_v2] (_, uuid: Out<[u8; 16]>, device: Device) {
-        device.check()?;
-        uuid.set(UUID)?;
-    }
-    Initialised [cuDeviceTotalMem_v2] (_, bytes: Out<usize>, device: Device) {
-        device.check()?;
-        bytes.set(TOTAL_BYTES)?;
-    }
-    Initialised [cuDeviceGetAttribute] (_, value: Out<c_int>, which: c_int, device: Device) {
-        device.check()?;
-        value.set(attribute(which).ok_or(Error::InvalidValue)? as c_int)?;
-    }
-    Initialised [cuDeviceComputeCapability]
-    (_, major: Out<c_int>, minor: Out<c_int>, device: Device) {
-        device.check()?;
-        major.set(CAPABILITY[0])?;
-        minor.set(CAPABILITY[1])?;
-    }
-    Initialised [cuDeviceCanAccessPeer] (_, can: Out<c_int>, device: Device, peer: Device) {
-        device.check().and(peer.check())?;
-        can.set(0)?;
-    }
-    // No profiler is attached, and then these do nothing.
-    Initialised [cuProfilerStart, cuProfilerStop] (_) {}
 }

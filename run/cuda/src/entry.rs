@@ -7,9 +7,7 @@ use crate::{
 use inflight_model::Api;
 use inflight_simulator::{Answer, Awaited, Call, Ticket};
 use std::{
-    ffi::{CStr, c_char, c_int},
     ops::Deref,
-    ptr::NonNull,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
@@ -50,7 +48,7 @@ macro_rules! entries {
     };
     (@one $when:ident $name:ident ($cx:tt $(, $parameter:ident: $type:ty)* $(,)?) $body:block) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($parameter: $type),*) -> std::ffi::c_int {
+        unsafe extern "C" fn $name($($parameter: $type),*) -> u32 {
             use $crate::entry::{When, enter, parse_name};
             enter(const { parse_name(stringify!($name)) }, When::$when, |$cx| {
                 let () = $body;
@@ -77,18 +75,25 @@ pub fn enter(
     (name, is_per_thread): (&'static str, bool),
     when: When,
     body: impl FnOnce(&Cx<'_>) -> Result,
-) -> c_int {
+) -> u32 {
     let result = inflight_simulator::enter(Api::Cuda, name, Err(Error::Unknown), |call| {
-        admit(call, when)?;
+        validate(call, when)?;
         body(&Cx {
             call,
             is_per_thread,
         })
+        .inspect_err(|error| {
+            if let Error::Stale(noun) = error {
+                call.misuse(format_args!(
+                    "is given {noun} that was destroyed, or never created"
+                ));
+            }
+        })
     });
-    result.map_or_else(|error| error as c_int, |()| 0)
+    result.map_or_else(Error::code, |()| 0)
 }
 
-fn admit(call: &Call, when: When) -> Result {
+fn validate(call: &Call, when: When) -> Result {
     if when == When::Always {
         Ok(())
     } else if !IS_INITIALISED.load(Relaxed) || call.is_in_forked_child() {
@@ -128,102 +133,5 @@ fn to_result(answer: Answer) -> Result {
         Answer::Done => Ok(()),
         Answer::NotYet => Err(Error::NotReady),
         Answer::Lost => Err(kernel::fault()),
-    }
-}
-
-/// Fails with `CUDA_ERROR_INVALID_VALUE` unless `holds`.
-pub fn require(holds: bool) -> Result {
-    holds.then_some(()).ok_or(Error::InvalidValue)
-}
-
-/// A parameter through which the program takes a result: null, or valid for the write.
-#[repr(transparent)]
-pub struct Out<T>(Option<NonNull<T>>);
-
-impl<T> Out<T> {
-    /// Fails if the program gave null.
-    pub fn check(&self) -> Result {
-        require(self.0.is_some())
-    }
-
-    pub fn set(&self, value: T) -> Result {
-        self.set_if_wanted(value);
-        self.check()
-    }
-
-    pub fn set_if_wanted(&self, value: T) {
-        // SAFETY: only the program makes an `Out`, and `cuda.h` obliges it to give a valid one.
-        self.0.inspect(|out| unsafe { out.write_unaligned(value) });
-    }
-
-    /// The same output, where the header says that it has another type.
-    pub fn cast<U>(&self) -> Out<U> {
-        Out(self.0.map(NonNull::cast))
-    }
-
-    /// The output `count` elements further on, where the header says that this is an array.
-    pub fn at(&self, count: usize) -> Self {
-        Self(
-            self.0
-                .and_then(|out| NonNull::new(out.as_ptr().wrapping_add(count))),
-        )
-    }
-}
-
-impl Out<u8> {
-    /// Writes as much of `text` as fits in `room` bytes with its terminator, and says how much.
-    pub fn set_text(&self, text: &str, room: usize) -> usize {
-        let bytes = text
-            .bytes()
-            .take(room.saturating_sub(1))
-            .chain([0])
-            .take(room);
-        bytes
-            .enumerate()
-            .map(|(at, byte)| self.at(at).set_if_wanted(byte))
-            .count()
-    }
-}
-
-/// A parameter that points to the program's values: null, or valid for the read.
-#[repr(transparent)]
-pub struct In<T>(Option<NonNull<T>>);
-
-impl<T> In<T> {
-    pub fn is_null(&self) -> bool {
-        self.0.is_none()
-    }
-
-    /// The same input, where the header says that it has another type.
-    pub fn cast<U>(&self) -> In<U> {
-        In(self.0.map(NonNull::cast))
-    }
-
-    /// The same values, where the header says that they are outputs too.
-    pub fn as_output(&self) -> Out<T> {
-        Out(self.0)
-    }
-
-    /// The element at `index`, where the header says that there is one.
-    pub fn get(&self, index: usize) -> Result<T> {
-        let start = self.0.ok_or(Error::InvalidValue)?;
-        // SAFETY: only the program makes an `In`, and `cuda.h` obliges it to give a valid one.
-        Ok(unsafe { start.add(index).read_unaligned() })
-    }
-}
-
-impl In<u8> {
-    /// The first `len` bytes, where the header says that there are so many.
-    pub fn bytes(&self, len: usize) -> Result<&[u8]> {
-        let start = self.0.ok_or(Error::InvalidValue)?;
-        // SAFETY: as in `get`.
-        Ok(unsafe { std::slice::from_raw_parts(start.as_ptr(), len) })
-    }
-
-    /// The bytes before the first zero, where the header says that this is a string.
-    pub fn text(&self) -> Result<&CStr> {
-        let start = self.0.ok_or(Error::InvalidValue)?;
-        // SAFETY: as in `get`.
-        Ok(unsafe { CStr::from_ptr(start.as_ptr().cast::<c_char>()) })
     }
 }

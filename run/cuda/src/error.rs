@@ -1,23 +1,38 @@
 //! The results that this driver gives.
 
-use crate::entry::Out;
+use crate::sys::*;
+use inflight_intercept::{BadHandle, NullPointer};
 use inflight_simulator::BadAddress;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::CStr;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 macro_rules! errors {
-    ($($variant:ident = $code:literal, $name:literal, $text:literal;)*) => {
-        /// A `CUresult` other than success.
+    ($($variant:ident = $code:ident, $text:literal;)*) => {
+        /// Why a call fails.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Error {
-            $($variant = $code,)*
+            $($variant,)*
+            /// The handle of this kind of object is stale. That is undefined behaviour on a real
+            /// driver, and so a finding.
+            Stale(&'static str),
         }
 
-        fn name_and_text(code: c_int) -> Option<[&'static CStr; 2]> {
+        impl Error {
+            /// Its `CUresult`.
+            pub fn code(self) -> u32 {
+                match self {
+                    $(Self::$variant => $code,)*
+                    Self::Stale(_) => CUDA_ERROR_INVALID_HANDLE,
+                }
+            }
+        }
+
+        /// The name of a `CUresult`, with a terminator, and its description.
+        pub fn describe(code: u32) -> Option<(&'static str, &'static CStr)> {
             match code {
-                0 => Some([c"CUDA_SUCCESS", c"no error"]),
-                $($code => Some([$name, $text]),)*
+                CUDA_SUCCESS => Some(("CUDA_SUCCESS\0", c"no error")),
+                $($code => Some((concat!(stringify!($code), "\0"), $text)),)*
                 _ => None,
             }
         }
@@ -25,30 +40,30 @@ macro_rules! errors {
 }
 
 errors! {
-    InvalidValue = 1, c"CUDA_ERROR_INVALID_VALUE", c"invalid argument";
-    OutOfMemory = 2, c"CUDA_ERROR_OUT_OF_MEMORY", c"out of memory";
-    NotInitialized = 3, c"CUDA_ERROR_NOT_INITIALIZED", c"the driver is not initialised";
-    InvalidDevice = 101, c"CUDA_ERROR_INVALID_DEVICE", c"no such device";
-    InvalidImage = 200, c"CUDA_ERROR_INVALID_IMAGE", c"the image is not PTX";
-    InvalidContext = 201, c"CUDA_ERROR_INVALID_CONTEXT", c"no valid context";
-    UnsupportedLimit = 215, c"CUDA_ERROR_UNSUPPORTED_LIMIT", c"the device has no such limit";
-    InvalidPtx = 218, c"CUDA_ERROR_INVALID_PTX", c"the PTX is malformed";
-    FileNotFound = 301, c"CUDA_ERROR_FILE_NOT_FOUND", c"file not found";
-    InvalidHandle = 400, c"CUDA_ERROR_INVALID_HANDLE", c"invalid handle";
-    NotFound = 500, c"CUDA_ERROR_NOT_FOUND", c"no symbol has that name";
-    NotReady = 600, c"CUDA_ERROR_NOT_READY", c"the work has not finished";
-    IllegalAddress = 700, c"CUDA_ERROR_ILLEGAL_ADDRESS", c"a kernel used an illegal address";
-    ContextIsDestroyed = 709, c"CUDA_ERROR_CONTEXT_IS_DESTROYED", c"the context is destroyed";
-    Assert = 710, c"CUDA_ERROR_ASSERT", c"a kernel's assertion failed";
-    AlreadyRegistered = 712, c"CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED", c"the memory is already pinned";
-    NotRegistered = 713, c"CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED", c"the memory is not registered";
-    StackOverflow = 714, c"CUDA_ERROR_HARDWARE_STACK_ERROR", c"a kernel overflowed its stack";
-    MisalignedAddress = 716, c"CUDA_ERROR_MISALIGNED_ADDRESS", c"a kernel used a misaligned address";
-    InvalidPc = 718, c"CUDA_ERROR_INVALID_PC", c"a kernel jumped to no instruction";
-    LaunchFailed = 719, c"CUDA_ERROR_LAUNCH_FAILED", c"a kernel failed";
-    NotPermitted = 800, c"CUDA_ERROR_NOT_PERMITTED", c"the call is not permitted here";
-    NotSupported = 801, c"CUDA_ERROR_NOT_SUPPORTED", c"Inflight does not simulate this";
-    Unknown = 999, c"CUDA_ERROR_UNKNOWN", c"unknown error";
+    InvalidValue = CUDA_ERROR_INVALID_VALUE, c"invalid argument";
+    OutOfMemory = CUDA_ERROR_OUT_OF_MEMORY, c"out of memory";
+    NotInitialized = CUDA_ERROR_NOT_INITIALIZED, c"the driver is not initialised";
+    InvalidDevice = CUDA_ERROR_INVALID_DEVICE, c"no such device";
+    InvalidImage = CUDA_ERROR_INVALID_IMAGE, c"the image is not PTX";
+    InvalidContext = CUDA_ERROR_INVALID_CONTEXT, c"no valid context";
+    UnsupportedLimit = CUDA_ERROR_UNSUPPORTED_LIMIT, c"the device has no such limit";
+    InvalidPtx = CUDA_ERROR_INVALID_PTX, c"the PTX is malformed";
+    FileNotFound = CUDA_ERROR_FILE_NOT_FOUND, c"file not found";
+    InvalidHandle = CUDA_ERROR_INVALID_HANDLE, c"invalid handle";
+    NotFound = CUDA_ERROR_NOT_FOUND, c"no symbol has that name";
+    NotReady = CUDA_ERROR_NOT_READY, c"the work has not finished";
+    IllegalAddress = CUDA_ERROR_ILLEGAL_ADDRESS, c"a kernel used an illegal address";
+    ContextIsDestroyed = CUDA_ERROR_CONTEXT_IS_DESTROYED, c"the context is destroyed";
+    Assert = CUDA_ERROR_ASSERT, c"a kernel's assertion failed";
+    AlreadyRegistered = CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, c"the memory is already pinned";
+    NotRegistered = CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, c"the memory is not registered";
+    StackOverflow = CUDA_ERROR_HARDWARE_STACK_ERROR, c"a kernel overflowed its stack";
+    MisalignedAddress = CUDA_ERROR_MISALIGNED_ADDRESS, c"a kernel used a misaligned address";
+    InvalidPc = CUDA_ERROR_INVALID_PC, c"a kernel jumped to no instruction";
+    LaunchFailed = CUDA_ERROR_LAUNCH_FAILED, c"a kernel failed";
+    NotPermitted = CUDA_ERROR_NOT_PERMITTED, c"the call is not permitted here";
+    NotSupported = CUDA_ERROR_NOT_SUPPORTED, c"Inflight does not simulate this";
+    Unknown = CUDA_ERROR_UNKNOWN, c"unknown error";
 }
 
 impl From<BadAddress> for Error {
@@ -57,17 +72,22 @@ impl From<BadAddress> for Error {
     }
 }
 
-fn describe(code: c_int, which: usize, out: &Out<*const c_char>) -> Result {
-    let found = name_and_text(code).map(|both| both[which].as_ptr());
-    out.set(found.unwrap_or_default())?;
-    found.map(drop).ok_or(Error::InvalidValue)
+impl From<NullPointer> for Error {
+    fn from(_: NullPointer) -> Self {
+        Self::InvalidValue
+    }
 }
 
-entries! {
-    Always [cuGetErrorName] (_, code: c_int, name: Out<*const c_char>) {
-        describe(code, 0, &name)?;
+impl From<BadHandle> for Error {
+    fn from(handle: BadHandle) -> Self {
+        match handle {
+            BadHandle::Null(_) => Self::InvalidHandle,
+            BadHandle::Stale(noun) => Self::Stale(noun),
+        }
     }
-    Always [cuGetErrorString] (_, code: c_int, text: Out<*const c_char>) {
-        describe(code, 1, &text)?;
-    }
+}
+
+/// Fails with `CUDA_ERROR_INVALID_VALUE` unless `holds`.
+pub fn require(holds: bool) -> Result {
+    holds.then_some(()).ok_or(Error::InvalidValue)
 }

@@ -9,23 +9,16 @@
 #[macro_use]
 mod entry;
 
+mod api;
 mod context;
-mod copy;
 mod device;
 mod error;
-mod event;
-mod function;
 mod kernel;
-mod launch;
-mod lookup;
 mod memory;
 mod module;
-mod pointer;
-mod pool;
-mod refused;
 mod state;
 mod stream;
-mod stream_work;
+mod sys;
 
 #[global_allocator]
 static HEAP: inflight_simulator::Heap = inflight_simulator::Heap;

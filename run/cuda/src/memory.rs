@@ -1,136 +1,41 @@
-//! Allocating and freeing from the host.
+//! What the driver knows about memory, beyond what the simulator does.
 
-use crate::{
-    entry::{Cx, Out, require},
-    error::{Error, Result},
-    state::{Handle, State, state},
-};
-use inflight_simulator::{Address, Freeing, Placement, TOTAL_BYTES};
-use std::ffi::c_uint;
+use crate::context::Context;
+use inflight_cuda_rules::Memory;
+use inflight_intercept::{Address, Handle};
+use inflight_simulator::Placement;
+use std::ffi::c_int;
 
 pub const NULL: Address = Address(0);
-const PITCH_ALIGNMENT: usize = 512;
-/// Portable, mapped and write-combined. With unified addressing all pinned memory is mapped.
-const HOST_ALLOC_FLAGS: c_uint = 0b111;
-const HOST_ALLOC_DEVICEMAP: c_uint = 2;
-/// Portable and mapped.
-const REGISTER_FLAGS: c_uint = 0b11;
+pub const DEFAULT_POOL: Handle<Pool> = Handle::fixed(32);
 
 /// The context that frees an allocation if the program does not.
 pub struct Owner {
-    pub context: Handle,
-    flags: c_uint,
+    pub context: Handle<Context>,
+    pub flags: u32,
 }
 
-impl State {
-    pub fn allocate(
-        &mut self,
-        cx: &Cx<'_>,
-        placement: Placement,
-        size: usize,
-        flags: c_uint,
-    ) -> Result<Address> {
-        let context = self.current()?;
-        let address = cx.allocate(placement, size).ok_or(Error::OutOfMemory)?;
-        self.owners.insert(address, Owner { context, flags });
-        Ok(address)
+/// A placement as the ordering rules name it.
+pub fn kind(placement: Placement) -> Memory {
+    match placement {
+        Placement::Device => Memory::Device,
+        Placement::StreamOrdered => Memory::StreamOrdered,
+        Placement::Pinned | Placement::Registered => Memory::Pinned,
     }
 }
 
-fn allocate_pinned(cx: &Cx<'_>, out: &Out<Address>, size: usize, flags: c_uint) -> Result {
-    require(flags & !HOST_ALLOC_FLAGS == 0).and(out.check())?;
-    out.set(match size {
-        0 => NULL,
-        _ => state().allocate(cx, Placement::Pinned, size, flags | HOST_ALLOC_DEVICEMAP)?,
-    })
+/// Stream-ordered memory is never reused, so pools differ only in the settings that they hold.
+pub struct Pool {
+    /// The three `REUSE` attributes.
+    pub reuse: [c_int; 3],
+    pub release_threshold: u64,
 }
 
-/// Frees an allocation whose placement is one of `allowed`.
-pub fn free(cx: &Cx<'_>, address: Address, allowed: &[Placement]) -> Result {
-    if address == NULL {
-        return Ok(());
-    }
-    let mut state = state();
-    let allocation = cx.allocation(address);
-    if allocation.is_none_or(|allocation| allocation.is_freed) {
-        // A program that frees after destroying its context gets an error, and has broken nothing.
-        state.current()?;
-    }
-    let placement = allocation.map(|allocation| allocation.placement);
-    if placement.is_some_and(|placement| !allowed.contains(&placement)) {
-        cx.misuse("is given another kind of memory than it frees");
-        return Err(Error::InvalidValue);
-    }
-    let how = match placement {
-        Some(Placement::StreamOrdered) => Freeing::Immediate,
-        _ => Freeing::MayWait,
-    };
-    cx.free(address, how)?;
-    state.owners.remove(&address);
-    Ok(())
-}
-
-/// What the program gave when it pinned the memory at `address`.
-fn pinned_flags(cx: &Cx<'_>, address: Address) -> Result<c_uint> {
-    let allocation = cx
-        .allocation(address)
-        .filter(|found| found.placement.is_on_host());
-    let flags = allocation.and_then(|found| Some(state().owners.get(&found.start)?.flags));
-    flags.ok_or(Error::InvalidValue)
-}
-
-entries! {
-    Healthy [cuMemAlloc_v2] (cx, out: Out<Address>, size: usize) {
-        require(size > 0).and(out.check())?;
-        out.set(state().allocate(cx, Placement::Device, size, 0)?)?;
-    }
-    Healthy [cuMemAllocPitch_v2]
-    (cx, out: Out<Address>, pitch: Out<usize>, width: usize, height: usize, element: c_uint) {
-        require(width > 0 && height > 0 && [4, 8, 16].contains(&element)).and(out.check())?;
-        let row = width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Error::OutOfMemory)?;
-        pitch.set(row)?;
-        out.set(state().allocate(cx, Placement::Device, row.saturating_mul(height), 0)?)?;
-    }
-    Healthy [cuMemFree_v2] (cx, address: Address) {
-        free(cx, address, &[Placement::Device, Placement::StreamOrdered])?;
-    }
-    Healthy [cuMemAllocHost_v2] (cx, out: Out<Address>, size: usize) {
-        allocate_pinned(cx, &out, size, 0)?;
-    }
-    Healthy [cuMemHostAlloc] (cx, out: Out<Address>, size: usize, flags: c_uint) {
-        allocate_pinned(cx, &out, size, flags)?;
-    }
-    Healthy [cuMemFreeHost] (cx, address: Address) {
-        free(cx, address, &[Placement::Pinned])?;
-    }
-    Healthy [cuMemHostRegister_v2] (cx, address: Address, size: usize, flags: c_uint) {
-        let is_ours = cx.allocation(address).is_some_and(|it| it.placement != Placement::Registered);
-        require(address != NULL && size > 0 && !is_ours)?;
-        if flags & !REGISTER_FLAGS != 0 {
-            return Err(cx.refuse("registering I/O or read-only memory"));
+impl Default for Pool {
+    fn default() -> Self {
+        Self {
+            reuse: [1; 3],
+            release_threshold: 0,
         }
-        let mut state = state();
-        let context = state.current()?;
-        // SAFETY: the header obliges the program to keep the memory until it is unregistered.
-        unsafe { cx.register(address, size) }.map_err(|_| Error::AlreadyRegistered)?;
-        state.owners.insert(address, Owner { context, flags });
-    }
-    Healthy [cuMemHostUnregister] (cx, address: Address) {
-        cx.allocation(address).ok_or(Error::NotRegistered)?;
-        free(cx, address, &[Placement::Registered])?;
-    }
-    Healthy [cuMemHostGetDevicePointer_v2]
-    (cx, out: Out<Address>, address: Address, flags: c_uint) {
-        require(flags == 0)?;
-        pinned_flags(cx, address)?;
-        out.set(address)?;
-    }
-    Healthy [cuMemHostGetFlags] (cx, flags: Out<c_uint>, address: Address) {
-        flags.set(pinned_flags(cx, address)?)?;
-    }
-    Healthy [cuMemGetInfo_v2] (cx, free: Out<usize>, total: Out<usize>) {
-        state().current()?;
-        free.set_if_wanted(cx.free_bytes());
-        total.set_if_wanted(TOTAL_BYTES);
     }
 }

@@ -1,192 +1,83 @@
-//! Modules of PTX, and libraries, which are modules that belong to no context.
+//! Modules of PTX, and their kernels as the program holds them.
 
 use crate::{
-    entry::{Cx, In, Out},
+    context::Context,
+    device::{
+        CAPABILITY, DEFAULT_SHARED_BYTES, MULTIPROCESSOR_SHARED_BYTES, RESERVED_SHARED_BYTES, WARP,
+    },
     error::{Error, Result},
-    function::Function,
-    state::{Handle, state},
+    sys::*,
 };
-use inflight_kernels::{KernelError, ParseError, ParseErrorKind, limits};
-use inflight_simulator::{Address, Placement};
+use inflight_intercept::Handle;
+use inflight_kernels::{Kernel, limits};
 use rustc_hash::FxHashMap;
-use std::{
-    ffi::{OsStr, c_int, c_uint},
-    fs::File,
-    io::{Read, Write},
-    os::unix::ffi::OsStrExt,
-    sync::Arc,
-};
-
-/// How a cubin, a fat binary and a fat binary's wrapper begin.
-const BINARY_MAGICS: [&[u8]; 3] = [b"\x7fELF", b"\x50\xed\x55\xba", b"\xb1\x43\x62\x46"];
-
-/// `CUjit_option`s. The size of each log is the option after it.
-const INFO_LOG: c_int = 3;
-const ERROR_LOG: c_int = 5;
+use std::{ffi::c_int, sync::Arc};
 
 pub struct Module {
     /// Null for a library.
-    pub context: Handle,
-    ptx: inflight_kernels::Module,
-    variables: Arc<[u64]>,
-    functions: FxHashMap<String, Handle>,
+    pub context: Handle<Context>,
+    pub ptx: inflight_kernels::Module,
+    pub variables: Arc<[u64]>,
+    pub functions: FxHashMap<String, Handle<Function>>,
 }
 
-/// The options of a load. Only the logs matter, since nothing is compiled.
-#[derive(Default)]
-struct Options(Option<(c_uint, In<c_int>, In<usize>)>);
-
-impl Options {
-    /// Fills a log if the program gave one, and says whether it did.
-    fn log(&self, log: c_int, text: &str) -> bool {
-        let write = || {
-            let (count, keys, values) = self.0.as_ref()?;
-            let find = |key| (0..*count as usize).find(|&at| keys.get(at) == Ok(key));
-            let buffer = values.cast::<Out<u8>>().get(find(log)?).ok()?;
-            let size_at = find(log + 1)?;
-            let room = values.get(size_at).ok()? as c_uint;
-            let written = buffer.set_text(text, room as usize);
-            values
-                .as_output()
-                .at(size_at)
-                .set(written.saturating_sub(1))
-                .ok()
-        };
-        write().is_some()
-    }
-
-    fn refuse(&self, cx: &Cx<'_>, error: &ParseError) -> Error {
-        let is_logged = self.log(ERROR_LOG, &error.to_string());
-        if !matches!(error.kind, ParseErrorKind::Malformed(_)) {
-            return cx.refuse(format_args!("PTX, {error}"));
-        }
-        if !is_logged {
-            let text = inflight_report::printable(&error.to_string());
-            let _ = writeln!(std::io::stderr(), "inflight: malformed PTX, {text}");
-        }
-        Error::InvalidPtx
-    }
+#[derive(Clone)]
+pub struct Function {
+    pub context: Handle<Context>,
+    pub module: Handle<Module>,
+    pub kernel: Kernel,
+    pub name: Arc<str>,
+    pub variables: Arc<[u64]>,
+    pub most_dynamic_shared: usize,
+    pub carveout: c_int,
 }
 
-fn load(
-    cx: &Cx<'_>,
-    out: &Out<Handle>,
-    context: Handle,
-    image: &[u8],
-    options: &Options,
-) -> Result {
-    out.check()?;
-    if BINARY_MAGICS.iter().any(|magic| image.starts_with(magic)) {
-        return Err(cx.refuse("cubins and fat binaries (load PTX instead)"));
-    }
-    let text = String::from_utf8_lossy(image.strip_suffix(&[0]).unwrap_or(image));
-    let ptx = inflight_kernels::Module::parse(&text).map_err(|error| {
-        match options.refuse(cx, &error) {
-            Error::InvalidPtx if !text.contains(".version") => Error::InvalidImage,
-            error => error,
+impl Function {
+    pub fn new(
+        context: Handle<Context>,
+        module: Handle<Module>,
+        kernel: Kernel,
+        variables: Arc<[u64]>,
+    ) -> Self {
+        Self {
+            context,
+            module,
+            name: kernel.name().into(),
+            variables,
+            most_dynamic_shared: DEFAULT_SHARED_BYTES.saturating_sub(kernel.shared_bytes()),
+            carveout: -1,
+            kernel,
         }
-    })?;
-    options.log(INFO_LOG, "");
-    options.log(ERROR_LOG, "");
-    let mut state = state();
-    // Variables live as long as the context, since a launch may outlive its module.
-    let variables = ptx.variables().iter().map(|variable| {
-        let address = match context {
-            Handle::NULL => cx
-                .allocate(Placement::Device, variable.size)
-                .ok_or(Error::OutOfMemory),
-            _ => state.allocate(cx, Placement::Device, variable.size, 0),
-        };
-        Ok(address?.0)
-    });
-    let variables: Arc<[u64]> = variables.collect::<Result<_>>()?;
-    for (variable, address) in ptx.variables().iter().zip(&*variables) {
-        cx.initialise(Address(*address), &variable.initial_bytes(&variables));
     }
-    let module = Module {
-        context,
-        ptx,
-        variables,
-        functions: FxHashMap::default(),
-    };
-    let handle = state.new_handle();
-    state.modules.live.insert(handle, module);
-    out.set(handle)
-}
 
-fn read_file(path: &In<u8>) -> Result<Vec<u8>> {
-    // Just enough for the reader to see that it is too long, with or without a final NUL.
-    let most = limits::SOURCE_BYTES as u64 + 2;
-    let mut image = Vec::new();
-    File::open(OsStr::from_bytes(path.text()?.to_bytes()))
-        .and_then(|file| file.take(most).read_to_end(&mut image))
-        .map_err(|_| Error::FileNotFound)?;
-    Ok(image)
-}
+    pub fn attribute(&self, which: u32) -> Result<c_int> {
+        Ok(match which {
+            CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => self.kernel.max_threads() as c_int,
+            CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => self.kernel.shared_bytes() as c_int,
+            CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => self.kernel.local_bytes() as c_int,
+            // As many as never limit the occupancy.
+            CU_FUNC_ATTRIBUTE_NUM_REGS => 32,
+            CU_FUNC_ATTRIBUTE_PTX_VERSION | CU_FUNC_ATTRIBUTE_BINARY_VERSION => {
+                10 * CAPABILITY[0] + CAPABILITY[1]
+            }
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => self.most_dynamic_shared as c_int,
+            CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => self.carveout,
+            CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES
+            | CU_FUNC_ATTRIBUTE_CACHE_MODE_CA
+            | CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET..CU_FUNC_ATTRIBUTE_MAX => 0,
+            _ => return Err(Error::InvalidValue),
+        })
+    }
 
-entries! {
-    Healthy [cuModuleLoad] (cx, out: Out<Handle>, path: In<u8>) {
-        let context = state().current()?;
-        load(cx, &out, context, &read_file(&path)?, &Options::default())?;
-    }
-    Healthy [cuModuleLoadData, cuModuleLoadFatBinary] (cx, out: Out<Handle>, image: In<u8>) {
-        let context = state().current()?;
-        load(cx, &out, context, image.text()?.to_bytes(), &Options::default())?;
-    }
-    Healthy [cuModuleLoadDataEx]
-    (cx, out: Out<Handle>, image: In<u8>, count: c_uint, keys: In<c_int>, values: In<usize>) {
-        let context = state().current()?;
-        load(cx, &out, context, image.text()?.to_bytes(), &Options(Some((count, keys, values))))?;
-    }
-    // The library options that follow are hints about who keeps the image.
-    Healthy [cuLibraryLoadData]
-    (cx, out: Out<Handle>, image: In<u8>, keys: In<c_int>, values: In<usize>, count: c_uint) {
-        load(cx, &out, Handle::NULL, image.text()?.to_bytes(), &Options(Some((count, keys, values))))?;
-    }
-    Healthy [cuLibraryLoadFromFile]
-    (cx, out: Out<Handle>, path: In<u8>, keys: In<c_int>, values: In<usize>, count: c_uint) {
-        load(cx, &out, Handle::NULL, &read_file(&path)?, &Options(Some((count, keys, values))))?;
-    }
-    Healthy [cuModuleUnload, cuLibraryUnload] (cx, module: Handle) {
-        let mut state = state();
-        for function in state.modules.take(cx, module)?.functions.values() {
-            state.functions.live.remove(function);
+    /// How many blocks one multiprocessor holds.
+    pub fn occupancy(&self, threads: usize, dynamic_shared: usize) -> usize {
+        if threads > self.kernel.max_threads() as usize || dynamic_shared > self.most_dynamic_shared
+        {
+            return 0;
         }
-    }
-    Healthy [cuLibraryGetModule] (cx, out: Out<Handle>, library: Handle) {
-        state().modules.get(cx, library)?;
-        out.set(library)?;
-    }
-    Healthy [cuModuleGetFunction, cuLibraryGetKernel]
-    (cx, out: Out<Handle>, handle: Handle, name: In<u8>) {
-        let name = name.text()?.to_string_lossy();
-        let state = &mut *state();
-        let new = state.new_handle();
-        let module = state.modules.get(cx, handle)?;
-        if let Some(function) = module.functions.get(&*name) {
-            return out.set(*function);
-        }
-        let kernel = module.ptx.kernel(&name).map_err(|error| match error {
-            KernelError::NotFound => Error::NotFound,
-            KernelError::Refused(error) => Options::default().refuse(cx, &error),
-        })?;
-        let function = Function::new(module.context, handle, kernel, module.variables.clone());
-        module.functions.insert(name.into(), new);
-        state.functions.live.insert(new, function);
-        out.set(new)?;
-    }
-    Healthy [cuModuleGetGlobal_v2, cuLibraryGetGlobal]
-    (cx, address: Out<u64>, size: Out<usize>, module: Handle, name: In<u8>) {
-        let name = name.text()?.to_string_lossy();
-        let mut state = state();
-        let module = state.modules.get(cx, module)?;
-        let mut variables = module.ptx.variables().iter().zip(&*module.variables);
-        let (variable, start) = variables.find(|found| found.0.name == name).ok_or(Error::NotFound)?;
-        address.set_if_wanted(*start);
-        size.set_if_wanted(variable.size);
-    }
-    Initialised [cuModuleGetLoadingMode] (_, mode: Out<c_int>) {
-        const EAGER: c_int = 1;
-        mode.set(EAGER)?;
+        let shared = self.kernel.shared_bytes() + dynamic_shared + RESERVED_SHARED_BYTES;
+        (limits::MULTIPROCESSOR_THREADS / threads.next_multiple_of(WARP))
+            .min(MULTIPROCESSOR_SHARED_BYTES / shared)
+            .min(limits::MULTIPROCESSOR_BLOCKS)
     }
 }

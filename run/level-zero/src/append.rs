@@ -3,15 +3,16 @@
 use crate::device::LONGEST_PATTERN;
 use crate::entry::{Outcome, Refusal, array, entry, given, require};
 use crate::event::Event;
-use crate::handles::{Handle, objects};
+use crate::handles::objects;
 use crate::kernel::Kernel;
 use crate::list::{self, List};
 use crate::memory::pointer;
 use crate::stream::{Action, Command};
+use inflight_intercept::Handle;
 use inflight_level_zero_sys::*;
 use std::ffi::c_void;
 
-const NO_EVENT: Handle<Event> = Handle::fixed(0);
+const NO_EVENT: Handle<Event> = Handle::NULL;
 
 /// The last three arguments of most commands: an event to signal, and an array to wait on.
 struct Events(Handle<Event>, u32, *const Handle<Event>);
@@ -62,7 +63,7 @@ pub(crate) unsafe extern "C" fn zeCommandListAppendWaitOnEvents(
     const NAME: &str = "zeCommandListAppendWaitOnEvents";
     // A barrier with no waits would wait for everything, and this waits for nothing.
     if count == 0 {
-        return entry(NAME, |_| objects().lists.get(list).map(drop));
+        return entry(NAME, |_| Ok(objects().lists.get(list).map(drop)?));
     }
     append(NAME, list, Events(NO_EVENT, count, waits), || {
         Ok(Action::Barrier)
@@ -78,7 +79,7 @@ pub(crate) extern "C" fn zeCommandListAppendSignalEvent(
         "zeCommandListAppendSignalEvent",
         list,
         Events::signal(event),
-        || objects().events.get(event).map(|_| Action::Marker),
+        || Ok(objects().events.get(event).map(|_| Action::Marker)?),
     )
 }
 
@@ -90,7 +91,7 @@ pub(crate) extern "C" fn zeCommandListAppendEventReset(
         "zeCommandListAppendEventReset",
         list,
         Events::signal(NO_EVENT),
-        || objects().events.get(event).map(|_| Action::Reset(event)),
+        || Ok(objects().events.get(event).map(|_| Action::Reset(event))?),
     )
 }
 

@@ -2,8 +2,8 @@
 
 use crate::clock;
 use crate::driver::{Driver, check_driver, check_not_lost, version};
-use crate::entry::{Out, Outcome, entry, given, one_of, put};
-use crate::handles::Handle;
+use crate::entry::{Outcome, entry, given, one_of, put};
+use inflight_intercept::{Handle, Out};
 use inflight_level_zero_sys::*;
 use inflight_simulator::{Call, TOTAL_BYTES};
 use std::ffi::c_char;
@@ -21,7 +21,7 @@ pub(crate) const LARGEST_GROUP: u32 = 1024;
 pub(crate) fn check_device(device: Handle<Device>) -> Outcome {
     (device == DEVICE)
         .then_some(())
-        .ok_or_else(|| device.refusal("device"))
+        .ok_or_else(|| device.bad("device").into())
 }
 
 fn name<const N: usize>(text: &str) -> [c_char; N] {
@@ -54,7 +54,10 @@ pub(crate) extern "C" fn zeDeviceGet(
 ) -> ze_result_t {
     entry("zeDeviceGet", |_| {
         check_driver(driver)?;
-        one_of(count, first)?.map_or(Ok(()), |first| put(Some(first), DEVICE))
+        if one_of(count, Some(()))?.is_some() {
+            first.set_if_wanted(DEVICE);
+        }
+        Ok(())
     })
 }
 
@@ -70,9 +73,7 @@ pub(crate) extern "C" fn zeDeviceGetRootDevice(
     device: Handle<Device>,
     root: Out<Handle<Device>>,
 ) -> ze_result_t {
-    about("zeDeviceGetRootDevice", device, |_| {
-        put(root, Handle::fixed(0))
-    })
+    about("zeDeviceGetRootDevice", device, |_| put(root, Handle::NULL))
 }
 
 pub(crate) extern "C" fn zeDeviceGetStatus(device: Handle<Device>) -> ze_result_t {

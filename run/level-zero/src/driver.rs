@@ -1,9 +1,10 @@
 //! Initialisation, the driver, and contexts.
 
 use crate::entry::{
-    Out, Outcome, Refusal, check_description, entry, given, last_error, one_of, put, require,
+    Outcome, Refusal, check_description, create, entry, given, last_error, one_of, put, require,
 };
-use crate::handles::{Context, Handle, objects};
+use crate::handles::{Context, objects};
+use inflight_intercept::{Handle, Out};
 use inflight_level_zero_sys::*;
 use inflight_simulator::Call;
 use std::ffi::{c_char, c_void};
@@ -47,7 +48,7 @@ pub(crate) fn since(introduced: ze_api_version_t, flags: u32) -> u32 {
 pub(crate) fn check_driver(driver: Handle<Driver>) -> Outcome {
     (driver == DRIVER)
         .then_some(())
-        .ok_or_else(|| driver.refusal("driver"))
+        .ok_or_else(|| driver.bad("driver").into())
 }
 
 fn check_version() -> Outcome {
@@ -56,7 +57,10 @@ fn check_version() -> Outcome {
 }
 
 fn list_driver(count: Option<&mut u32>, first: Out<Handle<Driver>>) -> Outcome {
-    one_of(count, first)?.map_or(Ok(()), |first| put(Some(first), DRIVER))
+    if one_of(count, Some(()))?.is_some() {
+        first.set_if_wanted(DRIVER);
+    }
+    Ok(())
 }
 
 pub(crate) extern "C" fn zeInit(flags: ze_init_flags_t) -> ze_result_t {
@@ -154,13 +158,14 @@ pub(crate) extern "C" fn zeContextCreate(
         check_driver(driver)?;
         let description = given(description)?;
         check_description(description.pNext, description.flags, 1)?;
-        objects().contexts.add(out, Context)
+        create(&mut objects().contexts, out, Context)
     })
 }
 
 pub(crate) extern "C" fn zeContextDestroy(context: Handle<Context>) -> ze_result_t {
     entry("zeContextDestroy", |_| {
-        objects().contexts.destroy(context, |_| Ok(())).map(drop)
+        objects().contexts.remove(context)?;
+        Ok(())
     })
 }
 

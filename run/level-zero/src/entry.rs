@@ -1,13 +1,11 @@
 //! What every entry point does around its body, and the ways in which it can refuse.
 
+use inflight_intercept::{BadHandle, Handle, NullPointer, Out, Table};
 use inflight_level_zero_sys::*;
 use inflight_model::{Api, Nanos};
 use inflight_simulator::{Answer, Awaited, BadAddress, Call, enter};
+use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_void};
-use std::{cell::RefCell, mem::MaybeUninit};
-
-/// A pointer to one value that the driver writes.
-pub(crate) type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
 
 pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
 
@@ -24,6 +22,30 @@ pub(crate) enum Refusal {
 impl From<BadAddress> for Refusal {
     fn from(_: BadAddress) -> Self {
         Self::Answer(ZE_RESULT_ERROR_INVALID_ARGUMENT)
+    }
+}
+
+impl From<NullPointer> for Refusal {
+    fn from(_: NullPointer) -> Self {
+        Self::Misuse(
+            ZE_RESULT_ERROR_INVALID_NULL_POINTER,
+            "was given a null pointer".into(),
+        )
+    }
+}
+
+impl From<BadHandle> for Refusal {
+    fn from(handle: BadHandle) -> Self {
+        match handle {
+            BadHandle::Null(noun) => Self::Misuse(
+                ZE_RESULT_ERROR_INVALID_NULL_HANDLE,
+                format!("was given a null {noun}"),
+            ),
+            BadHandle::Stale(noun) => Self::Misuse(
+                ZE_RESULT_ERROR_INVALID_ARGUMENT,
+                format!("used a destroyed or unknown {noun}"),
+            ),
+        }
     }
 }
 
@@ -93,14 +115,18 @@ pub(crate) fn require(holds: bool, result: ze_result_t, otherwise: &str) -> Outc
 /// A pointer argument that must not be null.
 #[inline]
 pub(crate) fn given<T>(pointer: Option<T>) -> Outcome<T> {
-    let what = "was given a null pointer";
-    pointer.ok_or_else(|| Refusal::Misuse(ZE_RESULT_ERROR_INVALID_NULL_POINTER, what.into()))
+    Ok(pointer.ok_or(NullPointer)?)
 }
 
 /// Writes a result.
 pub(crate) fn put<T>(out: Out<T>, value: T) -> Outcome {
-    given(out)?.write(value);
-    Ok(())
+    Ok(out.set(value)?)
+}
+
+/// Adds an object, and gives the program its handle.
+pub(crate) fn create<T>(table: &mut Table<T>, out: Out<Handle<T>>, object: T) -> Outcome {
+    out.check()?;
+    put(out, table.add(object))
 }
 
 /// Checks a description's flags. Its chain of extensions could change its meaning, so it is empty.

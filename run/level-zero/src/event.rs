@@ -4,10 +4,11 @@ use crate::clock::{KERNEL_BITS, keep_up, ticks};
 use crate::device::{Device, check_device};
 use crate::driver::require_unused;
 use crate::entry::{
-    Out, Outcome, Refusal, array, check_description, entry, given, put, require, synchronize,
+    Outcome, Refusal, array, check_description, create, entry, given, put, require, synchronize,
 };
-use crate::handles::{Context, Handle, objects};
+use crate::handles::{Context, objects};
 use crate::stream::Unfinished;
+use inflight_intercept::{Handle, Out};
 use inflight_level_zero_sys::*;
 use inflight_simulator::{Awaited, Call, Signal};
 use rustc_hash::FxHashSet;
@@ -57,7 +58,8 @@ pub(crate) unsafe extern "C" fn zeEventPoolCreate(
             "was asked for no events",
         )?;
         let taken = FxHashSet::default();
-        objects.pools.add(
+        create(
+            &mut objects.pools,
             out,
             Pool {
                 flags,
@@ -91,7 +93,8 @@ pub(crate) extern "C" fn zeEventCreate(
             ..
         } = given(description)?;
         check_description(pNext, signal | wait, 0x7)?;
-        let (mut objects, out) = (objects(), given(out)?);
+        out.check()?;
+        let mut objects = objects();
         let home = objects.pools.get(pool)?;
         require(
             index < home.count,
@@ -104,8 +107,9 @@ pub(crate) extern "C" fn zeEventCreate(
         )?;
         let has_stamps = home.flags & TIMESTAMPS != 0;
         let (signal, users) = (Signal::default(), Unfinished::default());
-        objects.events.add(
-            Some(out),
+        create(
+            &mut objects.events,
+            out,
             Event {
                 signal,
                 users,

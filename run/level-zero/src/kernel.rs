@@ -2,9 +2,10 @@
 
 use crate::device::{Device, LARGEST_GROUP, check_device};
 use crate::driver::require_unused;
-use crate::entry::{Out, Outcome, Refusal, array, check_description, entry, given, require};
-use crate::handles::{Context, Handle, objects};
+use crate::entry::{Outcome, Refusal, array, check_description, create, entry, given, require};
+use crate::handles::{Context, objects};
 use crate::{host_kernels, spirv};
+use inflight_intercept::{Handle, Out};
 use inflight_level_zero_sys::*;
 use inflight_model::Nanos;
 use inflight_simulator::{Progress, Run, Work};
@@ -90,16 +91,17 @@ pub(crate) unsafe extern "C" fn zeModuleCreate(
         // SAFETY: the program passes a module of the size that it says.
         let names =
             spirv::entry_points(unsafe { array(description.pInputModule, description.inputSize) }?);
-        if log.is_some() {
+        if log.check().is_ok() {
             let text = if names.is_some() {
                 c""
             } else {
                 c"the module is not SPIR-V"
             };
-            objects.logs.add(log, BuildLog(text))?;
+            create(&mut objects.logs, log, BuildLog(text))?;
         }
         let entry_points = names.ok_or(Refusal::Answer(ZE_RESULT_ERROR_MODULE_BUILD_FAILURE))?;
-        objects.modules.add(
+        create(
+            &mut objects.modules,
             out,
             Module {
                 entry_points,
@@ -120,7 +122,8 @@ pub(crate) extern "C" fn zeModuleDestroy(module: Handle<Module>) -> ze_result_t 
 
 pub(crate) extern "C" fn zeModuleBuildLogDestroy(log: Handle<BuildLog>) -> ze_result_t {
     entry("zeModuleBuildLogDestroy", |_| {
-        objects().logs.destroy(log, |_| Ok(())).map(drop)
+        objects().logs.remove(log)?;
+        Ok(())
     })
 }
 
@@ -157,7 +160,8 @@ pub(crate) unsafe extern "C" fn zeKernelCreate(
         given((!pKernelName.is_null()).then_some(()))?;
         // SAFETY: the program passes a string.
         let name = unsafe { CStr::from_ptr(pKernelName) }.to_string_lossy();
-        let (mut objects, out) = (objects(), given(out)?);
+        out.check()?;
+        let mut objects = objects();
         let home = objects.modules.get(module)?;
         if !home.entry_points.iter().any(|entry| *entry == name) {
             return Err(Refusal::Answer(ZE_RESULT_ERROR_INVALID_KERNEL_NAME));
@@ -165,8 +169,9 @@ pub(crate) unsafe extern "C" fn zeKernelCreate(
         home.kernels += 1;
         let host = host_kernels::find(&name);
         let arguments = vec![None; host.map_or(0, |host| host.argument_sizes.len())];
-        objects.kernels.add(
-            Some(out),
+        create(
+            &mut objects.kernels,
+            out,
             Kernel {
                 name: name.into(),
                 module,
@@ -180,7 +185,7 @@ pub(crate) unsafe extern "C" fn zeKernelCreate(
 pub(crate) extern "C" fn zeKernelDestroy(kernel: Handle<Kernel>) -> ze_result_t {
     entry("zeKernelDestroy", |_| {
         let mut objects = objects();
-        let kernel = objects.kernels.destroy(kernel, |_| Ok(()))?;
+        let kernel = objects.kernels.remove(kernel)?;
         objects.modules.get(kernel.module)?.kernels -= 1;
         Ok(())
     })

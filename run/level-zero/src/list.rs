@@ -2,9 +2,10 @@
 
 use crate::device::{Device, check_device};
 use crate::driver::{require_unused, since};
-use crate::entry::{Out, Outcome, Refusal, check_description, entry, given, require};
-use crate::handles::{Context, Handle, objects};
+use crate::entry::{Outcome, Refusal, check_description, create, entry, given, require};
+use crate::handles::{Context, objects};
 use crate::stream::{Command, Stream, Unfinished};
+use inflight_intercept::{Handle, Out};
 use inflight_level_zero_sys::*;
 use inflight_simulator::Call;
 
@@ -85,7 +86,8 @@ pub(crate) extern "C" fn zeCommandListCreate(
             ZE_RESULT_ERROR_INVALID_ARGUMENT,
             "asked for a list that is both in order and relaxed",
         )?;
-        objects.lists.add(
+        create(
+            &mut objects.lists,
             out,
             List::Regular(Recording {
                 in_order,
@@ -106,7 +108,7 @@ pub(crate) extern "C" fn zeCommandListCreateImmediate(
         objects.contexts.get(context)?;
         check_device(device)?;
         let stream = Stream::new(call, given(description)?, true)?;
-        objects.lists.add(out, List::Immediate(stream))
+        create(&mut objects.lists, out, List::Immediate(stream))
     })
 }
 

@@ -1,8 +1,9 @@
 //! Device, host and shared memory.
 
 use crate::device::{DEVICE, Device, check_device};
-use crate::entry::{Out, Outcome, Refusal, check_description, entry, given, put, require};
-use crate::handles::{Context, Handle, objects};
+use crate::entry::{Outcome, Refusal, check_description, entry, given, put, require};
+use crate::handles::{Context, objects};
+use inflight_intercept::{Handle, Out};
 use inflight_level_zero_sys::*;
 use inflight_simulator::{Address, Allocation, Call, Freeing, Placement};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -25,7 +26,8 @@ fn allocate(
     out: Out<u64>,
 ) -> Outcome {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-    let (mut objects, out) = (objects(), given(out)?);
+    out.check()?;
+    let mut objects = objects();
     objects.contexts.get(context)?;
     require(
         size > 0,
@@ -53,8 +55,7 @@ fn allocate(
         .ok_or(Refusal::Answer(exhausted))?;
     let id = NEXT_ID.fetch_add(1, Relaxed);
     objects.allocations.insert(start.0, Allocated { kind, id });
-    out.write(start.0);
-    Ok(())
+    put(out, start.0)
 }
 
 fn check_on_device(description: Option<&ze_device_mem_alloc_desc_t>) -> Outcome {
@@ -159,9 +160,10 @@ pub(crate) extern "C" fn zeMemGetAllocProperties(
         (properties.type_, properties.id, properties.pageSize) = (kind, id, PAGE);
         let owner = match kind {
             ZE_MEMORY_TYPE_DEVICE | ZE_MEMORY_TYPE_SHARED => DEVICE,
-            _ => Handle::fixed(0),
+            _ => Handle::NULL,
         };
-        device.map_or(Ok(()), |device| put(Some(device), owner))
+        device.set_if_wanted(owner);
+        Ok(())
     })
 }
 
@@ -174,8 +176,8 @@ pub(crate) extern "C" fn zeMemGetAddressRange(
     entry("zeMemGetAddressRange", |call| {
         let unknown = Refusal::Answer(ZE_RESULT_ERROR_ADDRESS_NOT_FOUND);
         let (allocation, _) = holding(call, context, address)?.ok_or(unknown)?;
-        start.map(|start| start.write(allocation.start.0));
-        size.map(|size| size.write(allocation.size));
+        start.set_if_wanted(allocation.start.0);
+        size.set_if_wanted(allocation.size);
         Ok(())
     })
 }

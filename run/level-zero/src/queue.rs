@@ -3,11 +3,12 @@
 use crate::device::{Device, check_device};
 use crate::driver::require_unused;
 use crate::entry::{
-    Out, Outcome, Refusal, array, check_description, entry, given, require, synchronize,
+    Outcome, Refusal, array, check_description, create, entry, given, require, synchronize,
 };
-use crate::handles::{Context, Handle, Objects, objects};
+use crate::handles::{Context, Objects, objects};
 use crate::list::List;
 use crate::stream::{Stream, Unfinished};
+use inflight_intercept::{Handle, Out};
 use inflight_level_zero_sys::*;
 use inflight_simulator::{Awaited, Call, Signal};
 
@@ -33,7 +34,7 @@ pub(crate) extern "C" fn zeCommandQueueCreate(
         objects.contexts.get(context)?;
         check_device(device)?;
         let stream = Stream::new(call, given(description)?, false)?;
-        objects.queues.add(out, Queue { stream, fences: 0 })
+        create(&mut objects.queues, out, Queue { stream, fences: 0 })
     })
 }
 
@@ -132,14 +133,16 @@ pub(crate) extern "C" fn zeFenceCreate(
     entry("zeFenceCreate", |call| {
         let &ze_fence_desc_t { pNext, flags, .. } = given(description)?;
         check_description(pNext, flags, ZE_FENCE_FLAG_SIGNALED)?;
-        let (mut objects, out) = (objects(), given(out)?);
+        out.check()?;
+        let mut objects = objects();
         objects.queues.get(queue)?.fences += 1;
         let (signal, signallers) = (Signal::default(), Unfinished::default());
         if flags == ZE_FENCE_FLAG_SIGNALED {
             call.set(&signal);
         }
-        objects.fences.add(
-            Some(out),
+        create(
+            &mut objects.fences,
+            out,
             Fence {
                 signal,
                 queue,
@@ -178,9 +181,7 @@ pub(crate) extern "C" fn zeFenceQueryStatus(fence: Handle<Fence>) -> ze_result_t
 
 pub(crate) extern "C" fn zeFenceReset(fence: Handle<Fence>) -> ze_result_t {
     entry("zeFenceReset", |call| {
-        objects()
-            .fences
-            .get(fence)
-            .map(|fence| call.reset(&fence.signal))
+        call.reset(&objects().fences.get(fence)?.signal);
+        Ok(())
     })
 }

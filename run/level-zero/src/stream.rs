@@ -9,8 +9,8 @@ use crate::device::ENGINES;
 use crate::driver::{check_not_lost, since};
 use crate::entry::{Outcome, check_description, require, synchronize};
 use crate::event::Event;
-use crate::handles::{Handle, Table};
 use crate::kernel::Launch;
+use inflight_intercept::{Handle, Table};
 use inflight_level_zero_sys::*;
 use inflight_model::{Nanos, Order, QueueId};
 use inflight_simulator::{
@@ -151,7 +151,7 @@ impl Stream {
             .waits
             .iter()
             .map(|&event| signal_of(event).map(Condition::Set));
-        let mut until = until.collect::<Outcome<Vec<_>>>()?;
+        let mut until = until.collect::<Result<Vec<_>, _>>()?;
         let sets = command.signal.map(&mut signal_of).transpose()?;
         let work = match &command.action {
             Action::Barrier => Work::Barrier,

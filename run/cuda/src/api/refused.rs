@@ -1,19 +1,18 @@
 //! The rest of the driver API. Each function exists, so that any program loads, and is refused.
 
 use crate::entry::{When, enter, parse_name};
-use std::ffi::c_int;
 
 macro_rules! refused {
     ($($feature:literal: $($name:ident)*;)*) => {$($(
         #[unsafe(no_mangle)]
-        extern "C" fn $name() -> c_int {
+        extern "C" fn $name() -> u32 {
             refuse($feature, stringify!($name))
         }
     )*)*};
 }
 
 #[inline(never)]
-fn refuse(feature: &str, symbol: &'static str) -> c_int {
+fn refuse(feature: &str, symbol: &'static str) -> u32 {
     let name = parse_name(symbol);
     enter(name, When::Always, |cx| {
         Err(cx.refuse(format_args!("{feature} ({})", name.0)))

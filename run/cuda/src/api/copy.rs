@@ -1,23 +1,17 @@
-//! Copies and memsets, and which of them the host waits for.
-//!
-//! This follows "API synchronization behavior" in the driver's manual. Where that lets an `Async`
-//! copy with pageable memory go either way, an upload is staged and a download blocks.
+//! Copies and memsets.
 
 use crate::{
-    entry::{Cx, In, require},
-    error::{Error, Result},
-    memory::NULL,
-    state::{Handle, state},
+    context::Context,
+    entry::Cx,
+    error::{Error, Result, require},
+    memory::{self, NULL},
+    state::state,
+    stream::Stream,
+    sys::*,
 };
-use inflight_simulator::{Address, Submission, Work};
-use std::ffi::c_int;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Side {
-    Device,
-    Pinned,
-    Pageable,
-}
+use inflight_cuda_rules::{self as rules, Blocking, Memory};
+use inflight_intercept::{Address, Handle, In};
+use inflight_simulator::{Submission, Work};
 
 /// An address, and whether the entry point takes it as the device's.
 #[derive(Clone, Copy)]
@@ -30,7 +24,7 @@ enum Pointer {
 #[derive(Clone, Copy)]
 enum Form {
     Plain,
-    Async(Handle),
+    Async(Handle<Stream>),
 }
 
 /// `rows` runs of `width` bytes, each `pitches` after the last in the destination and the source.
@@ -42,7 +36,14 @@ struct Shape {
 }
 
 impl Form {
-    fn stream(self) -> Handle {
+    fn rule(self) -> rules::Form {
+        match self {
+            Self::Plain => rules::Form::Plain,
+            Self::Async(_) => rules::Form::Async,
+        }
+    }
+
+    fn stream(self) -> Handle<Stream> {
         match self {
             Self::Plain => Handle::NULL,
             Self::Async(stream) => stream,
@@ -50,21 +51,13 @@ impl Form {
     }
 }
 
-fn side(cx: &Cx<'_>, pointer: Pointer, len: usize) -> Result<(Address, Side)> {
+fn side(cx: &Cx<'_>, pointer: Pointer, len: usize) -> Result<(Address, Memory)> {
     let (Pointer::Device(address) | Pointer::Any(address)) = pointer;
     require(address != NULL)?;
     if matches!(pointer, Pointer::Any(_)) && !cx.is_device_address(address) {
-        return Ok((address, Side::Pageable));
+        return Ok((address, Memory::Pageable));
     }
-    let is_on_host = cx.check(address, len)?.placement.is_on_host();
-    Ok((
-        address,
-        if is_on_host {
-            Side::Pinned
-        } else {
-            Side::Device
-        },
-    ))
+    Ok((address, memory::kind(cx.check(address, len)?.placement)))
 }
 
 fn copy(cx: &Cx<'_>, to: Pointer, from: Pointer, width: usize, form: Form) -> Result {
@@ -95,21 +88,15 @@ fn copy_rows(cx: &Cx<'_>, to: Pointer, from: Pointer, shape: Shape, form: Form) 
     let extent = |pitch: usize| pitch.saturating_mul(rows - 1).saturating_add(len);
     let (to, to_side) = side(cx, to, extent(pitches[0]))?;
     let (from, from_side) = side(cx, from, extent(pitches[1]))?;
-    let is_plain = matches!(form, Form::Plain);
-    let is_staged = (from_side, to_side) == (Side::Pageable, Side::Device);
-    let blocks = match (from_side, to_side) {
-        (Side::Device | Side::Pageable, Side::Device) => false,
-        (Side::Pinned, Side::Device) | (Side::Device, Side::Pinned) => is_plain,
-        _ => true,
-    };
-    if is_staged && is_plain {
+    let rule = Blocking::of_copy(from_side, to_side, form.rule());
+    if rule.waits_before {
         let earlier = state().work_of(cx, stream)?;
         cx.finish(&earlier)?;
     }
     let (mut submitted, mut last) = (Ok(()), None);
     for row in 0..rows {
         let (to, from) = (to.offset(row * pitches[0]), from.offset(row * pitches[1]));
-        let work = if is_staged {
+        let work = if rule.is_staged {
             // SAFETY: the header obliges the program to give that many bytes.
             let bytes = unsafe { std::slice::from_raw_parts(from.0 as *const u8, len) }.to_vec();
             Work::Write { to, bytes }
@@ -122,7 +109,7 @@ fn copy_rows(cx: &Cx<'_>, to: Pointer, from: Pointer, shape: Shape, form: Form) 
             Err(error) => submitted = Err(error),
         }
     }
-    if blocks {
+    if rule.waits_after {
         cx.finish(last.as_slice())?;
     }
     submitted
@@ -139,10 +126,10 @@ fn set(cx: &Cx<'_>, to: Address, pattern: &[u8], count: usize, form: Form) -> Re
     let (to, side) = side(cx, Pointer::Device(to), len)?;
     let pattern = pattern.to_vec();
     let ticket = state().enqueue(cx, form.stream(), Work::Fill { to, len, pattern })?;
-    match (form, side) {
-        (Form::Plain, Side::Pinned) => cx.finish(&[ticket]),
-        _ => Ok(()),
+    if Blocking::of_memset(side, form.rule()).waits_after {
+        cx.finish(&[ticket])?;
     }
+    Ok(())
 }
 
 /// One half of a `CUDA_MEMCPY2D`.
@@ -150,10 +137,10 @@ fn set(cx: &Cx<'_>, to: Address, pattern: &[u8], count: usize, form: Form) -> Re
 struct Plane {
     x: usize,
     y: usize,
-    memory_type: c_int,
+    memory_type: u32,
     host: Address,
     device: Address,
-    array: Handle,
+    array: usize,
     pitch: usize,
 }
 
@@ -170,10 +157,10 @@ fn copy_2d(cx: &Cx<'_>, copy: &Copy2d, form: Form) -> Result {
         require(copy.height <= 1 || plane.pitch >= copy.width.saturating_add(plane.x))?;
         let offset = plane.y.saturating_mul(plane.pitch).saturating_add(plane.x);
         match plane.memory_type {
-            1 => Ok(Pointer::Any(plane.host.offset(offset))),
-            2 => Ok(Pointer::Device(plane.device.offset(offset))),
-            3 => Err(cx.refuse("CUDA arrays")),
-            4 => Ok(Pointer::Any(plane.device.offset(offset))),
+            CU_MEMORYTYPE_HOST => Ok(Pointer::Any(plane.host.offset(offset))),
+            CU_MEMORYTYPE_DEVICE => Ok(Pointer::Device(plane.device.offset(offset))),
+            CU_MEMORYTYPE_ARRAY => Err(cx.refuse("CUDA arrays")),
+            CU_MEMORYTYPE_UNIFIED => Ok(Pointer::Any(plane.device.offset(offset))),
             _ => Err(Error::InvalidValue),
         }
     };
@@ -193,7 +180,7 @@ macro_rules! both_forms {
                 let $form = Form::Plain;
                 $body?;
             }
-            Healthy $async ($cx, $($parameter: $type,)* stream: Handle) {
+            Healthy $async ($cx, $($parameter: $type,)* stream: Handle<Stream>) {
                 let $form = Form::Async(stream);
                 $body?;
             }
@@ -215,7 +202,7 @@ both_forms! {
     (cx, form, to: Address, from: Address, len: usize)
         copy(cx, Pointer::Device(to), Pointer::Device(from), len, form);
     [cuMemcpyPeer, cuMemcpyPeer_ptds] [cuMemcpyPeerAsync, cuMemcpyPeerAsync_ptsz]
-    (cx, form, to: Address, to_context: Handle, from: Address, from_context: Handle, len: usize)
+    (cx, form, to: Address, to_context: Handle<Context>, from: Address, from_context: Handle<Context>, len: usize)
         check_peers(cx, [to_context, from_context], form)
             .and_then(|()| copy(cx, Pointer::Device(to), Pointer::Device(from), len, form));
     [cuMemcpy2D_v2, cuMemcpy2D_v2_ptds, cuMemcpy2DUnaligned_v2, cuMemcpy2DUnaligned_v2_ptds]
@@ -233,7 +220,7 @@ both_forms! {
         set(cx, to, &value.to_le_bytes(), count, form);
 }
 
-fn check_peers(cx: &Cx<'_>, contexts: [Handle; 2], form: Form) -> Result {
+fn check_peers(cx: &Cx<'_>, contexts: [Handle<Context>; 2], form: Form) -> Result {
     let mut state = state();
     contexts
         .iter()

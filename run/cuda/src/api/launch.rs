@@ -1,24 +1,28 @@
 //! Launching kernels.
 
 use crate::{
-    entry::{Cx, In, require},
-    error::{Error, Result},
+    entry::Cx,
+    error::{Error, Result, require},
     kernel::Running,
-    state::{Handle, state},
+    module::Function,
+    state::state,
+    stream::Stream,
+    sys::*,
 };
+use inflight_intercept::{Handle, In};
 use inflight_kernels::{Geometry, Kernel, Launch};
 use inflight_simulator::Work;
 use smallvec::{SmallVec, smallvec};
-use std::ffi::{c_int, c_uint};
+use std::ffi::c_uint;
 
-/// The keys of a launch's `extra` list.
-const END: usize = 0;
-const BUFFER_POINTER: usize = 1;
-const BUFFER_SIZE: usize = 2;
-
-/// `CUlaunchAttributeID`s that only tune performance: none, the access policy window, the
-/// synchronisation policy, the priority and the shared memory carve-out.
-const HINTS: [c_int; 5] = [0, 1, 3, 8, 14];
+/// The launch attributes that only tune performance.
+const HINTS: [u32; 5] = [
+    CU_LAUNCH_ATTRIBUTE_IGNORE,
+    CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW,
+    CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY,
+    CU_LAUNCH_ATTRIBUTE_PRIORITY,
+    CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+];
 
 /// A `CUlaunchConfig`.
 #[repr(C)]
@@ -26,7 +30,7 @@ struct Config {
     grid: [c_uint; 3],
     block: [c_uint; 3],
     shared_bytes: c_uint,
-    stream: Handle,
+    stream: Handle<Stream>,
     attributes: In<Attribute>,
     attribute_count: c_uint,
 }
@@ -34,7 +38,7 @@ struct Config {
 /// A `CUlaunchAttribute`.
 #[repr(C)]
 struct Attribute {
-    id: c_int,
+    id: u32,
     value: [u64; 8],
 }
 
@@ -48,17 +52,21 @@ fn parameters(
     if extra.is_null() {
         for (at, parameter) in kernel.parameters().iter().enumerate() {
             bytes[parameter.offset..][..parameter.size]
-                .copy_from_slice(pointers.get(at)?.bytes(parameter.size)?);
+                .copy_from_slice(pointers.get(at)?.array(parameter.size)?);
         }
         return Ok(bytes);
     }
     require(pointers.is_null())?;
     let (mut buffer, mut size) = (None, 0);
     for at in (0..).step_by(2) {
-        match extra.get(at)? {
-            END => break,
-            BUFFER_POINTER => buffer = Some(extra.cast::<In<u8>>().get(at + 1)?),
-            BUFFER_SIZE => size = extra.cast::<In<usize>>().get(at + 1)?.get(0)?,
+        match u32::try_from(extra.get(at)?).map_err(|_| Error::InvalidValue)? {
+            CU_LAUNCH_PARAM_END_AS_INT => break,
+            CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT => {
+                buffer = Some(extra.cast::<In<u8>>().get(at + 1)?)
+            }
+            CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT => {
+                size = extra.cast::<In<usize>>().get(at + 1)?.get(0)?
+            }
             _ => return Err(Error::InvalidValue),
         }
     }
@@ -70,22 +78,22 @@ fn parameters(
         let buffer = buffer
             .filter(|_| size >= needed)
             .ok_or(Error::InvalidValue)?;
-        bytes[..needed].copy_from_slice(buffer.bytes(needed)?);
+        bytes[..needed].copy_from_slice(buffer.array(needed)?);
     }
     Ok(bytes)
 }
 
 fn launch(
     cx: &Cx<'_>,
-    function: Handle,
+    function: Handle<Function>,
     geometry: Geometry,
-    stream: Handle,
+    stream: Handle<Stream>,
     pointers: &In<In<u8>>,
     extra: &In<usize>,
 ) -> Result {
     let mut state = state();
     let context = state.stream(cx, stream)?.context;
-    let function = state.functions.get(cx, function)?;
+    let function = state.functions.get(function)?;
     if ![Handle::NULL, context].contains(&function.context) {
         return Err(Error::InvalidHandle);
     }
@@ -104,7 +112,7 @@ fn launch(
 entries! {
     Healthy [cuLaunchKernel, cuLaunchKernel_ptsz] (
         cx,
-        function: Handle,
+        function: Handle<Function>,
         grid_x: c_uint,
         grid_y: c_uint,
         grid_z: c_uint,
@@ -112,7 +120,7 @@ entries! {
         block_y: c_uint,
         block_z: c_uint,
         shared_bytes: c_uint,
-        stream: Handle,
+        stream: Handle<Stream>,
         pointers: In<In<u8>>,
         extra: In<usize>,
     ) {
@@ -124,7 +132,7 @@ entries! {
         launch(cx, function, geometry, stream, &pointers, &extra)?;
     }
     Healthy [cuLaunchKernelEx, cuLaunchKernelEx_ptsz]
-    (cx, config: In<Config>, function: Handle, pointers: In<In<u8>>, extra: In<usize>) {
+    (cx, config: In<Config>, function: Handle<Function>, pointers: In<In<u8>>, extra: In<usize>) {
         let config = config.get(0)?;
         for at in 0..config.attribute_count as usize {
             let Attribute { id, value } = config.attributes.get(at)?;

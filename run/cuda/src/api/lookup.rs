@@ -2,15 +2,16 @@
 
 use crate::{
     device,
-    entry::{In, Out, require},
-    error::{Error, Result},
+    error::{Error, Result, require},
+    sys::*,
 };
+use inflight_intercept::{In, Out};
 use std::{
     ffi::{CString, c_int, c_void},
     mem::MaybeUninit,
 };
 
-const PER_THREAD_STREAM: u64 = 2;
+const PER_THREAD_STREAM: u64 = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM as u64;
 
 /// The CUDA version from which a name means a later symbol, where the two differ in their
 /// parameters. Any other name means its `_v2` if it has one.
@@ -75,10 +76,9 @@ entries! {
         found.ok_or(Error::NotFound)?;
     }
     Always [cuGetProcAddress_v2]
-    (_, name: In<u8>, out: Out<*mut c_void>, version: c_int, flags: u64, status: Out<c_int>) {
-        const SYMBOL_NOT_FOUND: c_int = 1;
+    (_, name: In<u8>, out: Out<*mut c_void>, version: c_int, flags: u64, status: Out<u32>) {
         let found = find(&name, version, flags)?;
         out.set(found.unwrap_or_default())?;
-        status.set_if_wanted(found.map_or(SYMBOL_NOT_FOUND, |_| 0));
+        status.set_if_wanted(found.map_or(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND, |_| CU_GET_PROC_ADDRESS_SUCCESS));
     }
 }
