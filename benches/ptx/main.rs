@@ -2,7 +2,7 @@
 
 mod oclgrind;
 
-use inflight_kernels::{Allocation, Clock, Geometry, Launch, Memory, Module, Status};
+use inflight_kernels::{Allocation, Clock, Geometry, Launch, Memory, Status, ptx::Module};
 use std::cell::Cell;
 use std::hint::black_box;
 use std::time::{Duration, Instant};

@@ -1,7 +1,7 @@
 //! Any text is read or refused at one of its lines, and any kernel that is read runs without a panic.
 #![no_main]
 
-use inflight_kernels::{Allocation, Clock, Geometry, Launch, Memory, Module};
+use inflight_kernels::{Allocation, Clock, Geometry, Launch, Memory, ptx::Module};
 use std::cell::Cell;
 
 const ADDRESS: u64 = 1 << 32;

@@ -16,7 +16,7 @@ use std::{ffi::c_int, sync::Arc};
 pub struct Module {
     /// Null for a library.
     pub context: Handle<Context>,
-    pub ptx: inflight_kernels::Module,
+    pub ptx: inflight_kernels::ptx::Module,
     pub variables: Arc<[u64]>,
     pub functions: FxHashMap<String, Handle<Function>>,
 }

@@ -87,6 +87,9 @@ pub struct Fault {
     pub thread: [u32; 3],
 }
 
+/// A fault, and the index in its block of the thread that met it.
+pub(crate) type ThreadFault = Box<(usize, FaultKind)>;
+
 /// The cause of a [`Fault`].
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum FaultKind {

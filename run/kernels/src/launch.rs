@@ -1,27 +1,12 @@
 //! One launch of a kernel, run a slice at a time.
 
-use crate::run::{Block, Bus, Polls, Slice, Stop};
-use crate::{Access, Fault, Kernel, LaunchError, Memory, limits};
+use crate::geometry::volume;
+use crate::interpreter::{Block, LoadStore, Polls, Slice, Stop};
+use crate::{Access, Clock, Fault, Geometry, Kernel, LaunchError, Memory, limits};
 use std::collections::VecDeque;
 
 /// The host memory that blocks waiting for one another may take, beyond the first.
 const RESIDENT_BYTES: usize = 1 << 30;
-
-/// The shape of a launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Geometry {
-    /// Blocks in the grid.
-    pub grid: [u32; 3],
-    /// Threads in a block.
-    pub block: [u32; 3],
-    /// Bytes of dynamic shared memory in a block.
-    pub shared_bytes: usize,
-}
-
-/// The device's time in nanoseconds, which stands still during one [`Launch::run`]. The clock runs
-/// at 1 GHz, so `%globaltimer` and `%clock` read the same.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Clock(pub u64);
 
 /// What one [`Launch::run`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,7 +48,7 @@ pub struct Launch {
     kernel: Kernel,
     geometry: Geometry,
     parameters: Vec<u8>,
-    /// The address of each of the program's [`variables`](crate::program::Program::variables).
+    /// The address of each of the program's [`variables`](crate::ir::Program::variables).
     variables: Vec<u64>,
     /// The number of blocks that have begun.
     begun: u64,
@@ -77,7 +62,7 @@ pub struct Launch {
 
 impl Launch {
     /// Checks a launch and runs none of it. `parameters` is laid out as [`Kernel::parameters`] says,
-    /// and `variables` holds the address of each of [`Module::variables`](crate::Module::variables).
+    /// and `variables` holds the address of each of [`Module::variables`](crate::ptx::Module::variables).
     pub fn new(
         kernel: &Kernel,
         geometry: Geometry,
@@ -132,7 +117,7 @@ impl Launch {
         let (kernel, mut parameters) = (self.kernel.clone(), std::mem::take(&mut self.parameters));
         let mut slice = Slice {
             program: &kernel.0.program,
-            bus: Bus::new(memory, &mut parameters),
+            load_store: LoadStore::new(memory, &mut parameters),
             clock,
             steps_left: steps,
             printed: Vec::new(),
@@ -143,7 +128,7 @@ impl Launch {
         let progress = Progress {
             status,
             steps: steps - slice.steps_left,
-            accesses: slice.bus.footprint.into_accesses(),
+            accesses: slice.load_store.footprint.into_accesses(),
             printed: slice.printed,
         };
         self.parameters = parameters;
@@ -208,8 +193,4 @@ impl Launch {
         self.begun += 1;
         true
     }
-}
-
-pub(crate) fn volume(extent: [u32; 3]) -> u64 {
-    extent.into_iter().map(u64::from).product()
 }

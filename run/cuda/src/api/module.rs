@@ -72,7 +72,7 @@ fn load(
         return Err(cx.refuse("cubins and fat binaries (load PTX instead)"));
     }
     let text = String::from_utf8_lossy(image.strip_suffix(&[0]).unwrap_or(image));
-    let ptx = inflight_kernels::Module::parse(&text).map_err(|error| {
+    let ptx = inflight_kernels::ptx::Module::parse(&text).map_err(|error| {
         match options.refuse(cx, &error) {
             Error::InvalidPtx if !text.contains(".version") => Error::InvalidImage,
             error => error,

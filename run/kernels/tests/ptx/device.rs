@@ -1,6 +1,6 @@
 //! Memory for kernels, and short ways to launch them.
 
-use inflight_kernels::{Allocation, Clock, Geometry, Launch, Memory, Module, Progress};
+use inflight_kernels::{Allocation, Clock, Geometry, Launch, Memory, Progress, ptx::Module};
 use std::cell::Cell;
 
 pub const HEADER: &str = ".version 8.1\n.target sm_90\n.address_size 64\n";

@@ -2,7 +2,7 @@
 
 use crate::cases::{self, Case, ROWS, float_format};
 use crate::device::{Device, line, words};
-use inflight_kernels::{Geometry, Module, Status};
+use inflight_kernels::{Geometry, Status, ptx::Module};
 use std::collections::HashMap;
 
 /// The results of an approximate case that are recorded.

@@ -2,7 +2,7 @@
 
 use crate::device::{Device, HEADER, kernel, kernel_source, line};
 use inflight_kernels::{
-    Geometry, KernelError, Launch, LaunchError, Module, Parameter, ParseErrorKind, limits,
+    Geometry, KernelError, Launch, LaunchError, Parameter, ParseErrorKind, limits, ptx::Module,
 };
 
 fn refusal(body: &str) -> String {

@@ -2,7 +2,7 @@
 
 use crate::cases;
 use crate::device::{Device, HEADER, address, kernel, line, words};
-use inflight_kernels::{Clock, Geometry, Module, Status};
+use inflight_kernels::{Clock, Geometry, Status, ptx::Module};
 
 fn fault(module: &Module, name: &str) -> String {
     match Device::new(&[&[0; 402]])

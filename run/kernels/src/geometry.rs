@@ -1,0 +1,21 @@
+//! The shape of a launch, and its time.
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    /// Blocks in the grid.
+    pub grid: [u32; 3],
+    /// Threads in a block.
+    pub block: [u32; 3],
+    /// Bytes of dynamic shared memory in a block.
+    pub shared_bytes: usize,
+}
+
+/// The device's time in nanoseconds, which stands still during one call of `Launch::run`. The clock runs
+/// at 1 GHz, so `%globaltimer` and `%clock` read the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Clock(pub u64);
+
+pub(crate) fn volume(extent: [u32; 3]) -> u64 {
+    extent.into_iter().map(u64::from).product()
+}

@@ -1,0 +1,118 @@
+//! Appends operations to a program.
+
+use super::formula::{Formula, OPERANDS, formula};
+use super::program::{Label, Op, Place, Preset, Program, Reg, Transfer};
+use crate::AccessKind;
+use rustc_hash::FxHashMap;
+
+pub struct Builder {
+    pub program: Program,
+    /// The line that new operations come from.
+    pub line: u32,
+    presets: FxHashMap<Preset, Reg>,
+    /// Where each of the module's variables that is in use stands among the program's.
+    variables: FxHashMap<usize, usize>,
+}
+
+impl Builder {
+    pub fn new() -> Self {
+        Self {
+            program: Program {
+                registers: Reg::RESERVED,
+                tables: vec![Vec::new(); 2],
+                ..Program::default()
+            },
+            line: 0,
+            presets: FxHashMap::default(),
+            variables: FxHashMap::default(),
+        }
+    }
+
+    /// The address of the module's variable `index`.
+    pub fn variable(&mut self, index: usize) -> Preset {
+        let used = &mut self.program.variables;
+        Preset::Variable(*self.variables.entry(index).or_insert_with(|| {
+            used.push(index);
+            used.len() - 1
+        }))
+    }
+
+    pub fn emit(&mut self, op: Op) {
+        self.program.ops.push(op);
+        self.program.lines.push(self.line);
+    }
+
+    pub fn compute<const N: usize>(
+        &mut self,
+        to: Reg,
+        from: [Reg; N],
+        function: impl Fn([u64; N]) -> u64 + Copy + Send + Sync + 'static,
+    ) {
+        self.apply(to, &from, formula(function));
+    }
+
+    pub fn apply(&mut self, to: Reg, operands: &[Reg], formula: Box<dyn Formula>) {
+        let mut from = [operands[0]; OPERANDS];
+        from[..operands.len()].copy_from_slice(operands);
+        self.emit(Op::Compute { to, from, formula });
+    }
+
+    pub fn copy(&mut self, to: Reg, from: Reg) {
+        self.add(to, from, 0);
+    }
+
+    pub fn add(&mut self, to: Reg, from: Reg, addend: u64) {
+        self.compute(to, [from], move |[a]| a.wrapping_add(addend));
+    }
+
+    pub fn register(&mut self) -> Reg {
+        self.program.registers += 1;
+        Reg(self.program.registers as u32 - 1)
+    }
+
+    pub fn preset(&mut self, preset: Preset) -> Reg {
+        if let Some(&register) = self.presets.get(&preset) {
+            return register;
+        }
+        let register = self.register();
+        self.presets.insert(preset, register);
+        self.program.presets.push((register, preset));
+        register
+    }
+
+    pub fn constant(&mut self, value: u64) -> Reg {
+        self.preset(Preset::Value(value))
+    }
+
+    pub fn branch(&mut self, predicate: Reg, when: bool, target: Label) {
+        self.emit(Op::Branch {
+            predicate,
+            when,
+            target,
+        });
+    }
+
+    pub fn label(&mut self) -> Label {
+        self.program.labels.push(0);
+        Label(self.program.labels.len() - 1)
+    }
+
+    /// Makes `label` stand for the next operation.
+    pub fn bind(&mut self, label: Label) {
+        self.program.labels[label.0] = self.program.ops.len();
+    }
+
+    pub fn load(&mut self, to: Reg, place: Place, size: usize) {
+        let from = Transfer::scalar(place, size, AccessKind::Read);
+        self.emit(Op::Load {
+            to,
+            from,
+            polls: false,
+        });
+    }
+
+    pub fn store(&mut self, place: Place, from: Reg, size: usize) {
+        let to = Transfer::scalar(place, size, AccessKind::Write);
+        self.emit(Op::Store { to, from });
+    }
+}

@@ -1,0 +1,55 @@
+//! A kernel, whichever reader it came from.
+
+use crate::ir::{Parameter, Program};
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub(crate) struct Linked {
+    pub name: String,
+    pub max_threads: u32,
+    pub program: Program,
+    pub required_block: Option<[u32; 3]>,
+    pub variables: usize,
+}
+
+/// A kernel that is ready to launch. Clones are cheap, and outlive the module.
+#[derive(Clone, Debug)]
+pub struct Kernel(pub(crate) Arc<Linked>);
+
+impl Kernel {
+    /// Its name in the module.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its parameters, in order.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.0.program.parameters
+    }
+
+    /// The size of all its parameters, padding included.
+    pub fn parameter_bytes(&self) -> usize {
+        self.0.program.parameter_bytes
+    }
+
+    /// The bytes of static shared memory in each block.
+    pub fn shared_bytes(&self) -> usize {
+        self.0.program.shared_bytes
+    }
+
+    /// The bytes of local memory in each thread, before any call.
+    pub fn local_bytes(&self) -> usize {
+        self.0.program.local_bytes
+    }
+
+    /// Whether it can order its plain accesses with those of others: it holds a fence, an access
+    /// that acquires or releases, or a load that fetches again (`.cv`).
+    pub fn has_fence(&self) -> bool {
+        self.0.program.has_fence
+    }
+
+    /// The most threads that a block may have.
+    pub fn max_threads(&self) -> u32 {
+        self.0.max_threads
+    }
+}

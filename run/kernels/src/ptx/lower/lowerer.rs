@@ -1,0 +1,99 @@
+//! The state of lowering: the names in scope, and the function's frame.
+
+use crate::ir::{Builder, Label, Place, Reg, Table};
+use crate::ptx::outline::{Outline, Summary};
+use crate::ptx::tokens::{Position, Tokens};
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+
+#[derive(Clone, Copy)]
+pub enum Symbol {
+    Register(Reg),
+    Memory(Place),
+    Function(usize),
+    Targets(Table),
+    /// Its declaration has refused the function.
+    Refused,
+}
+
+/// What is declared between a pair of braces.
+#[derive(Default)]
+pub struct Scope<'a> {
+    pub symbols: FxHashMap<Cow<'a, str>, Symbol>,
+    /// The prefix and count of each `%r<9>`. A register is made when it is first named.
+    pub families: FxHashMap<&'a str, u64>,
+    pub labels: FxHashMap<&'a str, usize>,
+    /// Labels that were named here or further in, and may be defined later.
+    pub wanted: Vec<(&'a str, Label, Position)>,
+}
+
+/// The function being lowered.
+#[derive(Default)]
+pub struct Frame {
+    pub registers: Vec<Reg>,
+    pub bytes: usize,
+    /// The register that holds the frame's address, and where `ret` leads. A kernel has neither.
+    pub callee: Option<(Reg, Label)>,
+}
+
+pub struct Lowerer<'a> {
+    pub outline: &'a Outline,
+    pub tokens: Tokens<'a>,
+    /// The start of the statement being lowered.
+    pub at: Position,
+    pub ir: Builder,
+    pub summary: Summary,
+    pub functions: FxHashMap<usize, Label>,
+    /// The offsets of the module's shared variables that are in use.
+    pub shared: FxHashMap<&'a str, usize>,
+    /// Registers that last for one instruction, and how many of them it has taken.
+    temporaries: Vec<Reg>,
+    pub temporaries_taken: usize,
+    /// Registers that carry a call's return site and the addresses of its results and arguments.
+    pub arguments: Vec<Reg>,
+    pub scopes: Vec<Scope<'a>>,
+    pub frame: Frame,
+}
+
+impl<'a> Lowerer<'a> {
+    pub fn new(outline: &'a Outline, tokens: Tokens<'a>) -> Self {
+        Self {
+            outline,
+            tokens,
+            at: tokens.at,
+            ir: Builder::new(),
+            summary: Summary::default(),
+            functions: FxHashMap::default(),
+            shared: FxHashMap::default(),
+            temporaries: Vec::new(),
+            temporaries_taken: 0,
+            arguments: Vec::new(),
+            scopes: Vec::new(),
+            frame: Frame::default(),
+        }
+    }
+
+    pub fn move_to(&mut self, at: Position) {
+        (self.at, self.ir.line) = (at, at.line);
+    }
+
+    /// Computes into a temporary.
+    pub fn derive<const N: usize>(
+        &mut self,
+        from: [Reg; N],
+        function: impl Fn([u64; N]) -> u64 + Copy + Send + Sync + 'static,
+    ) -> Reg {
+        let to = self.temporary();
+        self.ir.compute(to, from, function);
+        to
+    }
+
+    pub fn temporary(&mut self) -> Reg {
+        if self.temporaries_taken == self.temporaries.len() {
+            let register = self.ir.register();
+            self.temporaries.push(register);
+        }
+        self.temporaries_taken += 1;
+        self.temporaries[self.temporaries_taken - 1]
+    }
+}

@@ -1,0 +1,162 @@
+//! Loads, stores, atomics and address conversions.
+
+use super::float::{Modifiers, exact};
+use super::lowerer::Lowerer;
+use super::opcode::Opcode;
+use crate::ir::{Formula, Op, Place, Reg, Transfer, formula, window};
+use crate::number::{Arithmetic, Format, Type};
+use crate::ptx::tokens::Parsed;
+use crate::{AccessKind, Space};
+
+fn is_scope_or_hint(word: &str) -> bool {
+    [
+        "cta", "cluster", "gpu", "sys", "weak", "mmio", "nc", "ca", "cs", "lu", "wb", "wt",
+    ]
+    .contains(&word)
+        || word.starts_with("L1::")
+        || word.starts_with("L2::") && word != "L2::cache_hint"
+}
+
+impl Lowerer<'_> {
+    pub fn transfer(&mut self, op: &mut Opcode) -> Parsed<()> {
+        let (ty, space) = (op.ty()?, op.space());
+        let count = op.take_with(|word| ["v2", "v4", "v8"].iter().position(|v| *v == word));
+        let (count, size) = (count.map_or(1, |index| 2 << index), ty.bytes());
+        let orders = op.one_of(&["acquire", "release"]).is_some();
+        let strong = orders || op.one_of(&["volatile", "relaxed"]).is_some();
+        let fetches_again = op.flag("cv");
+        let polls = op.flag("cg") || fetches_again || strong;
+        self.ir.program.has_fence |= orders || fetches_again;
+        op.ignore(is_scope_or_hint);
+        op.done()?;
+        let stores = op.name == "st";
+        let (mut place, registers);
+        if stores {
+            place = self.place(space)?;
+            self.tokens.expect(',')?;
+            registers = self.vector(|this| this.value(ty))?;
+        } else {
+            registers = self.vector(Self::destination)?;
+            self.tokens.expect(',')?;
+            place = self.place(space)?;
+            if count > 1 && registers.contains(&place.base) {
+                place.base = self.shifted(place.base, 0);
+            }
+        }
+        if registers.len() != count {
+            return Err(self.at.malformed(format!("expected {count} values")));
+        }
+        let kind = match (stores, strong) {
+            (false, false) => AccessKind::Read,
+            (false, true) => AccessKind::AtomicRead,
+            (true, false) => AccessKind::Write,
+            (true, true) => AccessKind::AtomicWrite,
+        };
+        for (index, register) in registers.into_iter().enumerate() {
+            let offset = place.offset.wrapping_add((index * size) as u64);
+            let align = if index == 0 { count * size } else { size };
+            let at = Transfer {
+                place: Place { offset, ..place },
+                size,
+                align,
+                kind,
+            };
+            if stores {
+                self.ir.emit(Op::Store {
+                    to: at,
+                    from: register,
+                });
+                continue;
+            }
+            self.ir.emit(Op::Load {
+                to: register,
+                from: at,
+                polls,
+            });
+            // The register may be wider than the type.
+            if let Type::Integer(int) = ty
+                && int.is_signed()
+                && size < 8
+            {
+                self.ir
+                    .compute(register, [register], move |[a]| int.extend(a));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn atomic(&mut self, op: &mut Opcode) -> Parsed<()> {
+        let (ty, space) = (op.ty()?, op.space());
+        let name = op.choice(&[
+            "add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas",
+        ])?;
+        self.ir.program.has_fence |= op.one_of(&["acquire", "release", "acq_rel"]).is_some();
+        op.ignore(|word| is_scope_or_hint(word) || ["relaxed", "noftz"].contains(&word));
+        op.done()?;
+        let update = update(name, ty, space).ok_or_else(|| op.unsupported())?;
+        let mut old = Reg::SINK;
+        if op.name == "atom" {
+            old = self.destination()?;
+            self.tokens.expect(',')?;
+        }
+        let at = Transfer::scalar(self.place(space)?, ty.bytes(), AccessKind::AtomicWrite);
+        let b = self.source(ty)?;
+        let operands = [b, if name == "cas" { self.source(ty)? } else { b }];
+        self.ir.emit(Op::Atomic {
+            old,
+            at,
+            operands,
+            update,
+        });
+        Ok(())
+    }
+
+    /// `cvta` and `isspacep`.
+    pub fn address_space(&mut self, op: &mut Opcode) -> Parsed<()> {
+        // Constant memory is global memory here, so the two cannot be told apart.
+        let constant = op.name == "isspacep" && op.flag("const");
+        let space = op
+            .space()
+            .filter(|_| !constant)
+            .ok_or_else(|| op.unsupported())?;
+        let from_generic = op.flag("to");
+        op.ignore(|word| word == "u64");
+        op.done()?;
+        let start = window(space);
+        if op.name == "isspacep" {
+            return self.simple(Type::U64, move |[a]| (Space::of(a) == space).into());
+        }
+        let (to, [from]) = self.operands(Type::U64)?;
+        match space == Space::Global || from_generic {
+            true => self.ir.add(to, from, start.wrapping_neg()),
+            false => self
+                .ir
+                .compute(to, [from], move |[a]| start | a & 0xffff_ffff),
+        }
+        Ok(())
+    }
+}
+
+/// What an atomic operation makes of the old value and its operands.
+fn update(name: &str, ty: Type, space: Option<Space>) -> Option<Box<dyn Formula>> {
+    Some(match (name, ty) {
+        ("add", Type::Float(format) | Type::Pair(format)) => {
+            let mut modifiers = Modifiers::plain(format);
+            modifiers.ftz = format == Format::F32 && space != Some(Space::Shared);
+            exact(Arithmetic::Add, ty, modifiers)
+        }
+        (_, Type::Integer(int)) => match name {
+            "add" => formula(|[old, b]| old.wrapping_add(b)),
+            "min" => formula(move |[old, b]| int.rank(old).min(int.rank(b)) ^ int.sign),
+            "max" => formula(move |[old, b]| int.rank(old).max(int.rank(b)) ^ int.sign),
+            "inc" => formula(move |[old, b]| if old >= b & int.mask { 0 } else { old + 1 }),
+            "dec" => formula(move |[old, b]| old.wrapping_sub(1).min(b & int.mask)),
+            "and" => formula(|[old, b]| old & b),
+            "or" => formula(|[old, b]| old | b),
+            "xor" => formula(|[old, b]| old ^ b),
+            "exch" => formula(|[_, b]| b),
+            _ => formula(move |[old, b, c]| if old == b & int.mask { c } else { old }),
+        },
+        _ => return None,
+    })
+}

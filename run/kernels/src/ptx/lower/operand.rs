@@ -1,0 +1,189 @@
+//! Operands. Each is read into a register, constants included.
+
+use super::lowerer::{Lowerer, Symbol};
+use crate::ir::{FUNCTION_WINDOW, Op, Place, Preset, Reg};
+use crate::number::Type;
+use crate::ptx::tokens::{Parsed, Token};
+use crate::{Space, limits};
+use smallvec::SmallVec;
+
+/// How the names of the special registers that are not simulated begin.
+const UNSUPPORTED: [&str; 10] = [
+    "%cluster",
+    "%ncluster",
+    "%is_explicit_cluster",
+    "%envreg",
+    "%pm",
+    "%reserved_smem",
+    "%total_smem_size",
+    "%aggr_smem_size",
+    "%current_graph_exec",
+    "%gridid",
+];
+
+impl<'a> Lowerer<'a> {
+    pub fn symbol(&mut self, name: &'a str) -> Parsed<Symbol> {
+        match self.lookup(name)? {
+            Some(Symbol::Refused) => Err(self.at.unsupported(name)),
+            Some(symbol) => Ok(symbol),
+            None => self.special(name).map(Symbol::Register),
+        }
+    }
+
+    fn special(&mut self, name: &str) -> Parsed<Reg> {
+        let of_thread = |this: &mut Self, function: fn(u64) -> u64| {
+            let thread = this.ir.preset(Preset::FlatThread);
+            Ok(this.derive([thread], move |[thread]| function(thread)))
+        };
+        let preset = match name {
+            "%tid" => Preset::Thread(self.axis()?),
+            "%ntid" => Preset::BlockExtent(self.axis()?),
+            "%ctaid" => Preset::Block(self.axis()?),
+            "%nctaid" => Preset::GridExtent(self.axis()?),
+            "%smid" => Preset::Multiprocessor,
+            "%nsmid" => Preset::Value(limits::MULTIPROCESSORS.into()),
+            "%nwarpid" => Preset::Value(limits::MULTIPROCESSOR_THREADS as u64 / 32),
+            "WARP_SZ" => Preset::Value(32),
+            "%dynamic_smem_size" => Preset::DynamicSharedSize,
+            "%warpid" => return of_thread(self, |thread| thread / 32),
+            "%laneid" => return of_thread(self, |thread| thread % 32),
+            "%lanemask_eq" => return of_thread(self, |thread| 1 << (thread % 32)),
+            "%lanemask_lt" => return of_thread(self, |thread| (1 << (thread % 32)) - 1),
+            "%lanemask_le" => return of_thread(self, |thread| (2 << (thread % 32)) - 1),
+            "%lanemask_ge" => return of_thread(self, |thread| !0 << (thread % 32)),
+            "%lanemask_gt" => return of_thread(self, |thread| !1 << (thread % 32)),
+            "%clock" | "%clock64" | "%clock_hi" | "%globaltimer" | "%globaltimer_lo"
+            | "%globaltimer_hi" => {
+                let to = self.temporary();
+                self.ir.emit(Op::ReadClock(to));
+                return Ok(if name.ends_with("hi") {
+                    self.shifted(to, 32)
+                } else {
+                    to
+                });
+            }
+            _ if UNSUPPORTED.iter().any(|start| name.starts_with(start)) => {
+                return Err(self.at.unsupported(name));
+            }
+            _ => return Err(self.at.misused(name, "is not declared")),
+        };
+        Ok(self.ir.preset(preset))
+    }
+
+    fn axis(&mut self) -> Parsed<usize> {
+        let axis = ["x", "y", "z"]
+            .into_iter()
+            .position(|axis| self.tokens.eat_token(Token::Dotted(axis)));
+        axis.ok_or_else(|| self.tokens.expected("`.x`, `.y` or `.z`"))
+    }
+
+    /// A temporary that holds `from >> shift`.
+    pub fn shifted(&mut self, from: Reg, shift: u32) -> Reg {
+        self.derive([from], move |[a]| a >> shift)
+    }
+
+    pub fn destination(&mut self) -> Parsed<Reg> {
+        match self.tokens.name()? {
+            "_" => Ok(Reg::SINK),
+            name => match self.lookup(name)? {
+                Some(Symbol::Register(register)) => Ok(register),
+                Some(Symbol::Refused) => Err(self.at.unsupported(name)),
+                _ => Err(self.at.misused(name, "is not a declared register")),
+            },
+        }
+    }
+
+    /// The `|p` after a destination.
+    pub fn second_destination(&mut self) -> Parsed<Option<Reg>> {
+        self.tokens.eat('|').then(|| self.destination()).transpose()
+    }
+
+    pub fn value(&mut self, ty: Type) -> Parsed<Reg> {
+        let negated = self.tokens.eat('!');
+        let Token::Name(name) = self.tokens.next else {
+            let bits = self.tokens.literal()?.bits(ty);
+            let truth = u64::from((bits != 0) != negated);
+            return Ok(self
+                .ir
+                .constant(if ty == Type::Predicate { truth } else { bits }));
+        };
+        self.tokens.advance();
+        let (register, offset) = match self.symbol(name)? {
+            Symbol::Register(register) => (register, 0),
+            Symbol::Memory(place) => (place.base, place.offset),
+            Symbol::Function(index) => {
+                self.summary.pointed_to.push(index);
+                (self.ir.constant(FUNCTION_WINDOW + index as u64), 0)
+            }
+            _ => return Err(self.at.misused(name, "has no value")),
+        };
+        Ok(match offset.wrapping_add(self.tokens.offset()?) {
+            _ if negated => self.derive([register], |[a]| !a),
+            0 => register,
+            offset => self.derive([register], move |[a]| a.wrapping_add(offset)),
+        })
+    }
+
+    /// A comma and a value.
+    pub fn source(&mut self, ty: Type) -> Parsed<Reg> {
+        self.tokens.expect(',')?;
+        self.value(ty)
+    }
+
+    /// A destination and `N` sources.
+    pub fn operands<const N: usize>(&mut self, ty: Type) -> Parsed<(Reg, [Reg; N])> {
+        let (to, mut from) = (self.destination()?, [Reg::SINK; N]);
+        for register in &mut from {
+            *register = self.source(ty)?;
+        }
+        Ok((to, from))
+    }
+
+    /// Reads a destination and `N` sources, and computes the one from the others.
+    pub fn simple<const N: usize>(
+        &mut self,
+        ty: Type,
+        function: impl Fn([u64; N]) -> u64 + Copy + Send + Sync + 'static,
+    ) -> Parsed<()> {
+        let (to, from) = self.operands(ty)?;
+        self.ir.compute(to, from, function);
+        Ok(())
+    }
+
+    /// One element, or several in braces.
+    pub fn vector(
+        &mut self,
+        element: impl Fn(&mut Self) -> Parsed<Reg>,
+    ) -> Parsed<SmallVec<[Reg; 4]>> {
+        let braced = self.tokens.eat('{');
+        let mut elements = SmallVec::from_slice(&[element(self)?]);
+        while braced && !self.tokens.eat('}') {
+            self.tokens.expect(',')?;
+            elements.push(element(self)?);
+        }
+        Ok(elements)
+    }
+
+    /// An address in brackets.
+    pub fn place(&mut self, space: Option<Space>) -> Parsed<Place> {
+        self.tokens.expect('[')?;
+        // Outside a kernel, the parameters that a register can point to are on the stack.
+        let space = match space {
+            Some(Space::Parameter) if self.frame.callee.is_some() => Some(Space::Local),
+            space => space,
+        };
+        let mut place = if let Token::Name(name) = self.tokens.next {
+            self.tokens.advance();
+            match self.symbol(name)? {
+                Symbol::Memory(place) => place,
+                Symbol::Register(base) => Place::new(space, base, 0),
+                _ => return Err(self.at.misused(name, "is not an address")),
+            }
+        } else {
+            Place::new(space, self.ir.constant(0), self.tokens.integer()?)
+        };
+        place.offset = place.offset.wrapping_add(self.tokens.offset()?);
+        self.tokens.expect(']')?;
+        Ok(place)
+    }
+}

@@ -1,0 +1,279 @@
+//! Reads the top level of a module. Function bodies are left to [`lower`].
+
+use super::declaration::Declaration;
+use super::lower;
+use super::outline::{Function, Item, Outline, Summary};
+use super::tokens::{Parsed, Position, Token, Tokens};
+use crate::ir::FUNCTION_WINDOW;
+use crate::variable::{Pointer, Variable};
+use crate::{ParseError, ParseErrorKind, limits};
+
+impl Outline {
+    pub fn read(source: &str) -> Parsed<Self> {
+        let mut outline = Self::default();
+        let tokens = &mut Tokens::new(source, Position::START);
+        if !tokens.eat_token(Token::Dotted("version")) {
+            return Err(tokens.expected("`.version`"));
+        }
+        tokens.literal()?;
+        if tokens.next != Token::Dotted("target") {
+            return Err(tokens.expected("`.target`"));
+        }
+        while tokens.next != Token::End {
+            outline.directive(tokens)?;
+        }
+        Ok(outline)
+    }
+
+    fn directive(&mut self, tokens: &mut Tokens) -> Parsed<()> {
+        if tokens.next == Token::Dotted("file") {
+            tokens.skip_line();
+            return Ok(());
+        }
+        let external = tokens.eat_token(Token::Dotted("extern"));
+        let before = *tokens;
+        match tokens.dotted() {
+            Some("visible" | "weak" | "common") => {}
+            Some("target") => while tokens.name().map(|_| tokens.eat(','))? {},
+            Some("address_size") => {
+                if tokens.integer()? != 64 {
+                    return Err(before.at.unsupported("addresses of other than 64 bits"));
+                }
+            }
+            Some("section") => tokens.skip_past('}')?,
+            Some("pragma") => tokens.skip_past(';')?,
+            Some(kind @ ("entry" | "func")) => self.function(tokens, kind == "entry")?,
+            Some(space @ ("global" | "const" | "shared")) => {
+                self.variables(tokens, space == "shared", external)?;
+            }
+            Some(word @ ("alias" | "tex" | "local" | "reg")) => {
+                return Err(before.at.unsupported(format!(".{word} outside a function")));
+            }
+            _ => return Err(before.expected("a directive")),
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, name: &str, item: Item, at: Position) -> Parsed<()> {
+        match self.items.insert(name.to_owned(), item) {
+            None | Some(Item::Unsupported(_) | Item::DynamicShared) => Ok(()),
+            Some(_) => Err(at.misused(name, "is defined twice")),
+        }
+    }
+
+    fn variables(&mut self, tokens: &mut Tokens, shared: bool, external: bool) -> Parsed<()> {
+        let element = match tokens.element() {
+            Err(ParseError {
+                kind: ParseErrorKind::Unsupported(what),
+                ..
+            }) => {
+                while !matches!(tokens.next, Token::Name(_) | Token::End) {
+                    tokens.advance();
+                }
+                self.define(tokens.name()?, Item::Unsupported(what), tokens.at)?;
+                return tokens.skip_past(';');
+            }
+            element => element?,
+        };
+        loop {
+            let declared = tokens.declaration(element)?;
+            let (name, at) = (declared.name.clone(), declared.at);
+            match (shared, external) {
+                (true, true) => self.define(&name, Item::DynamicShared, at)?,
+                (true, false) => self.define(&name, Item::Shared(declared), at)?,
+                (false, true) => {
+                    let item = Item::Unsupported(format!("external variable {name}"));
+                    self.items.entry(name).or_insert(item);
+                }
+                (false, false) => self.variable(tokens, declared)?,
+            }
+            if !tokens.eat(',') {
+                return tokens.expect(';');
+            }
+        }
+    }
+
+    fn function(&mut self, tokens: &mut Tokens, is_kernel: bool) -> Parsed<()> {
+        let mut function = Function {
+            is_kernel,
+            at: tokens.at,
+            results: tokens.formals()?,
+            name: tokens.name()?.to_owned(),
+            parameters: tokens.formals()?,
+            body: None,
+            max_threads: limits::BLOCK_THREADS,
+            required_block: None,
+            address_taken: false,
+            summary: Summary::default(),
+        };
+        let refusal = function.tuning(tokens)?;
+        function.body = (!tokens.eat(';') && tokens.next == Token::Mark('{')).then_some(tokens.at);
+        let defines = function.body.is_some();
+        let index = match self.items.get(&function.name) {
+            Some(&Item::Function(_)) if !defines => return Ok(()),
+            Some(&Item::Function(index)) if self.functions[index].body.is_none() => {
+                let declared = &mut self.functions[index];
+                if declared.shape() != function.shape() {
+                    return Err(function.at.malformed("this differs from the declaration"));
+                }
+                function.address_taken = declared.address_taken;
+                *declared = function;
+                index
+            }
+            _ => {
+                self.define(
+                    &function.name,
+                    Item::Function(self.functions.len()),
+                    function.at,
+                )?;
+                self.functions.push(function);
+                self.functions.len() - 1
+            }
+        };
+        if defines {
+            let mut summary = lower::check(self, index, tokens)?;
+            summary.refusal = refusal.or(summary.refusal);
+            for &pointed in &summary.pointed_to {
+                self.functions[pointed].address_taken = true;
+            }
+            self.functions[index].summary = summary;
+        }
+        Ok(())
+    }
+
+    /// Adds a declared variable, reading its `= …` if it has one.
+    fn variable(&mut self, tokens: &mut Tokens, declared: Declaration) -> Parsed<()> {
+        self.define(
+            &declared.name,
+            Item::Variable(self.variables.len()),
+            tokens.at,
+        )?;
+        let mut variable = Variable {
+            name: declared.name.clone(),
+            size: declared.size,
+            initial: Vec::new(),
+            pointers: Vec::new(),
+        };
+        if tokens.eat('=') {
+            let list = tokens.eat('{');
+            self.initial_value(tokens, &declared, &mut variable)?;
+            while list && !tokens.eat('}') {
+                tokens.expect(',')?;
+                self.initial_value(tokens, &declared, &mut variable)?;
+            }
+        }
+        if variable.size == 0 {
+            variable.size = variable.initial.len();
+        } else if variable.initial.len() > variable.size {
+            return Err(declared.at.malformed("more initial values than elements"));
+        }
+        self.variables.push(variable);
+        Ok(())
+    }
+
+    fn initial_value(
+        &mut self,
+        tokens: &mut Tokens,
+        declared: &Declaration,
+        variable: &mut Variable,
+    ) -> Parsed<()> {
+        let size = declared.ty.bytes();
+        let value = match tokens.next {
+            Token::Mark('{') => return Err(tokens.at.unsupported("nested initial values")),
+            Token::Name(_) => self.pointer(tokens, variable, size, 0)?,
+            _ => {
+                let mut value = tokens.literal()?.bits(declared.ty);
+                // `0xff00(x)` picks one byte of an address.
+                if tokens.eat('(') {
+                    value = self.pointer(tokens, variable, size, value.trailing_zeros() % 64)?;
+                    tokens.expect(')')?;
+                }
+                value
+            }
+        };
+        variable.initial.extend(&value.to_le_bytes()[..size]);
+        Ok(())
+    }
+
+    fn pointer(
+        &mut self,
+        tokens: &mut Tokens,
+        holder: &mut Variable,
+        size: usize,
+        shift: u32,
+    ) -> Parsed<u64> {
+        let generic = tokens.eat_token(Token::Name("generic")) && tokens.eat('(');
+        let name = tokens.name()?;
+        if generic {
+            tokens.expect(')')?;
+        }
+        let offset = tokens.offset()?;
+        match self.items.get(name) {
+            Some(&Item::Variable(variable)) => {
+                let at = holder.initial.len();
+                holder.pointers.push(Pointer {
+                    at,
+                    size,
+                    variable,
+                    offset,
+                    shift,
+                });
+                Ok(0)
+            }
+            Some(&Item::Function(index)) => {
+                self.functions[index].address_taken = true;
+                Ok((FUNCTION_WINDOW + index as u64) >> shift)
+            }
+            Some(_) => Err(tokens.at.unsupported(format!("the address of {name}"))),
+            None => Err(tokens.at.misused(name, "is not declared")),
+        }
+    }
+}
+
+impl Function {
+    /// What a definition must share with its declaration.
+    fn shape(&self) -> (bool, usize, usize) {
+        (self.is_kernel, self.results.len(), self.parameters.len())
+    }
+
+    /// Reads the directives before the body, and returns the one that is unsupported, if any.
+    fn tuning(&mut self, tokens: &mut Tokens) -> Parsed<Option<ParseError>> {
+        let mut refusal = None;
+        while let Token::Dotted(word) = tokens.next {
+            let at = tokens.at;
+            let mut extent = [1; 3];
+            match word {
+                "pragma" => {
+                    tokens.skip_past(';')?;
+                    continue;
+                }
+                "maxntid"
+                | "reqntid"
+                | "minnctapersm"
+                | "maxnctapersm"
+                | "maxnreg"
+                | "noreturn"
+                | "maxclusterrank"
+                | "abi_preserve"
+                | "abi_preserve_control" => {}
+                "explicitcluster" | "reqnctapercluster" | "blocksareclusters" => {
+                    refusal = Some(at.unsupported(format!(".{word}")));
+                }
+                _ => break,
+            }
+            tokens.advance();
+            for (axis, length) in extent.iter_mut().enumerate() {
+                if axis == 0 && matches!(tokens.next, Token::Number(_)) || tokens.eat(',') {
+                    *length = tokens.integer()?.min(limits::BLOCK_THREADS.into()) as u32;
+                }
+            }
+            if word.ends_with("ntid") {
+                self.max_threads = self.max_threads.min(extent.iter().product());
+            }
+            if word == "reqntid" {
+                self.required_block = Some(extent);
+            }
+        }
+        Ok(refusal)
+    }
+}
