@@ -1,7 +1,7 @@
 //! Any text is read or refused at one of its lines, and any kernel that is read runs without a panic.
 #![no_main]
 
-use inflight_kernels::{Allocation, Clock, Geometry, Launch, Memory, ptx::Module};
+use inflight_kernels::{Allocation, Clock, Geometry, Launch, Location, Memory, ptx::Module};
 use std::cell::Cell;
 
 const ADDRESS: u64 = 1 << 32;
@@ -18,7 +18,8 @@ libfuzzer_sys::fuzz_target!(|source: &str| {
     let module = match Module::parse(source) {
         Ok(module) => module,
         Err(error) => {
-            assert!((1..=source.split('\n').count()).contains(&(error.line as usize)));
+            let mut lines = (1..).zip(source.split('\n'));
+            assert!(lines.any(|(line, _)| error.at == Location::Line(line)));
             return;
         }
     };

@@ -103,13 +103,13 @@ impl Running {
             if self.synchronises {
                 run.fence();
             }
-            run.touched(slice.accesses.iter().map(|access| {
+            let runs = slice.accesses.iter().flat_map(|access| {
                 let at = |offset| Address(access.allocation).offset(offset);
-                (
-                    at(access.range.start)..at(access.range.end),
-                    touch(access.kind),
-                )
-            }));
+                access
+                    .runs()
+                    .map(move |bytes| (at(bytes.start)..at(bytes.end), touch(access.kind)))
+            });
+            run.touched(runs.collect::<Vec<_>>().into_iter());
             if !slice.printed.is_empty() {
                 OUTPUT
                     .lock()
@@ -140,8 +140,8 @@ fn touch(kind: AccessKind) -> Touch {
     match kind {
         AccessKind::Read => Touch::Read,
         AccessKind::Write => Touch::Write,
-        AccessKind::AtomicRead => Touch::AtomicRead,
-        AccessKind::AtomicWrite => Touch::AtomicWrite,
+        AccessKind::AtomicRead | AccessKind::VolatileRead => Touch::AtomicRead,
+        AccessKind::AtomicWrite | AccessKind::VolatileWrite => Touch::AtomicWrite,
     }
 }
 

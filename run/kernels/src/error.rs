@@ -1,14 +1,26 @@
 //! What can go wrong, from reading a module to running a kernel.
 
-use crate::AccessKind;
+use crate::{AccessKind, SourceLine};
+use std::fmt;
 use thiserror::Error;
 
-/// Why PTX was refused.
+/// A place in a module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Location {
+    /// A line of PTX, from 1.
+    #[strum(to_string = "line {0}")]
+    Line(u32),
+    /// An instruction of SPIR-V, from 1.
+    #[strum(to_string = "instruction {0}")]
+    Instruction(u32),
+}
+
+/// Why a module was refused.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
-#[error("line {line}: {kind}")]
+#[error("{at}: {kind}")]
 pub struct ParseError {
-    /// The line of the PTX, from 1.
-    pub line: u32,
+    /// Where the cause is.
+    pub at: Location,
     /// What is wrong there.
     pub kind: ParseErrorKind,
 }
@@ -16,7 +28,7 @@ pub struct ParseError {
 /// The cause of a [`ParseError`].
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum ParseErrorKind {
-    /// The text is not PTX, and a real driver refuses it too.
+    /// The module is not valid, and a real driver refuses it too.
     #[error("{0}")]
     Malformed(String),
     /// The named instruction or feature is not simulated. A real driver may accept it.
@@ -35,7 +47,7 @@ pub enum ParseErrorKind {
 /// Why a module cannot give a kernel.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum KernelError {
-    /// No `.entry` has that name.
+    /// No kernel has that name.
     #[error("the module has no such kernel")]
     NotFound,
     /// The kernel, or a function that it calls, is unsupported or too large.
@@ -74,18 +86,41 @@ pub enum LaunchError {
 }
 
 /// What stopped a kernel, and where.
-#[derive(Clone, Debug, Error, PartialEq, Eq)]
-#[error("{kind}, in thread {thread:?} of block {block:?} at line {line} of the PTX")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     /// What happened.
     pub kind: FaultKind,
-    /// The line of the instruction.
-    pub line: u32,
+    /// The instruction.
+    pub at: Location,
+    /// Its source, if the module has line information.
+    pub source: Option<SourceLine>,
     /// The index of the block.
     pub block: [u32; 3],
     /// The index of the thread within the block.
     pub thread: [u32; 3],
 }
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (item, group, format) = match self.at {
+            Location::Line(_) => ("thread", "block", "PTX"),
+            Location::Instruction(_) => ("work-item", "work-group", "SPIR-V"),
+        };
+        let Self {
+            kind,
+            block,
+            thread,
+            ..
+        } = self;
+        write!(f, "{kind}, in {item} {thread:?} of {group} {block:?} at ")?;
+        match &self.source {
+            Some(source) => source.fmt(f),
+            None => write!(f, "{} of the {format}", self.at),
+        }
+    }
+}
+
+impl std::error::Error for Fault {}
 
 /// A fault, and the index in its block of the thread that met it.
 pub(crate) type ThreadFault = Box<(usize, FaultKind)>;

@@ -1,116 +1,127 @@
 //! The exact bytes of global memory that a launch touches.
 
-use crate::bitmap::runs;
+use crate::ir::AccessClass;
+use crate::{Access, SourceLine};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-
-/// A run of bytes that a launch touched in one way.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Access {
-    /// The device address of the allocation.
-    pub allocation: u64,
-    /// The bytes, counted from the start of the allocation.
-    pub range: Range<usize>,
-    /// What was done to them.
-    pub kind: AccessKind,
-}
-
-/// How bytes were touched. Two unordered accesses race if one writes and one is not atomic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
-pub enum AccessKind {
-    /// A plain load.
-    #[strum(to_string = "a read")]
-    Read,
-    /// A plain store.
-    #[strum(to_string = "a write")]
-    Write,
-    /// A volatile, relaxed or acquiring load. It races only with [`Write`](Self::Write).
-    #[strum(to_string = "an atomic read")]
-    AtomicRead,
-    /// An `atom` or `red`, or a volatile, relaxed or releasing store.
-    #[strum(to_string = "an atomic write")]
-    AtomicWrite,
-}
 
 const WORDS: usize = 64;
 /// The bytes that one bitmap covers.
 const PAGE: usize = 64 * WORDS;
 
-/// An allocation, a kind of access, and the number of a page of that allocation.
-type Key = (u64, AccessKind, usize);
+/// A bit for each byte, or `None` if all were touched.
+type Page = Option<Box<[u64; WORDS]>>;
 
-/// A bit for each byte touched, in pages that exist once they are touched. So its size follows
-/// the memory that a launch uses, however often and in whatever order.
 #[derive(Default)]
-pub(crate) struct Footprint {
-    pages: Vec<(Key, [u64; WORDS])>,
-    index: FxHashMap<Key, usize>,
-    latest: usize,
-}
+pub struct Footprint(FxHashMap<(u64, AccessClass), ByteSet>);
 
 impl Footprint {
-    /// Records `size` bytes at each of `starts`.
-    pub fn record(
-        &mut self,
-        allocation: u64,
-        kind: AccessKind,
-        size: usize,
-        mut starts: impl Iterator<Item = usize>,
-    ) {
-        let Some(first) = starts.next() else { return };
-        let mut run = first..first + size;
-        for start in starts {
-            if start == run.end {
-                run.end += size;
-            } else if !run.contains(&start) {
-                self.mark(
-                    allocation,
-                    kind,
-                    std::mem::replace(&mut run, start..start + size),
-                );
-            }
-        }
-        self.mark(allocation, kind, run);
-    }
-
+    /// The bytes of the allocation at `allocation` that accesses of `class` have touched.
     #[inline]
-    fn mark(&mut self, allocation: u64, kind: AccessKind, mut bytes: Range<usize>) {
-        while !bytes.is_empty() {
-            let key = (allocation, kind, bytes.start / PAGE);
-            if self.pages.get(self.latest).is_none_or(|page| page.0 != key) {
-                self.latest = *self.index.entry(key).or_insert_with(|| {
-                    self.pages.push((key, [0; WORDS]));
-                    self.pages.len() - 1
-                });
-            }
-            let bit = bytes.start % 64;
-            let count = bytes.len().min(64 - bit);
-            self.pages[self.latest].1[bytes.start % PAGE / 64] |= u64::MAX >> (64 - count) << bit;
-            bytes.start += count;
-        }
+    pub fn of(&mut self, allocation: u64, class: AccessClass) -> &mut ByteSet {
+        self.0.entry((allocation, class)).or_default()
     }
 
-    pub fn into_accesses(mut self) -> Vec<Access> {
-        self.pages.sort_by_cached_key(|page| page.0);
-        let mut accesses: Vec<Access> = Vec::new();
-        for &((allocation, kind, page), ref words) in &self.pages {
-            for run in runs(words) {
-                let range = page * PAGE + run.start..page * PAGE + run.end;
-                match accesses.last_mut() {
-                    Some(last)
-                        if (last.allocation, last.kind, last.range.end)
-                            == (allocation, kind, range.start) =>
-                    {
-                        last.range.end = range.end;
-                    }
-                    _ => accesses.push(Access {
-                        allocation,
-                        range,
-                        kind,
-                    }),
-                }
+    pub fn into_accesses(self, sources: &[SourceLine]) -> Vec<Access> {
+        let mut sets: Vec<_> = self.0.into_iter().collect();
+        sets.sort_unstable_by_key(|set| set.0);
+        let mut accesses = Vec::new();
+        for ((allocation, class), set) in sets {
+            let pages = set.into_pages();
+            for neighbours in pages.chunk_by(|a, b| a.0 + 1 == b.0) {
+                let (range, mask) = join(neighbours);
+                accesses.push(Access {
+                    allocation,
+                    range,
+                    mask: mask.map(Into::into),
+                    kind: class.kind,
+                    scope: class.scope,
+                    source: class.source.map(|id| sources[id.index()].clone()),
+                });
             }
         }
         accesses
     }
+}
+
+/// A set of offsets. Its size follows the pages in use, however often they are touched.
+#[derive(Default)]
+pub struct ByteSet {
+    /// The latest run, which is not yet in `pages` because the next access may extend it.
+    open: Range<usize>,
+    pages: Vec<(usize, Page)>,
+    index: FxHashMap<usize, usize>,
+    latest: usize,
+}
+
+impl ByteSet {
+    #[inline(always)]
+    pub fn insert(&mut self, bytes: Range<usize>) {
+        if self.open.start <= bytes.start && bytes.start <= self.open.end {
+            self.open.end = self.open.end.max(bytes.end);
+        } else {
+            let closed = std::mem::replace(&mut self.open, bytes);
+            self.mark(closed);
+        }
+    }
+
+    #[inline]
+    fn mark(&mut self, mut bytes: Range<usize>) {
+        while !bytes.is_empty() {
+            let number = bytes.start / PAGE;
+            let is_whole = bytes.start.is_multiple_of(PAGE) && bytes.len() >= PAGE;
+            if self
+                .pages
+                .get(self.latest)
+                .is_none_or(|page| page.0 != number)
+            {
+                self.turn_to(number, is_whole);
+            }
+            match &mut self.pages[self.latest].1 {
+                Some(words) if !is_whole => {
+                    let (word, bit) = (bytes.start % PAGE / 64, bytes.start % 64);
+                    let count = bytes.len().min(64 - bit);
+                    words[word] |= u64::MAX >> (64 - count) << bit;
+                    bytes.start += count;
+                }
+                page => (*page, bytes.start) = (None, (number + 1) * PAGE),
+            }
+        }
+    }
+
+    fn turn_to(&mut self, number: usize, is_whole: bool) {
+        self.latest = *self.index.entry(number).or_insert_with(|| {
+            let page = (!is_whole).then(|| Box::new([0; WORDS]));
+            self.pages.push((number, page));
+            self.pages.len() - 1
+        });
+    }
+
+    fn into_pages(mut self) -> Vec<(usize, Page)> {
+        self.mark(self.open.clone());
+        self.pages.sort_unstable_by_key(|page| page.0);
+        self.pages
+    }
+}
+
+/// The range that neighbouring pages span, and its mask if it has gaps. No page is empty.
+fn join(pages: &[(usize, Page)]) -> (Range<usize>, Option<Vec<u64>>) {
+    let word = |index: usize| match pages.get(index / WORDS) {
+        Some((_, Some(words))) => words[index % WORDS],
+        Some((_, None)) => u64::MAX,
+        None => 0,
+    };
+    let used = || (0..pages.len() * WORDS).filter(|&index| word(index) != 0);
+    let (first, last) = (used().next().unwrap_or(0), used().next_back().unwrap_or(0));
+    let shift = word(first).trailing_zeros();
+    let len = 64 * (last + 1 - first) - (shift + word(last).leading_zeros()) as usize;
+    let ones = |words: &[u64; WORDS]| words.iter().map(|word| word.count_ones() as usize).sum();
+    let touched = pages
+        .iter()
+        .map(|page| page.1.as_deref().map_or(PAGE, ones));
+    let shifted = |index| word(index) >> shift | word(index + 1).unbounded_shl(64 - shift);
+    let has_gaps = touched.sum::<usize>() < len;
+    let mask = has_gaps.then(|| (first..first + len.div_ceil(64)).map(shifted).collect());
+    let start = pages[0].0 * PAGE + 64 * first + shift as usize;
+    (start..start + len, mask)
 }

@@ -1,5 +1,6 @@
 //! A kernel, whichever reader it came from.
 
+use crate::Scope;
 use crate::ir::{Parameter, Program};
 use std::sync::Arc;
 
@@ -42,10 +43,10 @@ impl Kernel {
         self.0.program.local_bytes
     }
 
-    /// Whether it can order its plain accesses with those of others: it holds a fence, an access
-    /// that acquires or releases, or a load that fetches again (`.cv`).
-    pub fn has_fence(&self) -> bool {
-        self.0.program.has_fence
+    /// The widest scope in which it can order its plain accesses with those of others: that of
+    /// a fence, of an access that acquires or releases, or of a load that fetches again (`ld.cv`).
+    pub fn fence(&self) -> Option<Scope> {
+        self.0.program.fence
     }
 
     /// The most threads that a block may have.

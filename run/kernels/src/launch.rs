@@ -16,8 +16,8 @@ pub struct Progress {
     pub status: Status,
     /// Instructions executed, each counted once for all the threads of a block that took it together.
     pub steps: u64,
-    /// The global memory touched, sorted by allocation, kind and start. Ranges of one allocation
-    /// and kind neither overlap nor touch.
+    /// The global memory touched, sorted by allocation, kind, scope, source and start. Accesses that
+    /// differ only in their bytes neither overlap nor touch.
     pub accesses: Vec<Access>,
     /// What `printf` wrote.
     pub printed: Vec<u8>,
@@ -128,7 +128,10 @@ impl Launch {
         let progress = Progress {
             status,
             steps: steps - slice.steps_left,
-            accesses: slice.load_store.footprint.into_accesses(),
+            accesses: slice
+                .load_store
+                .footprint
+                .into_accesses(&kernel.0.program.sources),
             printed: slice.printed,
         };
         self.parameters = parameters;
@@ -168,7 +171,7 @@ impl Launch {
                         };
                     }
                 }
-                Err(fault) => self.fault = Some(fault),
+                Err(fault) => self.fault = Some(*fault),
             }
         }
     }

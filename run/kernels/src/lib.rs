@@ -3,6 +3,7 @@
 //! Read a [`ptx::Module`], give its [`Variable`]s memory, take a [`Kernel`], start a [`Launch`], and
 //! call [`Launch::run`] until it ends. The crate knows nothing of queues or time.
 
+mod access;
 mod bitmap;
 mod error;
 mod footprint;
@@ -17,10 +18,12 @@ mod number;
 pub mod ptx;
 mod variable;
 
-pub use error::{Fault, FaultKind, KernelError, LaunchError, ParseError, ParseErrorKind, Space};
-pub use footprint::{Access, AccessKind};
+pub use access::{Access, AccessKind, Scope, SourceLine};
+pub use error::{
+    Fault, FaultKind, KernelError, LaunchError, Location, ParseError, ParseErrorKind, Space,
+};
 pub use geometry::{Clock, Geometry};
-pub use ir::Parameter;
+pub use ir::{Parameter, ParameterKind};
 pub use kernel::Kernel;
 pub use launch::{Launch, Progress, Status};
 pub use memory::{Allocation, Memory};

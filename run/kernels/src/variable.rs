@@ -7,6 +7,8 @@ pub struct Variable {
     pub name: String,
     /// Its size in bytes.
     pub size: usize,
+    /// Whether it is `__managed__`, so that the host uses it at the same address.
+    pub is_managed: bool,
     pub(crate) initial: Vec<u8>,
     pub(crate) pointers: Vec<Pointer>,
 }

@@ -101,7 +101,7 @@ fn launch(
     let parameters = parameters(&function.kernel, pointers, extra)?;
     let launch = Launch::new(&function.kernel, geometry, &parameters, &function.variables);
     let launch = launch.map_err(|_| Error::InvalidValue)?;
-    let mut running = Running::new(launch, geometry, function.kernel.has_fence());
+    let mut running = Running::new(launch, geometry, function.kernel.fence().is_some());
     let work = Work::Kernel {
         name: function.name.clone(),
         body: Box::new(move |run| running.resume(run)),

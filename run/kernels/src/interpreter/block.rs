@@ -154,7 +154,7 @@ impl Block {
         self.registers.bytes() + self.private.shared.len() + self.private.local.len()
     }
 
-    pub fn run(&mut self, slice: &mut Slice) -> Result<Stop, Fault> {
+    pub fn run(&mut self, slice: &mut Slice) -> Result<Stop, Box<Fault>> {
         let mut moved = false;
         while !self.live.is_empty() {
             if slice.steps_left == 0 {
@@ -223,13 +223,15 @@ impl Block {
             .collect()
     }
 
-    fn fault(&self, program: &Program, op: usize, lane: usize, kind: FaultKind) -> Fault {
+    fn fault(&self, program: &Program, op: usize, lane: usize, kind: FaultKind) -> Box<Fault> {
         let thread = coordinates(lane as u64, self.geometry.block);
-        Fault {
+        let (at, source) = program.origins[op];
+        Box::new(Fault {
             kind,
-            line: program.lines[op],
+            at,
+            source: source.map(|id| program.sources[id.index()].clone()),
             block: self.index,
             thread,
-        }
+        })
     }
 }

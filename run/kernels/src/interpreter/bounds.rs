@@ -99,7 +99,7 @@ impl<'a> Bounds<'a> {
                 space,
                 address,
                 size: at.size,
-                access: at.kind,
+                access: at.class.kind,
             },
             _ => FaultKind::Misaligned {
                 space,

@@ -107,7 +107,7 @@ impl<'a> LoadStore<'a> {
     ) -> Result<(), ThreadFault> {
         let values = cells(values);
         let items = |range: Range<usize>| values[range].iter();
-        if at.kind == AccessKind::AtomicRead {
+        if !at.class.kind.is_plain() {
             return self.walk(private, at, addresses, items, |bytes, index, value| {
                 value.set(bytes.update(index, at.size, |_| None));
             });
@@ -125,7 +125,7 @@ impl<'a> LoadStore<'a> {
         values: &[u64],
     ) -> Result<(), ThreadFault> {
         let items = |range: Range<usize>| values[range].iter();
-        if at.kind == AccessKind::AtomicWrite {
+        if !at.class.kind.is_plain() {
             return self.walk(private, at, addresses, items, |bytes, index, &value| {
                 bytes.update(index, at.size, |_| Some(value));
             });
@@ -183,11 +183,11 @@ impl<'a> LoadStore<'a> {
                     } else {
                         (count, at.size)
                     };
-                    let starts = bases[..pieces]
-                        .iter()
-                        .map(|&base| bounds.index(base) as usize);
-                    self.footprint
-                        .record(bounds.bytes.address, at.kind, size, starts);
+                    let touched = self.footprint.of(bounds.bytes.address, at.class);
+                    for &base in &bases[..pieces] {
+                        let start = bounds.index(base) as usize;
+                        touched.insert(start..start + size);
+                    }
                 }
                 taken += count;
             }
@@ -212,7 +212,7 @@ impl<'a> LoadStore<'a> {
             Space::Global => self.resolve(address),
             Space::Shared => Allocation::new(start, cells(&mut private.shared)),
             Space::Local => Allocation::new(start, cells(&mut private.local)),
-            Space::Parameter if at.kind == AccessKind::Read => {
+            Space::Parameter if !at.class.kind.is_write() => {
                 Allocation::new(start, self.parameters)
             }
             Space::Parameter => Allocation::new(start, &[]),

@@ -1,14 +1,16 @@
 //! Appends operations to a program.
 
 use super::formula::{Formula, OPERANDS, formula};
-use super::program::{Label, Op, Place, Preset, Program, Reg, Transfer};
-use crate::AccessKind;
+use super::program::{Label, Op, Place, Preset, Program, Reg, SourceId, Transfer};
+use crate::{AccessKind, Location, Scope, SourceLine};
 use rustc_hash::FxHashMap;
 
 pub struct Builder {
     pub program: Program,
-    /// The line that new operations come from.
-    pub line: u32,
+    /// Where new operations come from.
+    pub at: Location,
+    source: Option<SourceId>,
+    sources: FxHashMap<SourceLine, SourceId>,
     presets: FxHashMap<Preset, Reg>,
     /// Where each of the module's variables that is in use stands among the program's.
     variables: FxHashMap<usize, usize>,
@@ -22,7 +24,9 @@ impl Builder {
                 tables: vec![Vec::new(); 2],
                 ..Program::default()
             },
-            line: 0,
+            at: Location::Line(0),
+            source: None,
+            sources: FxHashMap::default(),
             presets: FxHashMap::default(),
             variables: FxHashMap::default(),
         }
@@ -37,9 +41,30 @@ impl Builder {
         }))
     }
 
-    pub fn emit(&mut self, op: Op) {
+    /// Attributes the operations that follow to `line`.
+    pub fn set_source(&mut self, line: Option<SourceLine>) {
+        let sources = &mut self.program.sources;
+        self.source = line.map(|line| {
+            *self.sources.entry(line).or_insert_with_key(|line| {
+                sources.push(line.clone());
+                SourceId(sources.len() as u32 - 1)
+            })
+        });
+    }
+
+    /// Notes a fence. It needs no operation, since accesses happen one at a time and in order.
+    pub fn fence(&mut self, scope: Scope) {
+        self.program.fence = self.program.fence.max(Some(scope));
+    }
+
+    pub fn emit(&mut self, mut op: Op) {
+        if let Op::Load { from: at, .. } | Op::Store { to: at, .. } | Op::Atomic { at, .. } =
+            &mut op
+        {
+            at.class.source = self.source;
+        }
         self.program.ops.push(op);
-        self.program.lines.push(self.line);
+        self.program.origins.push((self.at, self.source));
     }
 
     pub fn compute<const N: usize>(

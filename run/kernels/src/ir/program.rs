@@ -1,7 +1,7 @@
 //! What a kernel and the functions it calls are lowered to: a few operations on one register file.
 
 use super::formula::{Formula, OPERANDS};
-use crate::{AccessKind, Space};
+use crate::{AccessKind, Location, Scope, SourceLine, Space};
 
 /// Where a parameter lies among a kernel's parameter bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +10,19 @@ pub struct Parameter {
     pub offset: usize,
     /// Its size in bytes.
     pub size: usize,
+    /// What its bytes mean.
+    pub kind: ParameterKind,
+}
+
+/// What the bytes of a [`Parameter`] mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterKind {
+    /// Anything. PTX does not tell pointers from numbers, so all its parameters are of this kind.
+    Value,
+    /// An address in global memory.
+    Pointer,
+    /// A size. The kernel gets the address of that many bytes of the block's shared memory.
+    Local,
 }
 
 /// Where other memories lie among generic addresses: 4 GiB each, above any host address.
@@ -93,6 +106,24 @@ impl Place {
     }
 }
 
+/// An index into [`Program::sources`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SourceId(pub u32);
+
+impl SourceId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What is recorded about an access, apart from its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AccessClass {
+    pub kind: AccessKind,
+    pub scope: Option<Scope>,
+    pub source: Option<SourceId>,
+}
+
 /// One scalar access.
 #[derive(Clone, Copy, Debug)]
 pub struct Transfer {
@@ -100,7 +131,7 @@ pub struct Transfer {
     pub size: usize,
     /// More than `size` for the first element of a vector.
     pub align: usize,
-    pub kind: AccessKind,
+    pub class: AccessClass,
 }
 
 impl Transfer {
@@ -109,7 +140,11 @@ impl Transfer {
             place,
             size,
             align: size,
-            kind,
+            class: AccessClass {
+                kind,
+                scope: None,
+                source: None,
+            },
         }
     }
 }
@@ -198,7 +233,9 @@ pub enum Exchange {
 pub struct Program {
     /// Callees lie before their callers, so running the earliest threads first joins them again.
     pub ops: Vec<Op>,
-    pub lines: Vec<u32>,
+    /// Where each operation comes from.
+    pub origins: Vec<(Location, Option<SourceId>)>,
+    pub sources: Vec<SourceLine>,
     pub labels: Vec<usize>,
     pub tables: Vec<Vec<Option<Label>>>,
     pub start: usize,
@@ -210,7 +247,7 @@ pub struct Program {
     pub parameter_bytes: usize,
     pub shared_bytes: usize,
     pub local_bytes: usize,
-    pub has_fence: bool,
+    pub fence: Option<Scope>,
 }
 
 impl Space {

@@ -9,6 +9,7 @@ use crate::number::Type;
 pub struct Element {
     pub ty: Type,
     pub vector: usize,
+    is_managed: bool,
     align: usize,
 }
 
@@ -20,6 +21,9 @@ pub struct Declaration {
     /// Zero for an array of unstated length.
     pub size: usize,
     pub align: usize,
+    pub is_managed: bool,
+    /// The size of an element of an array.
+    pub stride: usize,
     pub at: Position,
 }
 
@@ -42,6 +46,7 @@ pub struct Formal {
 impl Tokens<'_> {
     pub fn element(&mut self) -> Parsed<Element> {
         let (mut ty, mut vector, mut align, mut pointer) = (None, 1, 1, false);
+        let mut is_managed = false;
         while let Some(word) = self.dotted() {
             match word {
                 "align" => {
@@ -56,7 +61,13 @@ impl Tokens<'_> {
                 "v4" => vector = 4,
                 "ptr" => pointer = true,
                 "global" | "shared" | "const" | "local" if pointer => {}
-                "attribute" => return Err(self.at.unsupported("managed memory")),
+                "attribute" => {
+                    is_managed =
+                        self.eat('(') && self.eat_token(Token::Dotted("managed")) && self.eat(')');
+                    if !is_managed {
+                        return Err(self.at.unsupported(".attribute other than .managed"));
+                    }
+                }
                 "texref" | "samplerref" | "surfref" | "b128" => {
                     return Err(self.at.unsupported(format!(".{word}")));
                 }
@@ -68,13 +79,19 @@ impl Tokens<'_> {
         }
         let ty = ty.ok_or_else(|| self.expected("a type"))?;
         let align = align.max(ty.bytes() * vector);
-        Ok(Element { ty, vector, align })
+        Ok(Element {
+            ty,
+            vector,
+            is_managed,
+            align,
+        })
     }
 
     pub fn declaration(&mut self, element: Element) -> Parsed<Declaration> {
         let at = self.at;
         let name = self.name()?.to_owned();
-        let mut size = element.ty.bytes() * element.vector;
+        let stride = element.ty.bytes() * element.vector;
+        let mut size = stride;
         while self.eat('[') {
             size = size.saturating_mul(match self.next {
                 Token::Mark(']') => 0,
@@ -87,6 +104,8 @@ impl Tokens<'_> {
             ty: element.ty,
             size: at.within(size, limits::VARIABLE_BYTES, "bytes in a variable")?,
             align: element.align,
+            is_managed: element.is_managed,
+            stride,
             at,
         })
     }

@@ -4,6 +4,7 @@ use super::declaration::{Declaration, Formal};
 use super::tokens::Position;
 use crate::{ParseError, Variable};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// What a name at the top level stands for.
 #[derive(Debug)]
@@ -11,7 +12,8 @@ pub enum Item {
     Variable(usize),
     Function(usize),
     Shared(Declaration),
-    DynamicShared,
+    /// With the size of its elements.
+    DynamicShared(usize),
     /// Refuses the kernels that name it.
     Unsupported(String),
 }
@@ -37,6 +39,10 @@ pub struct Outline {
     pub items: FxHashMap<String, Item>,
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,
+    /// The size of an element of each variable.
+    pub strides: Vec<usize>,
+    /// The source files, by their numbers in `.loc`.
+    pub files: FxHashMap<u64, Arc<str>>,
 }
 
 /// What checking a function's body learnt.

@@ -27,6 +27,11 @@ impl Outline {
 
     fn directive(&mut self, tokens: &mut Tokens) -> Parsed<()> {
         if tokens.next == Token::Dotted("file") {
+            let mut fields = *tokens;
+            fields.advance();
+            if let (Ok(number), Token::Quoted(path)) = (fields.integer(), fields.next) {
+                self.files.insert(number, path.into());
+            }
             tokens.skip_line();
             return Ok(());
         }
@@ -56,7 +61,7 @@ impl Outline {
 
     fn define(&mut self, name: &str, item: Item, at: Position) -> Parsed<()> {
         match self.items.insert(name.to_owned(), item) {
-            None | Some(Item::Unsupported(_) | Item::DynamicShared) => Ok(()),
+            None | Some(Item::Unsupported(_) | Item::DynamicShared(_)) => Ok(()),
             Some(_) => Err(at.misused(name, "is defined twice")),
         }
     }
@@ -79,7 +84,7 @@ impl Outline {
             let declared = tokens.declaration(element)?;
             let (name, at) = (declared.name.clone(), declared.at);
             match (shared, external) {
-                (true, true) => self.define(&name, Item::DynamicShared, at)?,
+                (true, true) => self.define(&name, Item::DynamicShared(declared.stride), at)?,
                 (true, false) => self.define(&name, Item::Shared(declared), at)?,
                 (false, true) => {
                     let item = Item::Unsupported(format!("external variable {name}"));
@@ -151,6 +156,7 @@ impl Outline {
         let mut variable = Variable {
             name: declared.name.clone(),
             size: declared.size,
+            is_managed: declared.is_managed,
             initial: Vec::new(),
             pointers: Vec::new(),
         };
@@ -168,6 +174,7 @@ impl Outline {
             return Err(declared.at.malformed("more initial values than elements"));
         }
         self.variables.push(variable);
+        self.strides.push(declared.stride);
         Ok(())
     }
 

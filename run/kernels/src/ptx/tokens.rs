@@ -1,6 +1,6 @@
 //! The tokens of PTX text.
 
-use crate::{ParseError, ParseErrorKind};
+use crate::{Location, ParseError, ParseErrorKind};
 use std::fmt;
 
 pub type Parsed<T> = Result<T, ParseError>;
@@ -11,7 +11,7 @@ pub enum Token<'a> {
     /// A directive or modifier, without its dot.
     Dotted(&'a str),
     Number(&'a str),
-    Quoted,
+    Quoted(&'a str),
     Mark(char),
     End,
 }
@@ -21,7 +21,7 @@ impl fmt::Display for Token<'_> {
         match self {
             Self::Name(text) | Self::Number(text) => write!(f, "`{text:.80}`"),
             Self::Dotted(text) => write!(f, "`.{text:.80}`"),
-            Self::Quoted => f.write_str("a string"),
+            Self::Quoted(_) => f.write_str("a string"),
             Self::Mark(mark) => write!(f, "`{}`", mark.escape_debug()),
             Self::End => f.write_str("the end of the text"),
         }
@@ -39,8 +39,8 @@ impl Position {
     pub const START: Self = Self { offset: 0, line: 1 };
 
     pub fn error(self, kind: ParseErrorKind) -> ParseError {
-        let line = self.line;
-        ParseError { line, kind }
+        let at = Location::Line(self.line);
+        ParseError { at, kind }
     }
 
     pub fn malformed(self, message: impl Into<String>) -> ParseError {
@@ -117,7 +117,9 @@ impl<'a> Tokens<'a> {
                 (Token::Name(&rest[..len]), len)
             }
             [b'"', ..] => match rest[1..].find(['"', '\n']) {
-                Some(len) if rest[1 + len..].starts_with('"') => (Token::Quoted, len + 2),
+                Some(len) if rest[1 + len..].starts_with('"') => {
+                    (Token::Quoted(&rest[1..=len]), len + 2)
+                }
                 _ => (Token::Mark('"'), 1),
             },
             _ => {

@@ -1,8 +1,8 @@
 //! The record of what a launch touches.
 
-use crate::device::{Device, address, kernel, line};
-use inflight_kernels::AccessKind::{self, AtomicRead, AtomicWrite, Read, Write};
-use inflight_kernels::{Geometry, Status};
+use crate::device::{Device, address, kernel, kernel_source, line};
+use inflight_kernels::AccessKind::{self, *};
+use inflight_kernels::{Geometry, Scope, Status, ptx::Module};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{RngCore, SeedableRng};
 use std::ops::Range;
@@ -18,8 +18,8 @@ fn accesses(body: &str, buffer: &[u8], geometry: Geometry) -> Vec<(AccessKind, R
     );
     progress
         .accesses
-        .into_iter()
-        .map(|access| (access.kind, access.range))
+        .iter()
+        .flat_map(|access| access.runs().map(|run| (access.kind, run)))
         .collect()
 }
 
@@ -41,13 +41,19 @@ fn strided_accesses_leave_their_gaps() {
 }
 
 #[test]
-fn strong_accesses_are_atomic_and_private_ones_are_not_recorded() {
+fn volatile_and_atomic_accesses_differ_and_private_ones_are_not_recorded() {
     let body = ".shared .b32 s; .local .b32 l; st.shared.u32 [s], 1; st.u32 [l], 1;
         ld.volatile.u32 r0, [base]; ld.acquire.gpu.u32 r0, [base+4]; ld.global.cg.u32 r0, [base+8];
         red.add.u32 [base+12], 1; st.release.sys.u32 [base+16], 1;";
     assert_eq!(
         accesses(body, &[0; 20], line(1, 3)),
-        [(Read, 8..12), (AtomicRead, 0..8), (AtomicWrite, 12..20)]
+        [
+            (Read, 8..12),
+            (VolatileRead, 0..4),
+            (AtomicRead, 4..8),
+            (AtomicWrite, 12..16),
+            (AtomicWrite, 16..20)
+        ]
     );
 }
 
@@ -62,9 +68,9 @@ fn scattered_writes_of_diverged_threads_are_exactly_the_bytes_changed() {
         let progress = device.run(&kernel(body), "k", line(4, 250));
         let writes = progress
             .accesses
-            .into_iter()
+            .iter()
             .filter(|access| access.kind == Write);
-        let recorded: Vec<usize> = writes.flat_map(|access| access.range).collect();
+        let recorded: Vec<usize> = writes.flat_map(|access| access.runs().flatten()).collect();
         let after = device.bytes(0);
         let changed: Vec<usize> = (0..buffer.len())
             .filter(|&at| buffer[at] != after[at])
@@ -84,4 +90,82 @@ fn one_instruction_may_reach_several_allocations() {
         .map(|access| (access.allocation, access.range))
         .collect();
     assert_eq!(touched, [(address(0), 1..2), (address(1), 1..2)]);
+}
+
+#[test]
+fn a_field_of_many_structures_is_one_access() {
+    let body = "mad.wide.u32 at, i, 16, base; st.u32 [at+4], 1;";
+    let progress = Device::new(&[&[0; 16 << 12]]).run(&kernel(body), "k", line(32, 128));
+    let [access] = &progress.accesses[..] else {
+        panic!("{} accesses", progress.accesses.len())
+    };
+    assert_eq!(access.range, 4..(16 << 12) - 8);
+    assert!(
+        access
+            .runs()
+            .eq((0..1 << 12).map(|i| 16 * i + 4..16 * i + 8))
+    );
+}
+
+#[test]
+fn fences_and_atomics_have_their_scopes() {
+    use Scope::{Block, Device as Gpu, System};
+    for (body, fence, scope) in [
+        ("st.volatile.u32 [base], 1;", None, None),
+        (
+            "membar.cta; red.cta.add.u32 [base], 1;",
+            Some(Block),
+            Some(Block),
+        ),
+        ("membar.gl; red.add.u32 [base], 1;", Some(Gpu), Some(Gpu)),
+        (
+            "fence.sc.sys; membar.gl; st.u32 [base], 1;",
+            Some(System),
+            None,
+        ),
+        (
+            "fence.proxy.alias; st.relaxed.sys.u32 [base], 1;",
+            None,
+            Some(System),
+        ),
+        (
+            "atom.acq_rel.sys.add.u32 r0, [base], 1;",
+            Some(System),
+            Some(System),
+        ),
+        ("ld.acquire.gpu.u32 r0, [base];", Some(Gpu), Some(Gpu)),
+    ] {
+        let module = kernel(body);
+        let progress = Device::new(&[&[0; 4]]).run(&module, "k", line(1, 1));
+        let found = (
+            module.kernel("k").unwrap().fence(),
+            progress.accesses[0].scope,
+        );
+        assert_eq!(found, (fence, scope), "{body}");
+    }
+}
+
+#[test]
+fn accesses_and_faults_name_the_line_outside_library_headers() {
+    let body = ".loc 1 7 3\n st.u32 [base], 1;\n .loc 1 8 3
+        .loc 2 50 1, function_name $L__a, inlined_at 1 8 3
+        .loc 2 90 1, function_name $L__b, inlined_at 2 50 1\n st.u32 [base+4], 1;
+        .loc 1 2 1, function_name $L__c, inlined_at 1 9 3\n st.u32 [base+8], 1;";
+    let files = "\n.file 1 \"a.cu\"\n.file 2 \"/cuda/include/atomic.h\"";
+    let module = Module::parse(&(kernel_source(body) + files)).unwrap();
+    let progress = Device::new(&[&[0; 8]]).run(&module, "k", line(1, 1));
+    let lines = progress.accesses.iter().map(|access| {
+        (
+            access.source.clone().unwrap().to_string(),
+            access.range.clone(),
+        )
+    });
+    assert_eq!(
+        lines.collect::<Vec<_>>(),
+        [("a.cu:7".into(), 0..4), ("a.cu:8".into(), 4..8)]
+    );
+    let Status::Faulted(fault) = progress.status else {
+        panic!("{:?}", progress.status)
+    };
+    assert!(fault.to_string().ends_with("of block [0, 0, 0] at a.cu:2"));
 }

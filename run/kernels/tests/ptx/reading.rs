@@ -2,7 +2,8 @@
 
 use crate::device::{Device, HEADER, kernel, kernel_source, line};
 use inflight_kernels::{
-    Geometry, KernelError, Launch, LaunchError, Parameter, ParseErrorKind, limits, ptx::Module,
+    Geometry, KernelError, Launch, LaunchError, Parameter, ParameterKind, ParseErrorKind, limits,
+    ptx::Module,
 };
 
 fn refusal(body: &str) -> String {
@@ -129,8 +130,11 @@ fn parameters_are_aligned_and_launches_are_checked() {
         .param .align 16 .b8 d[20]) .maxntid 64, 2 {{ .shared .b8 s[100]; }}"
     );
     let kernel = Module::parse(&source).unwrap().kernel("k").unwrap();
-    let layout =
-        [(0, 1), (8, 8), (16, 2), (32, 20)].map(|(offset, size)| Parameter { offset, size });
+    let layout = [(0, 1), (8, 8), (16, 2), (32, 20)].map(|(offset, size)| Parameter {
+        offset,
+        size,
+        kind: ParameterKind::Value,
+    });
     assert_eq!(kernel.parameters(), layout);
     let error = |geometry, bytes| Launch::new(&kernel, geometry, &vec![0; bytes], &[]).err();
     assert_eq!(error(line(1, 128), 52), None);

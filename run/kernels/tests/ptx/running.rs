@@ -212,7 +212,8 @@ fn short_slices_give_the_result_of_one_long_one() {
                     .accesses
                     .into_iter()
                     .filter(|access| access.allocation == address(1));
-                written.extend(outputs.flat_map(|access| access.range));
+                written
+                    .extend(outputs.flat_map(|access| access.runs().flatten().collect::<Vec<_>>()));
                 if progress.status != Status::Running {
                     break (progress.status, device.bytes(1), written);
                 }
@@ -233,4 +234,16 @@ fn the_carry_flag_is_set_if_a_subtraction_does_not_borrow() {
     let status = device.run(&kernel(body), "k", line(1, 2)).status;
     assert_eq!(status, Status::Finished);
     assert_eq!(words(&device.bytes(0)), [4 << 32, 5 << 32 | 1]);
+}
+
+#[test]
+fn an_index_after_an_array_counts_elements() {
+    let body = ".shared .b32 a[4]; mov.u64 x0, a[0]; mov.u64 x1, a[3]; sub.u64 x1, x1, x0; st.u64 [base], x1;
+        mov.u32 r0, 1; st.shared.u32 a[r0+1], 9; ld.shared.u32 r1, [a+8]; st.u32 [base+8], r1;";
+    let mut device = Device::new(&[&[0; 16]]);
+    assert_eq!(
+        device.run(&kernel(body), "k", line(1, 1)).status,
+        Status::Finished
+    );
+    assert_eq!(words(&device.bytes(0)), [12, 9]);
 }

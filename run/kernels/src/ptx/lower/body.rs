@@ -5,7 +5,7 @@ use crate::ir::{Label, Place, Preset, Table};
 use crate::ptx::declaration::Declaration;
 use crate::ptx::outline::Item;
 use crate::ptx::tokens::{Parsed, Token};
-use crate::{ParseErrorKind, Space, limits};
+use crate::{ParseErrorKind, SourceLine, Space, limits};
 use std::borrow::Cow;
 
 impl<'a> Lowerer<'a> {
@@ -79,7 +79,8 @@ impl<'a> Lowerer<'a> {
 
     fn statement(&mut self) -> Parsed<()> {
         match self.tokens.next {
-            Token::Dotted("loc" | "file") => self.tokens.skip_line(),
+            Token::Dotted("loc") => self.source_line()?,
+            Token::Dotted("file") => self.tokens.skip_line(),
             Token::Dotted("pragma") => self.tokens.skip_past(';')?,
             Token::Dotted(_) => self.declarations()?,
             Token::Mark(';') => self.tokens.expect(';')?,
@@ -96,6 +97,36 @@ impl<'a> Lowerer<'a> {
         let registers = self.ir.program.registers;
         if let Err(error) = self.at.within(registers, limits::REGISTERS, "registers") {
             self.summary.refusal.get_or_insert(error);
+        }
+        Ok(())
+    }
+
+    /// `.loc file line column`, which may go on to say where that was inlined.
+    fn source_line(&mut self) -> Parsed<()> {
+        let mut fields = self.tokens;
+        self.tokens.skip_line();
+        let (mut positions, line) = (Vec::new(), fields.at.line);
+        while fields.at.line == line && fields.next != Token::End {
+            if let Token::Dotted("loc") | Token::Name("inlined_at") = fields.advance() {
+                positions.push([fields.integer()?, fields.integer()?, fields.integer()?]);
+            }
+        }
+        let written = |&[file, line, _]: &[u64; 3]| {
+            let (file, line) = (self.outline.files.get(&file)?.clone(), line as u32);
+            (line > 0).then_some(SourceLine { file, line })
+        };
+        let own = written(&positions[0]);
+        let caller = positions
+            .get(1)
+            .and_then(|at| self.sources.get(at).cloned().or(written(at)));
+        let source = own
+            .clone()
+            .filter(|own| !own.is_in_library())
+            .or(caller)
+            .or(own);
+        if let Some(source) = source {
+            self.sources.insert(positions[0], source.clone());
+            self.ir.set_source(Some(source));
         }
         Ok(())
     }
@@ -145,7 +176,7 @@ impl<'a> Lowerer<'a> {
                     }
                     _ => self.reserve_local(&declared)?,
                 };
-                self.declare(declared.name, Symbol::Memory(place));
+                self.declare(declared.name, Symbol::Memory(place, declared.stride));
             } else if element.vector > 1 {
                 return Err(self.at.unsupported("vector registers"));
             } else {
@@ -196,24 +227,31 @@ impl<'a> Lowerer<'a> {
                 return Ok(Some(symbol));
             }
         }
-        let place = match self.outline.items.get(name) {
+        let (place, stride) = match self.outline.items.get(name) {
             None => return Ok(None),
             Some(&Item::Function(index)) => return Ok(Some(Symbol::Function(index))),
             Some(Item::Unsupported(what)) => return Err(self.at.unsupported(what)),
             Some(&Item::Variable(index)) => {
                 let address = self.ir.variable(index);
-                self.fixed(Space::Global, address)
+                (
+                    self.fixed(Space::Global, address),
+                    self.outline.strides[index],
+                )
             }
-            Some(Item::DynamicShared) => self.fixed(Space::Shared, Preset::DynamicSharedStart),
+            Some(&Item::DynamicShared(stride)) => (
+                self.fixed(Space::Shared, Preset::DynamicSharedStart),
+                stride,
+            ),
             Some(Item::Shared(declared)) => {
                 let offset = match self.shared.get(name) {
                     Some(&offset) => offset,
                     None => self.reserve_shared(declared)?,
                 };
                 self.shared.insert(name, offset);
-                self.fixed(Space::Shared, Preset::Value(offset as u64))
+                let address = Preset::Value(offset as u64);
+                (self.fixed(Space::Shared, address), declared.stride)
             }
         };
-        Ok(Some(Symbol::Memory(place)))
+        Ok(Some(Symbol::Memory(place, stride)))
     }
 }

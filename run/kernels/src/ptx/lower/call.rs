@@ -24,7 +24,7 @@ impl Lowerer<'_> {
                 _ => None,
             };
             actuals.push(match symbol {
-                Some(Symbol::Memory(place)) if place.space == Some(Space::Local) => {
+                Some(Symbol::Memory(place, _)) if place.space == Some(Space::Local) => {
                     self.tokens.advance();
                     Actual::Memory(place)
                 }

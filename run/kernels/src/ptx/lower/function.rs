@@ -7,7 +7,7 @@
 use super::lowerer::{Frame, Lowerer, Scope, Symbol};
 use crate::ir::{Label, Op, Place, Preset, Reg, Table};
 use crate::ptx::{declaration::Declaration, outline::Function, tokens::Parsed};
-use crate::{Parameter, Space, limits};
+use crate::{Parameter, ParameterKind, Space, limits};
 
 fn local(base: Reg, offset: u64) -> Place {
     Place::new(Some(Space::Local), base, offset)
@@ -18,6 +18,7 @@ impl<'a> Lowerer<'a> {
         let function = &self.outline.functions[index];
         self.move_to(function.at);
         self.frame = Frame::default();
+        self.ir.set_source(None);
         self.scopes.push(Scope::default());
         match function.is_kernel {
             true => self.kernel(function)?,
@@ -34,9 +35,10 @@ impl<'a> Lowerer<'a> {
             self.ir.program.parameters.push(Parameter {
                 offset,
                 size: declared.size,
+                kind: ParameterKind::Value,
             });
             let place = self.fixed(Space::Parameter, Preset::Value(offset as u64));
-            self.declare(&declared.name, Symbol::Memory(place));
+            self.declare(&declared.name, Symbol::Memory(place, declared.stride));
         }
         self.ir.program.start = self.ir.program.ops.len();
         self.body()?;
@@ -54,7 +56,8 @@ impl<'a> Lowerer<'a> {
         for formal in function.results.iter().chain(&function.parameters) {
             let pointer = self.own_register();
             let value = formal.in_register.then(|| self.own_register());
-            let symbol = value.map_or(Symbol::Memory(local(pointer, 0)), Symbol::Register);
+            let symbol = Symbol::Memory(local(pointer, 0), formal.declaration.stride);
+            let symbol = value.map_or(symbol, Symbol::Register);
             self.declare(&formal.declaration.name, symbol);
             formals.push((pointer, value, formal.declaration.ty.bytes()));
         }

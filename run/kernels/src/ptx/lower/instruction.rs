@@ -60,7 +60,13 @@ impl<'a> Lowerer<'a> {
             "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt" => self.control(op),
             // Accesses happen one at a time and in order, and the caller keeps the time.
             "membar" | "fence" | "nanosleep" | "prefetch" | "prefetchu" | "pmevent" => {
-                self.ir.program.has_fence |= matches!(name, "membar" | "fence");
+                // A fence between proxies orders only a thread's own accesses.
+                if matches!(name, "membar" | "fence")
+                    && !op.flag("proxy")
+                    && let Some(scope) = op.scope()
+                {
+                    self.ir.fence(scope);
+                }
                 return self.tokens.skip_past(';');
             }
             _ if UNSUPPORTED.split(' ').any(|known| known == name) => Err(op.unsupported()),

@@ -3,13 +3,15 @@
 use crate::ir::{Builder, Label, Place, Reg, Table};
 use crate::ptx::outline::{Outline, Summary};
 use crate::ptx::tokens::{Position, Tokens};
+use crate::{Location, SourceLine};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
 #[derive(Clone, Copy)]
 pub enum Symbol {
     Register(Reg),
-    Memory(Place),
+    /// A variable, and the size of its elements.
+    Memory(Place, usize),
     Function(usize),
     Targets(Table),
     /// Its declaration has refused the function.
@@ -53,6 +55,8 @@ pub struct Lowerer<'a> {
     pub arguments: Vec<Reg>,
     pub scopes: Vec<Scope<'a>>,
     pub frame: Frame,
+    /// The line that each file, line and column of a `.loc` was last attributed to.
+    pub sources: FxHashMap<[u64; 3], SourceLine>,
 }
 
 impl<'a> Lowerer<'a> {
@@ -70,11 +74,12 @@ impl<'a> Lowerer<'a> {
             arguments: Vec::new(),
             scopes: Vec::new(),
             frame: Frame::default(),
+            sources: FxHashMap::default(),
         }
     }
 
     pub fn move_to(&mut self, at: Position) {
-        (self.at, self.ir.line) = (at, at.line);
+        (self.at, self.ir.at) = (at, Location::Line(at.line));
     }
 
     /// Computes into a temporary.

@@ -6,13 +6,10 @@ use super::opcode::Opcode;
 use crate::ir::{Formula, Op, Place, Reg, Transfer, formula, window};
 use crate::number::{Arithmetic, Format, Type};
 use crate::ptx::tokens::Parsed;
-use crate::{AccessKind, Space};
+use crate::{AccessKind, Scope, Space};
 
-fn is_scope_or_hint(word: &str) -> bool {
-    [
-        "cta", "cluster", "gpu", "sys", "weak", "mmio", "nc", "ca", "cs", "lu", "wb", "wt",
-    ]
-    .contains(&word)
+fn is_hint(word: &str) -> bool {
+    ["weak", "mmio", "nc", "ca", "cs", "lu", "wb", "wt"].contains(&word)
         || word.starts_with("L1::")
         || word.starts_with("L2::") && word != "L2::cache_hint"
 }
@@ -23,11 +20,16 @@ impl Lowerer<'_> {
         let count = op.take_with(|word| ["v2", "v4", "v8"].iter().position(|v| *v == word));
         let (count, size) = (count.map_or(1, |index| 2 << index), ty.bytes());
         let orders = op.one_of(&["acquire", "release"]).is_some();
-        let strong = orders || op.one_of(&["volatile", "relaxed"]).is_some();
+        let (is_atomic, is_volatile) = (orders || op.flag("relaxed"), op.flag("volatile"));
+        let scope = is_atomic.then_some(op.scope().unwrap_or(Scope::Device));
         let fetches_again = op.flag("cv");
-        let polls = op.flag("cg") || fetches_again || strong;
-        self.ir.program.has_fence |= orders || fetches_again;
-        op.ignore(is_scope_or_hint);
+        let polls = op.flag("cg") || fetches_again || is_atomic || is_volatile;
+        match scope {
+            Some(scope) if orders => self.ir.fence(scope),
+            _ if fetches_again => self.ir.fence(Scope::System),
+            _ => {}
+        }
+        op.ignore(is_hint);
         op.done()?;
         let stores = op.name == "st";
         let (mut place, registers);
@@ -46,21 +48,19 @@ impl Lowerer<'_> {
         if registers.len() != count {
             return Err(self.at.malformed(format!("expected {count} values")));
         }
-        let kind = match (stores, strong) {
-            (false, false) => AccessKind::Read,
-            (false, true) => AccessKind::AtomicRead,
-            (true, false) => AccessKind::Write,
-            (true, true) => AccessKind::AtomicWrite,
+        let kind = match (stores, is_atomic, is_volatile) {
+            (false, true, _) => AccessKind::AtomicRead,
+            (true, true, _) => AccessKind::AtomicWrite,
+            (false, _, true) => AccessKind::VolatileRead,
+            (true, _, true) => AccessKind::VolatileWrite,
+            (false, ..) => AccessKind::Read,
+            (true, ..) => AccessKind::Write,
         };
         for (index, register) in registers.into_iter().enumerate() {
             let offset = place.offset.wrapping_add((index * size) as u64);
-            let align = if index == 0 { count * size } else { size };
-            let at = Transfer {
-                place: Place { offset, ..place },
-                size,
-                align,
-                kind,
-            };
+            let mut at = Transfer::scalar(Place { offset, ..place }, size, kind);
+            at.align = if index == 0 { count * size } else { size };
+            at.class.scope = scope;
             if stores {
                 self.ir.emit(Op::Store {
                     to: at,
@@ -90,8 +90,11 @@ impl Lowerer<'_> {
         let name = op.choice(&[
             "add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas",
         ])?;
-        self.ir.program.has_fence |= op.one_of(&["acquire", "release", "acq_rel"]).is_some();
-        op.ignore(|word| is_scope_or_hint(word) || ["relaxed", "noftz"].contains(&word));
+        let scope = op.scope().unwrap_or(Scope::Device);
+        if op.one_of(&["acquire", "release", "acq_rel"]).is_some() {
+            self.ir.fence(scope);
+        }
+        op.ignore(|word| is_hint(word) || ["relaxed", "noftz"].contains(&word));
         op.done()?;
         let update = update(name, ty, space).ok_or_else(|| op.unsupported())?;
         let mut old = Reg::SINK;
@@ -99,7 +102,8 @@ impl Lowerer<'_> {
             old = self.destination()?;
             self.tokens.expect(',')?;
         }
-        let at = Transfer::scalar(self.place(space)?, ty.bytes(), AccessKind::AtomicWrite);
+        let mut at = Transfer::scalar(self.place(space)?, ty.bytes(), AccessKind::AtomicWrite);
+        at.class.scope = Some(scope);
         let b = self.source(ty)?;
         let operands = [b, if name == "cas" { self.source(ty)? } else { b }];
         self.ir.emit(Op::Atomic {

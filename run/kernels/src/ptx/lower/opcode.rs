@@ -2,7 +2,7 @@
 
 use crate::number::{Rounding, Type};
 use crate::ptx::tokens::{Parsed, Position, Tokens};
-use crate::{ParseError, Space};
+use crate::{ParseError, Scope, Space};
 use smallvec::SmallVec;
 
 /// Lowering takes the modifiers that it understands. One that is left over refuses the instruction.
@@ -86,6 +86,15 @@ impl<'a> Opcode<'a> {
             "rz" => Some(Rounding::Zero),
             "rm" => Some(Rounding::Down),
             "rp" => Some(Rounding::Up),
+            _ => None,
+        })
+    }
+
+    pub fn scope(&mut self) -> Option<Scope> {
+        self.take_with(|word| match word {
+            "cta" | "cluster" => Some(Scope::Block),
+            "gpu" | "gl" => Some(Scope::Device),
+            "sys" => Some(Scope::System),
             _ => None,
         })
     }

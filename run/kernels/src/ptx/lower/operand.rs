@@ -110,7 +110,10 @@ impl<'a> Lowerer<'a> {
         self.tokens.advance();
         let (register, offset) = match self.symbol(name)? {
             Symbol::Register(register) => (register, 0),
-            Symbol::Memory(place) => (place.base, place.offset),
+            Symbol::Memory(place, stride) => {
+                let place = self.element(place, stride)?;
+                (place.base, place.offset)
+            }
             Symbol::Function(index) => {
                 self.summary.pointed_to.push(index);
                 (self.ir.constant(FUNCTION_WINDOW + index as u64), 0)
@@ -164,8 +167,39 @@ impl<'a> Lowerer<'a> {
         Ok(elements)
     }
 
-    /// An address in brackets.
+    /// The element of the array at `place` that a following `[index]` chooses, or else `place`.
+    fn element(&mut self, mut place: Place, stride: usize) -> Parsed<Place> {
+        if !self.tokens.eat('[') {
+            return Ok(place);
+        }
+        let mut index = 0;
+        if let Token::Name(name) = self.tokens.next {
+            self.tokens.advance();
+            let Symbol::Register(register) = self.symbol(name)? else {
+                return Err(self.at.misused(name, "is not an index"));
+            };
+            place.base = self.derive([place.base, register], move |[base, index]| {
+                base.wrapping_add((index as i32 as u64).wrapping_mul(stride as u64))
+            });
+        } else {
+            index = self.tokens.integer()?;
+        }
+        let index = index.wrapping_add(self.tokens.offset()?);
+        place.offset = place.offset.wrapping_add(index.wrapping_mul(stride as u64));
+        self.tokens.expect(']').map(|()| place)
+    }
+
+    /// An address in brackets, or an element of an array.
     pub fn place(&mut self, space: Option<Space>) -> Parsed<Place> {
+        if let Token::Name(name) = self.tokens.next
+            && let Some(Symbol::Memory(place, stride)) = self.lookup(name)?
+        {
+            self.tokens.advance();
+            if self.tokens.next != Token::Mark('[') {
+                return Err(self.tokens.expected("`[`"));
+            }
+            return self.element(place, stride);
+        }
         self.tokens.expect('[')?;
         // Outside a kernel, the parameters that a register can point to are on the stack.
         let space = match space {
@@ -175,7 +209,7 @@ impl<'a> Lowerer<'a> {
         let mut place = if let Token::Name(name) = self.tokens.next {
             self.tokens.advance();
             match self.symbol(name)? {
-                Symbol::Memory(place) => place,
+                Symbol::Memory(place, stride) => self.element(place, stride)?,
                 Symbol::Register(base) => Place::new(space, base, 0),
                 _ => return Err(self.at.misused(name, "is not an address")),
             }
