@@ -16,3 +16,22 @@ pub fn runs(words: &[u64]) -> impl Iterator<Item = Range<usize>> {
         })
     })
 }
+
+/// The indices of the set bits.
+#[inline]
+pub fn ones(words: &[u64]) -> impl Iterator<Item = usize> + Clone {
+    words
+        .iter()
+        .enumerate()
+        .flat_map(|(index, &word)| bits(word).map(move |bit| 64 * index + bit))
+}
+
+/// The indices of the set bits of one word.
+#[inline]
+pub fn bits(mut word: u64) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
+        word &= word - 1;
+        Some(bit)
+    })
+}

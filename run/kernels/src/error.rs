@@ -15,6 +15,28 @@ pub enum Location {
     Instruction(u32),
 }
 
+impl Location {
+    pub(crate) fn malformed(self, message: impl Into<String>) -> ParseError {
+        let kind = ParseErrorKind::Malformed(message.into());
+        ParseError { at: self, kind }
+    }
+
+    pub(crate) fn unsupported(self, name: impl Into<String>) -> ParseError {
+        let kind = ParseErrorKind::Unsupported(name.into());
+        ParseError { at: self, kind }
+    }
+
+    pub(crate) fn within(self, amount: usize, limit: usize, what: &'static str) -> Parsed<usize> {
+        if amount > limit {
+            let kind = ParseErrorKind::TooLarge { what, limit };
+            return Err(ParseError { at: self, kind });
+        }
+        Ok(amount)
+    }
+}
+
+pub(crate) type Parsed<T> = Result<T, ParseError>;
+
 /// Why a module was refused.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 #[error("{at}: {kind}")]

@@ -65,6 +65,13 @@ impl ByteSet {
         }
     }
 
+    /// Inserts `first` and what lies whole multiples of `stride` after it, `count` ranges in all.
+    pub fn insert_strided(&mut self, first: Range<usize>, stride: usize, count: usize) {
+        for offset in (0..count).map(|index| index * stride) {
+            self.mark(first.start + offset..first.end + offset);
+        }
+    }
+
     #[inline]
     fn mark(&mut self, mut bytes: Range<usize>) {
         while !bytes.is_empty() {

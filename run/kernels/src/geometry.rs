@@ -17,5 +17,18 @@ pub struct Geometry {
 pub struct Clock(pub u64);
 
 pub(crate) fn volume(extent: [u32; 3]) -> u64 {
-    extent.into_iter().map(u64::from).product()
+    extent
+        .into_iter()
+        .map(u64::from)
+        .fold(1, u64::saturating_mul)
+}
+
+/// What a launch's blocks are told, apart from its parameters.
+#[derive(Debug)]
+pub(crate) struct Setup {
+    pub geometry: Geometry,
+    /// The address of each variable that the program uses.
+    pub variables: Vec<u64>,
+    pub global_offset: [u64; 3],
+    pub workspace: u64,
 }

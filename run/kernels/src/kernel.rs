@@ -11,6 +11,9 @@ pub(crate) struct Linked {
     pub program: Program,
     pub required_block: Option<[u32; 3]>,
     pub variables: usize,
+    pub max_grid: [u32; 3],
+    pub max_block: [u32; 3],
+    pub sub_group_size: u32,
 }
 
 /// A kernel that is ready to launch. Clones are cheap, and outlive the module.
@@ -47,6 +50,16 @@ impl Kernel {
     /// a fence, of an access that acquires or releases, or of a load that fetches again (`ld.cv`).
     pub fn fence(&self) -> Option<Scope> {
         self.0.program.fence
+    }
+
+    /// The only size of block that it runs in, if it asks for one.
+    pub fn required_block(&self) -> Option<[u32; 3]> {
+        self.0.required_block
+    }
+
+    /// The threads in a warp or sub-group.
+    pub fn sub_group_size(&self) -> u32 {
+        self.0.sub_group_size
     }
 
     /// The most threads that a block may have.

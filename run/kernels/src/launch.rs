@@ -1,8 +1,11 @@
 //! One launch of a kernel, run a slice at a time.
 
-use crate::geometry::volume;
+use crate::geometry::{Setup, volume};
 use crate::interpreter::{Block, LoadStore, Polls, Slice, Stop};
-use crate::{Access, Clock, Fault, Geometry, Kernel, LaunchError, Memory, limits};
+use crate::ir::window;
+use crate::{
+    Access, Clock, Fault, Geometry, Kernel, LaunchError, Memory, ParameterKind, Space, limits,
+};
 use std::collections::VecDeque;
 
 /// The host memory that blocks waiting for one another may take, beyond the first.
@@ -46,16 +49,15 @@ pub enum Status {
 #[derive(Debug)]
 pub struct Launch {
     kernel: Kernel,
-    geometry: Geometry,
+    setup: Setup,
     parameters: Vec<u8>,
-    /// The address of each of the program's [`variables`](crate::ir::Program::variables).
-    variables: Vec<u64>,
+
     /// The number of blocks that have begun.
     begun: u64,
     /// The block whose turn it is, then those that were found spinning.
-    resident: VecDeque<Block>,
+    resident: VecDeque<Box<Block>>,
     /// A finished block, whose storage the next one takes.
-    spare: Option<Block>,
+    spare: Option<Box<Block>>,
     printed: usize,
     fault: Option<Fault>,
 }
@@ -65,7 +67,7 @@ impl Launch {
     /// and `variables` holds the address of each of [`Module::variables`](crate::ptx::Module::variables).
     pub fn new(
         kernel: &Kernel,
-        geometry: Geometry,
+        mut geometry: Geometry,
         parameters: &[u8],
         variables: &[u64],
     ) -> Result<Self, LaunchError> {
@@ -73,10 +75,10 @@ impl Launch {
         let fits = |extent: [u32; 3], most: [u32; 3]| {
             (0..3).all(|axis| (1..=most[axis]).contains(&extent[axis]))
         };
-        if !fits(grid, limits::GRID) {
+        if !fits(grid, kernel.0.max_grid) {
             return Err(LaunchError::Grid(grid));
         }
-        if !fits(block, limits::BLOCK)
+        if !fits(block, kernel.0.max_block)
             || volume(block) > kernel.max_threads().into()
             || kernel
                 .0
@@ -85,14 +87,17 @@ impl Launch {
         {
             return Err(LaunchError::Block(block));
         }
+
+        let (expected, given) = (kernel.parameter_bytes(), parameters.len());
+        let mut parameters = parameters
+            .get(..expected)
+            .ok_or(LaunchError::Parameters { expected, given })?
+            .to_vec();
+        place_local_parameters(kernel, &mut parameters, &mut geometry.shared_bytes);
         let shared = kernel.shared_bytes().saturating_add(geometry.shared_bytes);
         if shared > limits::SHARED_BYTES {
             return Err(LaunchError::SharedMemory(shared));
         }
-        let (expected, given) = (kernel.parameter_bytes(), parameters.len());
-        let parameters = parameters
-            .get(..expected)
-            .ok_or(LaunchError::Parameters { expected, given })?;
         let (expected, given) = (kernel.0.variables, variables.len());
         if expected != given {
             return Err(LaunchError::Variables { expected, given });
@@ -100,9 +105,13 @@ impl Launch {
         let used = kernel.0.program.variables.iter();
         Ok(Self {
             kernel: kernel.clone(),
-            geometry,
-            parameters: parameters.to_vec(),
-            variables: used.map(|&index| variables[index]).collect(),
+            setup: Setup {
+                geometry,
+                variables: used.map(|&index| variables[index]).collect(),
+                global_offset: [0; 3],
+                workspace: 0,
+            },
+            parameters,
             begun: 0,
             resident: VecDeque::new(),
             spare: None,
@@ -111,8 +120,31 @@ impl Launch {
         })
     }
 
-    /// Runs until the launch ends, spins, or has taken `steps` steps. Once it has ended, this does
-    /// nothing and gives the same status.
+    /// Adds `offset` to each work-item's global id.
+    #[must_use]
+    pub fn with_global_offset(mut self, offset: [u64; 3]) -> Self {
+        self.setup.global_offset = offset;
+        self
+    }
+
+    /// Lets the blocks wait for one another through CUDA's cooperative groups. `workspace` is the
+    /// address of 64 zeroed bytes of global memory, which only this launch uses.
+    #[must_use]
+    pub fn cooperative(mut self, workspace: u64) -> Self {
+        self.setup.workspace = workspace;
+        self
+    }
+
+    /// The number of blocks that have finished, and of all blocks.
+    pub fn progress(&self) -> (u64, u64) {
+        (
+            self.begun - self.resident.len() as u64,
+            volume(self.setup.geometry.grid),
+        )
+    }
+
+    /// Runs until the launch ends, spins, or has taken `steps` steps and reached a branch. Once it
+    /// has ended, this does nothing and gives the same status.
     pub fn run(&mut self, memory: &dyn Memory, clock: Clock, steps: u64) -> Progress {
         let (kernel, mut parameters) = (self.kernel.clone(), std::mem::take(&mut self.parameters));
         let mut slice = Slice {
@@ -130,7 +162,7 @@ impl Launch {
             steps: steps - slice.steps_left,
             accesses: slice
                 .load_store
-                .footprint
+                .into_footprint()
                 .into_accesses(&kernel.0.program.sources),
             printed: slice.printed,
         };
@@ -176,24 +208,45 @@ impl Launch {
         }
     }
 
+    fn is_full(&self) -> bool {
+        self.resident.front().is_some_and(|block| {
+            let each = limits::MULTIPROCESSOR_THREADS / volume(self.setup.geometry.block) as usize;
+            let hardware =
+                limits::MULTIPROCESSORS as usize * each.min(limits::MULTIPROCESSOR_BLOCKS);
+            self.resident.len() >= hardware.min(RESIDENT_BYTES / block.bytes())
+        })
+    }
+
     /// Gives the turn to a new block, if one is left and the device has room for it.
     fn begin_block(&mut self) -> bool {
-        let Geometry { grid, block, .. } = self.geometry;
-        let each = limits::MULTIPROCESSOR_THREADS / volume(block) as usize;
-        let hardware = limits::MULTIPROCESSORS as usize * each.min(limits::MULTIPROCESSOR_BLOCKS);
-        let room = self
-            .resident
-            .front()
-            .map_or(1, |block| RESIDENT_BYTES / block.bytes());
-        if self.begun == volume(grid) || self.resident.len() >= room.min(hardware) {
+        if self.begun == volume(self.setup.geometry.grid) || self.is_full() {
             return false;
         }
         let program = &self.kernel.0.program;
-        let new = || Block::new(program, self.geometry, &self.variables);
+        let new = || Box::new(Block::new(program, &self.setup));
         let mut block = self.spare.take().unwrap_or_else(new);
         block.begin(program, self.begun);
         self.resident.push_front(block);
         self.begun += 1;
         true
+    }
+}
+
+/// Replaces the size in each [`ParameterKind::Local`] by the address of that much dynamic shared memory.
+fn place_local_parameters(kernel: &Kernel, parameters: &mut [u8], dynamic_bytes: &mut usize) {
+    /// That of OpenCL's largest type.
+    const ALIGNMENT: usize = 128;
+    let start = kernel.0.program.dynamic_shared_start();
+    for parameter in kernel.parameters() {
+        if parameter.kind == ParameterKind::Local
+            && let Some(bytes) = parameters[parameter.offset..].first_chunk_mut()
+        {
+            let used = start.saturating_add(*dynamic_bytes);
+            let offset = used.checked_next_multiple_of(ALIGNMENT).unwrap_or(used);
+            *dynamic_bytes = (offset - start).saturating_add(u64::from_le_bytes(*bytes) as usize);
+            *bytes = window(Space::Shared)
+                .wrapping_add(offset as u64)
+                .to_le_bytes();
+        }
     }
 }

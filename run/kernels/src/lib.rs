@@ -1,6 +1,7 @@
-//! Runs PTX on the CPU, and records the bytes that each launch reads and writes.
+//! Runs PTX and SPIR-V kernels on the CPU, and records the bytes that each launch reads and writes.
 //!
-//! Read a [`ptx::Module`], give its [`Variable`]s memory, take a [`Kernel`], start a [`Launch`], and
+//! Read a [`ptx::Module`] or a [`spirv::Module`],
+//! give its [`Variable`]s memory, take a [`Kernel`], start a [`Launch`], and
 //! call [`Launch::run`] until it ends. The crate knows nothing of queues or time.
 
 mod access;
@@ -16,6 +17,7 @@ pub mod limits;
 mod memory;
 mod number;
 pub mod ptx;
+pub mod spirv;
 mod variable;
 
 pub use access::{Access, AccessKind, Scope, SourceLine};

@@ -1,6 +1,6 @@
 //! What a module and a launch may ask for. Launch limits are those of compute capability 9.0.
 
-/// Bytes of PTX text in a module.
+/// Bytes of a module.
 pub const SOURCE_BYTES: usize = 64 << 20;
 /// Registers that a kernel and the functions it calls may use, distinct constants included.
 pub const REGISTERS: usize = 1 << 16;
@@ -28,5 +28,11 @@ pub const MULTIPROCESSORS: u32 = 132;
 pub const MULTIPROCESSOR_THREADS: usize = 2048;
 /// Blocks that a multiprocessor holds.
 pub const MULTIPROCESSOR_BLOCKS: usize = 32;
-/// Braces that may be open at once in a function.
+/// Operations that a SPIR-V kernel and the functions it calls are lowered to.
+pub(crate) const OPERATIONS: usize = 1 << 20;
+/// Scalars in one SPIR-V value.
+pub(crate) const VALUE_SCALARS: usize = 4096;
+/// Bytes of the initial values of a SPIR-V module's variables, up to the last of each that is not null.
+pub(crate) const INITIAL_BYTES: usize = 32 << 20;
+/// Braces of PTX, or types or constants of SPIR-V, inside one another.
 pub(crate) const NESTING: usize = 64;

@@ -47,41 +47,122 @@ impl<'a> Allocation<'a> {
         self.len
     }
 
-    /// Callers check bounds first, to report a fault. This keeps a mistake there from being unsound.
+    /// The scalars that start at `index` and lie `stride` bytes apart.
     #[inline(always)]
-    fn pointer(&self, index: usize, size: usize) -> *mut u8 {
-        assert!(size <= self.len && index <= self.len - size);
-        self.bytes.wrapping_add(index)
+    pub(crate) fn row(self, index: usize, stride: isize) -> Row<'a> {
+        Row {
+            bytes: self,
+            index,
+            stride,
+        }
+    }
+}
+
+/// The evenly spaced scalars that neighbouring threads access.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    bytes: Allocation<'a>,
+    index: usize,
+    stride: isize,
+}
+
+impl Row<'_> {
+    /// The first of `count` scalars. Callers check bounds first, to report a fault. This check keeps
+    /// a mistake there from being unsound.
+    #[inline(always)]
+    fn pointer(&self, size: usize, count: usize) -> *mut u8 {
+        let reach = self.stride.checked_mul(count.saturating_sub(1) as isize);
+        let last = reach.and_then(|reach| self.index.checked_add_signed(reach));
+        let room = self.bytes.len.checked_sub(size);
+        assert!(
+            last.zip(room)
+                .is_some_and(|(last, room)| last.max(self.index) <= room)
+        );
+        self.bytes.bytes.wrapping_add(self.index)
     }
 
+    /// Reads a scalar of `SIZE` bytes into each of `values`.
     #[inline(always)]
-    pub(crate) fn load(&self, index: usize, size: usize) -> u64 {
-        let mut value = [0; 8];
-        let to = value[..size].as_mut_ptr();
-        // SAFETY: both sides hold `size` bytes, and the allocation is valid for reads.
-        unsafe { self.pointer(index, size).copy_to_nonoverlapping(to, size) };
-        u64::from_le_bytes(value)
-    }
-
-    #[inline(always)]
-    pub(crate) fn store(&self, index: usize, size: usize, value: u64) {
-        let value = value.to_le_bytes();
-        let from = value[..size].as_ptr();
-        // SAFETY: both sides hold `size` bytes, and the allocation is valid for writes.
-        unsafe {
-            self.pointer(index, size)
-                .copy_from_nonoverlapping(from, size)
+    pub fn load<const SIZE: usize, W: Copy>(&self, values: &mut [W], cut: impl Fn(u64) -> W) {
+        let first = self.pointer(SIZE, values.len());
+        let read = |offset: isize| {
+            let mut value = [0; 8];
+            // SAFETY: `pointer` checked both ends of the row, and the allocation is valid for reads.
+            value[..SIZE]
+                .copy_from_slice(&unsafe { first.offset(offset).cast::<[u8; SIZE]>().read() });
+            cut(u64::from_le_bytes(value))
         };
+        // The two commonest strides compile to vector instructions.
+        match self.stride {
+            0 => values.fill(read(0)),
+            stride if stride == SIZE as isize => (0..)
+                .zip(values)
+                .for_each(|(at, value)| *value = read(at * SIZE as isize)),
+            stride => (0..)
+                .zip(values)
+                .for_each(|(at, value)| *value = read(at * stride)),
+        }
     }
 
-    /// Atomically replaces a value by what `change` makes of it, if anything, and returns the old one.
-    pub(crate) fn update(
-        &self,
-        index: usize,
-        size: usize,
-        change: impl Fn(u64) -> Option<u64>,
-    ) -> u64 {
-        let pointer = self.pointer(index, size);
+    /// Writes the low `SIZE` bytes of each of `values`.
+    #[inline(always)]
+    pub fn store<const SIZE: usize, W: Copy + Into<u64>>(&self, values: &[W]) {
+        let first = self.pointer(SIZE, values.len());
+        let write = |offset: isize, &value: &W| {
+            let bytes = value.into().to_le_bytes();
+            // SAFETY: `pointer` checked both ends of the row, and the allocation is valid for writes.
+            unsafe {
+                first
+                    .offset(offset)
+                    .copy_from_nonoverlapping(bytes[..SIZE].as_ptr(), SIZE)
+            };
+        };
+        match self.stride {
+            stride if stride == SIZE as isize => (0..)
+                .zip(values)
+                .for_each(|(at, value)| write(at * SIZE as isize, value)),
+            stride => (0..)
+                .zip(values)
+                .for_each(|(at, value)| write(at * stride, value)),
+        }
+    }
+
+    /// The first scalar.
+    #[inline]
+    pub fn get(&self, size: usize) -> u64 {
+        let (mut value, whole) = ([0], |value: u64| value);
+        match size {
+            1 => self.load::<1, _>(&mut value, whole),
+            2 => self.load::<2, _>(&mut value, whole),
+            4 => self.load::<4, _>(&mut value, whole),
+            _ => self.load::<8, _>(&mut value, whole),
+        }
+        value[0]
+    }
+
+    /// Replaces the first scalar.
+    #[inline]
+    pub fn set(&self, size: usize, value: u64, atomically: bool) {
+        match size {
+            _ if atomically => _ = self.update(size, |_| Some(value)),
+            1 => self.store::<1, _>(&[value]),
+            2 => self.store::<2, _>(&[value]),
+            4 => self.store::<4, _>(&[value]),
+            _ => self.store::<8, _>(&[value]),
+        }
+    }
+
+    /// Replaces the first scalar by what `change` makes of it, if anything, and returns the old one.
+    #[inline]
+    pub fn update_plainly(&self, size: usize, change: &dyn Fn(u64) -> Option<u64>) -> u64 {
+        let old = self.get(size);
+        change(old).inspect(|&new| self.set(size, new, false));
+        old
+    }
+
+    /// Like [`update_plainly`](Self::update_plainly), but atomically.
+    pub fn update(&self, size: usize, change: impl Fn(u64) -> Option<u64>) -> u64 {
+        let pointer = self.pointer(size, 1);
         macro_rules! update {
             ($atomic:ty) => {{
                 // SAFETY: the bytes are aligned and valid, and other threads use them atomically.
@@ -99,11 +180,7 @@ impl<'a> Allocation<'a> {
             (2, 0) => update!(AtomicU16),
             (4, 0) => update!(AtomicU32),
             (8, 0) => update!(AtomicU64),
-            _ => {
-                let old = self.load(index, size);
-                change(old).inspect(|&new| self.store(index, size, new));
-                old
-            }
+            _ => self.update_plainly(size, &change),
         }
     }
 }

@@ -1,12 +1,14 @@
 //! A block's state, and the choice of which of its threads run next.
 
 use super::lanes::{Active, Lanes};
+use super::layout::Layout;
 use super::load_store::{LoadStore, Private};
 use super::registers::Registers;
 use super::spin::{Polls, Spin};
-use crate::geometry::volume;
-use crate::ir::{Op, Preset, Program, Reg};
+use crate::geometry::Setup;
+use crate::ir::{Affine, Op, Preset, Program, Reg};
 use crate::{Clock, Fault, FaultKind, Geometry, limits};
+use smallvec::SmallVec;
 
 /// What one call of [`Launch::run`](crate::Launch::run) gives its blocks, and takes from them.
 pub struct Slice<'a> {
@@ -25,8 +27,6 @@ pub struct Arrivals {
     pub lanes: Lanes,
     /// How many it waits for, counted in whole warps. `None` for the whole block.
     pub expected: Option<u32>,
-    /// In how many the predicate of a `bar.red` holds.
-    pub votes: u64,
 }
 
 /// Why a block gave up its turn.
@@ -60,7 +60,9 @@ pub struct Group {
 pub struct Block {
     geometry: Geometry,
     index: [u32; 3],
-    pub(super) threads: usize,
+    /// The presets that differ from block to block.
+    own_presets: Vec<(Reg, Preset)>,
+    all: Lanes,
     pub(super) registers: Registers,
     pub(super) private: Private,
     /// The threads that have not exited. Each is active or in one of `groups`.
@@ -77,33 +79,30 @@ fn coordinates(flat: u64, extent: [u32; 3]) -> [u32; 3] {
 }
 
 impl Block {
-    pub fn new(program: &Program, geometry: Geometry, variables: &[u64]) -> Self {
-        let threads = volume(geometry.block) as usize;
-        let dynamic_start = program.shared_bytes.next_multiple_of(16);
-        let mut registers = Registers::new(program.registers, threads);
+    pub fn new(program: &Program, setup: &Setup) -> Self {
+        let geometry = setup.geometry;
+        let layout = Layout::new(geometry.block);
+        let (threads, dynamic_start) = (layout.threads(), program.dynamic_shared_start());
+        let mut registers = Registers::new(program.lifetimes.len(), layout);
+        let mut own_presets = Vec::new();
         for &(register, preset) in &program.presets {
             let value = match preset {
-                Preset::Value(value) => value,
-                Preset::Variable(index) => variables[index],
-                Preset::DynamicSharedStart => dynamic_start as u64,
-                Preset::DynamicSharedSize => geometry.shared_bytes as u64,
-                Preset::BlockExtent(axis) => geometry.block[axis].into(),
-                Preset::GridExtent(axis) => geometry.grid[axis].into(),
-                Preset::Block(_) | Preset::Multiprocessor => continue,
-                Preset::Thread(axis) if geometry.block[axis] == 1 => continue,
-                Preset::Thread(_) | Preset::FlatThread => {
-                    for (flat, value) in (0..).zip(registers.column_mut(register)) {
-                        *value = match preset {
-                            Preset::Thread(axis) if geometry.block[axis] as usize != threads => {
-                                coordinates(flat, geometry.block)[axis].into()
-                            }
-                            _ => flat,
-                        };
-                    }
+                Preset::Thread(axis) => registers.layout().thread_index(axis),
+                Preset::FlatThread => registers.layout().flat_index(),
+                Preset::Block(_) | Preset::Multiprocessor => {
+                    own_presets.push((register, preset));
                     continue;
                 }
+                Preset::Value(value) => Affine::uniform(value),
+                Preset::Variable(index) => Affine::uniform(setup.variables[index]),
+                Preset::DynamicSharedStart => Affine::uniform(dynamic_start as u64),
+                Preset::DynamicSharedSize => Affine::uniform(geometry.shared_bytes as u64),
+                Preset::BlockExtent(axis) => Affine::uniform(geometry.block[axis].into()),
+                Preset::GridExtent(axis) => Affine::uniform(geometry.grid[axis].into()),
+                Preset::GlobalOffset(axis) => Affine::uniform(setup.global_offset[axis]),
+                Preset::Workspace => Affine::uniform(setup.workspace),
             };
-            registers.set_all(register, value);
+            registers.set_affine(register, value);
         }
         let shared_bytes = match geometry.shared_bytes {
             0 => program.shared_bytes,
@@ -112,13 +111,10 @@ impl Block {
         Self {
             geometry,
             index: [0; 3],
-            threads,
+            own_presets,
+            all: Lanes::first_n(threads),
             registers,
-            private: Private {
-                shared: vec![0; shared_bytes],
-                local: vec![0; program.local_bytes * threads],
-                stride: program.local_bytes,
-            },
+            private: Private::new(shared_bytes, program.local_bytes, threads),
             live: Lanes::default(),
             active: Active::default(),
             groups: Vec::new(),
@@ -130,28 +126,31 @@ impl Block {
     /// Becomes block number `flat`. As on a GPU, registers and memory keep what they held.
     pub fn begin(&mut self, program: &Program, flat: u64) {
         self.index = coordinates(flat, self.geometry.grid);
-        for &(register, preset) in &program.presets {
+        let mut set = |register, value| self.registers.set_affine(register, Affine::uniform(value));
+        for &(register, preset) in &self.own_presets {
             match preset {
-                Preset::Block(axis) => self.registers.set_all(register, self.index[axis].into()),
-                Preset::Multiprocessor => {
-                    self.registers
-                        .set_all(register, flat % u64::from(limits::MULTIPROCESSORS));
-                }
-                _ => {}
+                Preset::Block(axis) => set(register, self.index[axis].into()),
+                _ => set(register, flat % u64::from(limits::MULTIPROCESSORS)),
             }
         }
-        self.registers
-            .set_all(Reg::STACK, program.local_bytes.next_multiple_of(16) as u64);
-        self.registers.set_all(Reg::DEPTH, 0);
-        self.live = Lanes::first_n(self.threads);
+        set(Reg::STACK, program.local_bytes.next_multiple_of(16) as u64);
+        set(Reg::DEPTH, 0);
+        self.live = self.all;
         self.barriers.clear();
         self.spin = Spin::default();
         self.park(program.start, State::Ready, self.live);
     }
 
-    /// The most host memory that it can take without deeper calls.
+    /// About the most host memory that it can take without deeper calls.
     pub fn bytes(&self) -> usize {
-        self.registers.bytes() + self.private.shared.len() + self.private.local.len()
+        self.registers.bytes() + self.private.bytes()
+    }
+
+    /// Whether a thread that is not active may read what `register` holds now.
+    #[inline]
+    pub(super) fn is_needed_by_others(&self, program: &Program, register: Reg) -> bool {
+        let lifetime = &program.lifetimes[register.index()];
+        !lifetime.is_empty() && self.groups.iter().any(|group| lifetime.contains(&group.op))
     }
 
     pub fn run(&mut self, slice: &mut Slice) -> Result<Stop, Box<Fault>> {
@@ -164,7 +163,7 @@ impl Block {
             if let Some((_, earliest)) = self.earliest() {
                 let Group { mut op, lanes, .. } = self.groups.swap_remove(earliest);
                 let next = self.earliest().map_or(usize::MAX, |(op, _)| op);
-                self.active.select(lanes, &self.live);
+                self.active.select(lanes);
                 self.turn(slice, &mut op, next)
                     .map_err(|fault| self.fault(slice.program, op, fault.0, fault.1))?;
             } else if !(self.finish_warp_operations(slice.program)
@@ -208,8 +207,8 @@ impl Block {
         }
     }
 
-    /// Sends threads on to `op`. Those that would exit there do so now, which leaves the others
-    /// alone, and their uniform registers uniform.
+    /// Sends threads on to `op`.  Those that would exit there do so now, so that they need no
+    /// registers.
     pub(super) fn send(&mut self, program: &Program, op: usize, lanes: Lanes) {
         match program.ops[op] {
             Op::Exit => self.live = self.live.without(&lanes),
@@ -217,7 +216,7 @@ impl Block {
         }
     }
 
-    pub(super) fn take_groups(&mut self, state: State) -> Vec<Group> {
+    pub(super) fn take_groups(&mut self, state: State) -> SmallVec<[Group; 2]> {
         self.groups
             .extract_if(.., |group| group.state == state)
             .collect()

@@ -1,24 +1,37 @@
-//! Carries the accesses of many threads to memory, checks them, and records the global ones.
+//! Finds the bytes that the accesses of many threads mean, checks them, and records the global ones.
 
-use super::bounds::Bounds;
 use super::lanes::Active;
+use super::layout::Layout;
 use crate::error::ThreadFault;
-use crate::footprint::Footprint;
-use crate::ir::{Place, Reg, Transfer, window};
-use crate::{AccessKind, Allocation, Memory, Space};
+use crate::footprint::{ByteSet, Footprint};
+use crate::ir::{Affine, Transfer, vectorised, window};
+use crate::memory::Row;
+use crate::{Allocation, FaultKind, Memory, Space};
 use std::cell::Cell;
 use std::ops::Range;
 
 /// A block's shared memory, and its threads' local memory.
 #[derive(Debug)]
 pub struct Private {
-    pub shared: Vec<u8>,
-    pub local: Vec<u8>,
+    shared: Vec<u8>,
+    local: Vec<u8>,
     /// The bytes of `local` that each thread has.
-    pub stride: usize,
+    stride: usize,
 }
 
 impl Private {
+    pub fn new(shared_bytes: usize, local_bytes: usize, threads: usize) -> Self {
+        Self {
+            shared: vec![0; shared_bytes],
+            local: vec![0; local_bytes * threads],
+            stride: local_bytes,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.shared.len() + self.local.len()
+    }
+
     pub fn grow_local(&mut self, bytes: usize, threads: usize) {
         if bytes > self.stride {
             let stride = bytes.next_power_of_two();
@@ -35,57 +48,15 @@ impl Private {
     }
 }
 
-/// The threads that make an access, and the base address of each.
-#[derive(Clone, Copy)]
-pub struct Addresses<'a> {
-    /// Indices into `bases`.
-    runs: &'a [Range<usize>],
-    bases: &'a [u64],
-    /// The thread that index 0 stands for.
-    first: usize,
-}
-
-impl<'a> Addresses<'a> {
-    pub fn all(active: &'a Active, bases: &'a [u64]) -> Self {
-        Self {
-            runs: &active.runs,
-            bases,
-            first: 0,
-        }
-    }
-
-    pub fn one(lane: usize, base: &'a u64) -> Self {
-        const FIRST: &[Range<usize>] = std::slice::from_ref(&(0..1));
-        Self {
-            runs: FIRST,
-            bases: std::slice::from_ref(base),
-            first: lane,
-        }
-    }
-}
-
 pub struct LoadStore<'a> {
     memory: &'a dyn Memory,
     parameters: &'a [Cell<u8>],
     recent: [Allocation<'a>; 4],
-    pub footprint: Footprint,
+    footprint: Footprint,
 }
 
-pub fn cells<T>(values: &mut [T]) -> &[Cell<T>] {
-    Cell::from_mut(values).as_slice_of_cells()
-}
-
-/// Gives a body a constant size, so that each access is one instruction.
-macro_rules! sized {
-    ($size:expr, $name:ident => $body:expr) => {
-        sized!($size, $name, $body, 1, 2, 4, 8)
-    };
-    ($size:expr, $name:ident, $body:expr, $($each:literal),*) => {
-        match $size {
-            $($each => { const $name: usize = $each; $body })*
-            _ => unreachable!("scalars have 1, 2, 4 or 8 bytes"),
-        }
-    };
+fn cells(bytes: &mut [u8]) -> &[Cell<u8>] {
+    Cell::from_mut(bytes).as_slice_of_cells()
 }
 
 impl<'a> LoadStore<'a> {
@@ -98,126 +69,122 @@ impl<'a> LoadStore<'a> {
         }
     }
 
-    pub fn load(
-        &mut self,
-        private: &mut Private,
-        at: &Transfer,
-        addresses: Addresses,
-        values: &mut [u64],
-    ) -> Result<(), ThreadFault> {
-        let values = cells(values);
-        let items = |range: Range<usize>| values[range].iter();
-        if !at.class.kind.is_plain() {
-            return self.walk(private, at, addresses, items, |bytes, index, value| {
-                value.set(bytes.update(index, at.size, |_| None));
-            });
-        }
-        sized!(at.size, SIZE => self.walk(private, at, addresses, items, |bytes, index, value| {
-            value.set(bytes.load(index, SIZE));
-        }))
+    pub fn into_footprint(self) -> Footprint {
+        self.footprint
     }
 
-    pub fn store(
-        &mut self,
-        private: &mut Private,
-        at: &Transfer,
-        addresses: Addresses,
-        values: &[u64],
-    ) -> Result<(), ThreadFault> {
-        let items = |range: Range<usize>| values[range].iter();
-        if !at.class.kind.is_plain() {
-            return self.walk(private, at, addresses, items, |bytes, index, &value| {
-                bytes.update(index, at.size, |_| Some(value));
-            });
-        }
-        sized!(at.size, SIZE => self.walk(private, at, addresses, items, |bytes, index, &value| {
-            bytes.store(index, SIZE, value);
-        }))
-    }
-
-    /// One thread's read of a generic address.
-    pub fn read(
-        &mut self,
-        private: &mut Private,
-        lane: usize,
-        address: u64,
-        size: usize,
-    ) -> Result<u64, ThreadFault> {
-        let place = Place::new(None, Reg::SINK, 0);
-        let (at, mut value) = (Transfer::scalar(place, size, AccessKind::Read), [0]);
-        self.load(private, &at, Addresses::one(lane, &address), &mut value)?;
-        Ok(value[0])
-    }
-
-    /// Calls `visit` for each sender, with the memory and the index there that its address means,
-    /// and its item. `items` gives those of a range of addresses.
+    /// The bytes of one thread's access.
     #[inline]
-    pub fn walk<I: Iterator>(
+    pub fn one<'b>(
+        &'b mut self,
+        private: &'b mut Private,
+        at: &Transfer,
+        lane: usize,
+        base: u64,
+    ) -> Result<Row<'b>, ThreadFault> {
+        let mut bounds = self.bounds(private, at, base);
+        bounds
+            .row(base, 0, lane..lane + 1)
+            .ok_or_else(|| bounds.fault(at, lane, base))
+    }
+
+    /// Calls `visit` with each row of the active threads and its bytes, if all lie in one piece of
+    /// memory. Otherwise it returns false, perhaps after some of the calls.
+    #[inline]
+    pub fn by_rows(
         &mut self,
         private: &mut Private,
         at: &Transfer,
-        addresses: Addresses,
-        items: impl Fn(Range<usize>) -> I,
-        mut visit: impl FnMut(Allocation, usize, I::Item),
+        bases: &Affine,
+        layout: &Layout,
+        active: &Active,
+        mut visit: impl FnMut(Row, Range<usize>),
+    ) -> bool {
+        let mut bounds = self.bounds(private, at, layout.value(bases, active.span.start));
+        // A 32-bit register has garbage in its upper half.
+        let stride = bases.strides[0] as i32;
+        let is_small = (stride as u64 ^ bases.strides[0]) & bounds.mask == 0;
+        is_small
+            && stride as u64 & bounds.misalignment == 0
+            && vectorised(
+                #[inline(always)]
+                move || {
+                    layout.rows(
+                        bases,
+                        &active.runs,
+                        #[inline(always)]
+                        |lanes, base| {
+                            let row = bounds.row(base, stride as isize, lanes.clone());
+                            row.map(|row| visit(row, lanes)).is_some()
+                        },
+                    )
+                },
+            )
+    }
+
+    /// Calls `visit` with each active thread and its bytes.
+    #[inline]
+    pub fn by_threads(
+        &mut self,
+        private: &mut Private,
+        at: &Transfer,
+        bases: &[u64],
+        active: &Active,
+        mut visit: impl FnMut(Row, Range<usize>),
     ) -> Result<(), ThreadFault> {
-        for run in addresses.runs {
-            let mut taken = run.start;
-            while taken < run.end {
-                let (bases, lane) = (&addresses.bases[taken..run.end], addresses.first + taken);
-                let bounds = self.bounds(private, at, bases[0]);
-                let (count, dense) = match taken == run.start && bases.len() > 4 {
-                    true => bounds.survey(bases),
-                    false => (bounds.leading(bases), false),
-                };
-                if count == 0 {
-                    return Err(Box::new((lane, bounds.refusal(at, bases[0]))));
-                }
-                let (bases, mut own) = (&bases[..count], lane * bounds.stride);
-                for (&base, item) in bases.iter().zip(items(taken..taken + count)) {
-                    visit(bounds.bytes, own + bounds.index(base) as usize, item);
-                    own += bounds.stride;
-                }
-                if bounds.space == Space::Global {
-                    let (pieces, size) = if dense {
-                        (1, count * at.size)
-                    } else {
-                        (count, at.size)
-                    };
-                    let touched = self.footprint.of(bounds.bytes.address, at.class);
-                    for &base in &bases[..pieces] {
-                        let start = bounds.index(base) as usize;
-                        touched.insert(start..start + size);
+        let mut next = active.span.start;
+        'memories: loop {
+            let (first, mut bounds) = (next, self.bounds(private, at, bases[next]));
+            for run in &active.runs {
+                let lanes = first.clamp(run.start, run.end)..run.end;
+                for (lane, &base) in lanes.clone().zip(&bases[lanes]) {
+                    match bounds.row(base, 0, lane..lane + 1) {
+                        Some(row) => visit(row, lane..lane + 1),
+                        None if lane == first => return Err(bounds.fault(at, lane, base)),
+                        None => {
+                            next = lane;
+                            continue 'memories;
+                        }
                     }
                 }
-                taken += count;
             }
+            return Ok(());
         }
-        Ok(())
     }
 
     /// The memory that `base` leads to.
     #[inline]
-    fn bounds<'b>(&mut self, private: &'b mut Private, at: &Transfer, base: u64) -> Bounds<'b>
-    where
-        'a: 'b,
-    {
+    fn bounds<'b>(&'b mut self, private: &'b mut Private, at: &Transfer, base: u64) -> Bounds<'b> {
         let address = base.wrapping_add(at.place.offset);
-        let space = at.place.space.unwrap_or(Space::of(address));
-        let start = if at.place.space.is_none() {
-            window(space)
-        } else {
-            0
+        let space = at.place.space.unwrap_or_else(|| Space::of(address));
+        // Other addresses than global and generic ones may come from 32-bit registers.
+        let (start, mask) = match at.place.space {
+            None | Some(Space::Global) => (window(space), u64::MAX),
+            Some(_) => (0, 0xffff_ffff),
         };
         let bytes = match space {
             Space::Global => self.resolve(address),
             Space::Shared => Allocation::new(start, cells(&mut private.shared)),
             Space::Local => Allocation::new(start, cells(&mut private.local)),
-            Space::Parameter if !at.class.kind.is_write() => {
-                Allocation::new(start, self.parameters)
-            }
-            Space::Parameter => Allocation::new(start, &[]),
+            Space::Parameter if at.class.kind.is_write() => Allocation::new(start, &[]),
+            Space::Parameter => Allocation::new(start, self.parameters),
         };
-        Bounds::new(at, space, bytes, private.stride)
+        let (len, own) = match space {
+            Space::Local => (private.stride, private.stride),
+            _ => (bytes.len(), 0),
+        };
+        let is_recorded = space == Space::Global && at.span > 0;
+        Bounds {
+            space,
+            bytes,
+            own,
+            mask,
+            offset: at.place.offset,
+            misalignment: at.align as u64 - 1,
+            limit: (len + 1).saturating_sub(at.size.max(at.span)) as u64,
+            span: at.span,
+            touched: is_recorded.then(|| self.footprint.of(bytes.address, at.class)),
+        }
     }
 
     /// The allocation that holds `address`, or an empty one.
@@ -233,5 +200,73 @@ impl<'a> LoadStore<'a> {
             .resolve(address)
             .unwrap_or(Allocation::new(0, &[]));
         self.recent[0]
+    }
+}
+
+/// One piece of memory, as one operation addresses it.
+struct Bounds<'a> {
+    space: Space,
+    bytes: Allocation<'a>,
+    /// The distance between threads' own parts of `bytes`, or zero if they share it all.
+    own: usize,
+    offset: u64,
+    mask: u64,
+    misalignment: u64,
+    /// The least index at which the access does not fit.
+    limit: u64,
+    span: usize,
+    touched: Option<&'a mut ByteSet>,
+}
+
+impl<'a> Bounds<'a> {
+    #[inline(always)]
+    fn address(&self, base: u64) -> u64 {
+        base.wrapping_add(self.offset) & self.mask
+    }
+
+    /// Records the accesses of `lanes`, whose bases go up from `base` by an aligned `stride`, if
+    /// they are all within bounds and aligned.
+    #[inline(always)]
+    fn row(&mut self, base: u64, stride: isize, lanes: Range<usize>) -> Option<Row<'a>> {
+        let (address, steps) = (self.address(base), lanes.end - lanes.start - 1);
+        let first = address.wrapping_sub(self.bytes.address);
+        let last = first.wrapping_add((stride * steps as isize) as u64);
+        if first >= self.limit || last >= self.limit || address & self.misalignment != 0 {
+            return None;
+        }
+        if let Some(touched) = &mut self.touched {
+            let (least, gap) = (first.min(last) as usize, stride.unsigned_abs());
+            if gap <= self.span {
+                touched.insert(least..least + gap * steps + self.span);
+            } else {
+                touched.insert_strided(least..least + self.span, gap, steps + 1);
+            }
+        }
+        let index = first as usize + lanes.start * self.own;
+        Some(self.bytes.row(index, stride + self.own as isize))
+    }
+
+    #[cold]
+    fn fault(&self, at: &Transfer, lane: usize, base: u64) -> ThreadFault {
+        let (space, address) = (self.space, self.address(base));
+        let address = if space == Space::Global {
+            address
+        } else {
+            address.wrapping_sub(self.bytes.address)
+        };
+        let kind = match address & self.misalignment {
+            0 => FaultKind::OutOfBounds {
+                space,
+                address,
+                size: at.size.max(at.span),
+                access: at.class.kind,
+            },
+            _ => FaultKind::Misaligned {
+                space,
+                address,
+                size: at.align,
+            },
+        };
+        Box::new((lane, kind))
     }
 }

@@ -2,8 +2,9 @@
 //! each operation together.
 
 mod block;
-mod bounds;
+
 mod lanes;
+mod layout;
 mod load_store;
 mod print;
 mod registers;

@@ -1,8 +1,12 @@
 //! Appends operations to a program.
 
+use super::allocate::allocate_registers;
 use super::formula::{Formula, OPERANDS, formula};
-use super::program::{Label, Op, Place, Preset, Program, Reg, SourceId, Transfer};
-use crate::{AccessKind, Location, Scope, SourceLine};
+use super::integer;
+use super::program::{
+    Exchange, Fold, Label, Op, Place, Preset, Program, Reg, SourceId, Transfer, Warp, Width,
+};
+use crate::{AccessKind, Location, ParseError, Scope, SourceLine, limits};
 use rustc_hash::FxHashMap;
 
 pub struct Builder {
@@ -20,7 +24,7 @@ impl Builder {
     pub fn new() -> Self {
         Self {
             program: Program {
-                registers: Reg::RESERVED,
+                lifetimes: vec![0..0; Reg::RESERVED],
                 tables: vec![Vec::new(); 2],
                 ..Program::default()
             },
@@ -76,10 +80,25 @@ impl Builder {
         self.apply(to, &from, formula(function));
     }
 
-    pub fn apply(&mut self, to: Reg, operands: &[Reg], formula: Box<dyn Formula>) {
+    pub fn apply(&mut self, to: Reg, operands: &[Reg], formula: Formula) {
         let mut from = [operands[0]; OPERANDS];
         from[..operands.len()].copy_from_slice(operands);
-        self.emit(Op::Compute { to, from, formula });
+        let width = from
+            .iter()
+            .fold(to.width, |width, operand| width.max(operand.width));
+        self.emit(Op::Compute {
+            to,
+            from,
+            width,
+            formula,
+        });
+    }
+
+    /// Computes into a new register.
+    pub fn derive(&mut self, width: Width, operands: &[Reg], formula: Formula) -> Reg {
+        let to = self.register(width);
+        self.apply(to, operands, formula);
+        to
     }
 
     pub fn copy(&mut self, to: Reg, from: Reg) {
@@ -87,19 +106,51 @@ impl Builder {
     }
 
     pub fn add(&mut self, to: Reg, from: Reg, addend: u64) {
-        self.compute(to, [from], move |[a]| a.wrapping_add(addend));
+        self.apply(to, &[from], integer::offset(addend));
     }
 
-    pub fn register(&mut self) -> Reg {
-        self.program.registers += 1;
-        Reg(self.program.registers as u32 - 1)
+    /// An operation across a warp, into a new register.
+    pub fn exchange(&mut self, value: Reg, members: Reg, exchange: Exchange) -> Reg {
+        // A constant that fits in a narrow register may stand for a wide value.
+        let to = self.register(Width::Wide);
+        self.emit(Op::Warp(Warp {
+            to,
+            value,
+            members,
+            exchange,
+        }));
+        to
+    }
+
+    /// The mask of those of `members` in which `predicate` holds.
+    pub fn ballot(&mut self, predicate: Reg, members: Reg) -> Reg {
+        let from = [predicate, self.preset(Preset::FlatThread)];
+        let bit = self.derive(
+            Width::Narrow,
+            &from,
+            formula(|[a, thread]| (a & 1) << (thread % 32)),
+        );
+        self.exchange(bit, members, Exchange::Fold(Fold::all(integer::or())))
+    }
+
+    pub fn register(&mut self, width: Width) -> Reg {
+        self.program.lifetimes.push(0..0);
+        Reg::new(self.program.lifetimes.len() - 1, width)
+    }
+
+    /// The program, with its registers allocated.
+    pub fn finish(mut self) -> Result<Program, ParseError> {
+        allocate_registers(&mut self.program);
+        self.at
+            .within(self.program.lifetimes.len(), limits::REGISTERS, "registers")?;
+        Ok(self.program)
     }
 
     pub fn preset(&mut self, preset: Preset) -> Reg {
         if let Some(&register) = self.presets.get(&preset) {
             return register;
         }
-        let register = self.register();
+        let register = self.register(preset.width());
         self.presets.insert(preset, register);
         self.program.presets.push((register, preset));
         register

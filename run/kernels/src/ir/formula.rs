@@ -1,48 +1,119 @@
 //! Pure functions of registers, applied to one thread or to many at once.
 
+use super::affine::{Affine, Linearity};
 use std::array::from_fn;
+use std::sync::Arc;
 
 /// The most operands that a formula takes.
 pub const OPERANDS: usize = 4;
 
-pub trait Formula: Send + Sync {
-    fn one(&self, operands: [u64; OPERANDS]) -> u64;
-    /// Each of `operands` is at least as long as `results`.
-    fn many(&self, results: &mut [u64], operands: [&[u64]; OPERANDS]);
-}
-
-impl std::fmt::Debug for dyn Formula {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("Formula")
-    }
+#[derive(Clone)]
+pub struct Formula {
+    function: Arc<dyn Function>,
+    arity: usize,
+    linearity: Linearity,
 }
 
 /// `function` must not panic on any bits: it also runs on those of inactive threads.
 pub fn formula<const N: usize>(
     function: impl Fn([u64; N]) -> u64 + Copy + Send + Sync + 'static,
-) -> Box<dyn Formula> {
-    Box::new(Lanewise(function))
+) -> Formula {
+    Formula {
+        function: Arc::new(Lanewise(function)),
+        arity: N,
+        linearity: Linearity::Never,
+    }
+}
+
+impl Formula {
+    pub fn linear(self, linearity: Linearity) -> Self {
+        Self { linearity, ..self }
+    }
+
+    /// For a function that ignores its later operands.
+    pub fn with_arity(self, arity: usize) -> Self {
+        Self { arity, ..self }
+    }
+
+    pub fn arity(&self) -> usize {
+        self.arity
+    }
+
+    #[inline]
+    pub fn one(&self, operands: [u64; OPERANDS]) -> u64 {
+        self.function.one(&operands)
+    }
+
+    /// Each of `operands` is at least as long as `results`.
+    #[inline]
+    pub fn narrow(&self, results: &mut [u32], operands: &[&[u32]; OPERANDS]) {
+        self.function.narrow(results, operands);
+    }
+
+    #[inline]
+    pub fn wide(&self, results: &mut [u64], operands: &[&[u64]; OPERANDS]) {
+        self.function.wide(results, operands);
+    }
+
+    /// The result for a block whose last thread is at `last`, if it is known to be affine.
+    #[inline]
+    pub fn affine(&self, operands: [&Affine; OPERANDS], last: [u16; 3]) -> Option<Affine> {
+        if !self.linearity.holds(operands, last) {
+            return None;
+        }
+        let mut result = Affine::uniform(self.one(operands.map(|operand| operand.base)));
+        for axis in (0..3).take_while(|&axis| last[axis] > 0) {
+            let next = operands.map(|operand| operand.base.wrapping_add(operand.strides[axis]));
+            result.strides[axis] = self.one(next).wrapping_sub(result.base);
+        }
+        Some(result)
+    }
+}
+
+impl std::fmt::Debug for Formula {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "Formula({:?})", self.linearity)
+    }
+}
+
+trait Function: Send + Sync {
+    fn one(&self, operands: &[u64; OPERANDS]) -> u64;
+    fn narrow(&self, results: &mut [u32], operands: &[&[u32]; OPERANDS]);
+    fn wide(&self, results: &mut [u64], operands: &[&[u64]; OPERANDS]);
 }
 
 struct Lanewise<const N: usize, F>(F);
 
-impl<const N: usize, F: Fn([u64; N]) -> u64 + Copy + Send + Sync> Formula for Lanewise<N, F> {
-    fn one(&self, operands: [u64; OPERANDS]) -> u64 {
+impl<const N: usize, F: Fn([u64; N]) -> u64 + Copy + Send + Sync> Function for Lanewise<N, F> {
+    fn one(&self, operands: &[u64; OPERANDS]) -> u64 {
         self.0(from_fn(|index| operands[index]))
     }
 
-    fn many(&self, results: &mut [u64], operands: [&[u64]; OPERANDS]) {
-        let ([a, b, c, d], function) = (operands, self.0);
-        vectorised(
-            #[inline(always)]
-            move || {
-                for ((((result, a), b), c), d) in results.iter_mut().zip(a).zip(b).zip(c).zip(d) {
-                    let operands = [*a, *b, *c, *d];
-                    *result = function(from_fn(|index| operands[index]));
-                }
-            },
-        );
+    fn narrow(&self, results: &mut [u32], operands: &[&[u32]; OPERANDS]) {
+        each_lane(self.0, results, operands, |result| result as u32);
     }
+
+    fn wide(&self, results: &mut [u64], operands: &[&[u64]; OPERANDS]) {
+        each_lane(self.0, results, operands, |result| result);
+    }
+}
+
+#[inline(always)]
+fn each_lane<const N: usize, W: Copy + Into<u64>>(
+    function: impl Fn([u64; N]) -> u64,
+    results: &mut [W],
+    &[a, b, c, d]: &[&[W]; OPERANDS],
+    cut: impl Fn(u64) -> W,
+) {
+    vectorised(
+        #[inline(always)]
+        move || {
+            for ((((result, a), b), c), d) in results.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                let operands = [*a, *b, *c, *d];
+                *result = cut(function(from_fn(|index| operands[index].into())));
+            }
+        },
+    );
 }
 
 /// Runs `work`, which must be inlined, compiled for AVX2 and FMA if the processor has them.

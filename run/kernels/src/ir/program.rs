@@ -2,6 +2,7 @@
 
 use super::formula::{Formula, OPERANDS};
 use crate::{AccessKind, Location, Scope, SourceLine, Space};
+use std::ops::Range;
 
 /// Where a parameter lies among a kernel's parameter bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,7 @@ pub enum ParameterKind {
 }
 
 /// Where other memories lie among generic addresses: 4 GiB each, above any host address.
+#[inline]
 pub fn window(space: Space) -> u64 {
     match space {
         Space::Global => 0,
@@ -38,21 +40,46 @@ pub fn window(space: Space) -> u64 {
 /// A function's address is this plus its index in the module.
 pub const FUNCTION_WINDOW: u64 = 0x7e00_0004 << 32;
 
+/// How many bits of a register matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Width {
+    /// At most 32.
+    Narrow,
+    Wide,
+}
+
+impl Width {
+    pub fn of_bytes(bytes: usize) -> Self {
+        if bytes <= 4 { Self::Narrow } else { Self::Wide }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reg(pub u32);
+pub struct Reg {
+    index: u32,
+    pub width: Width,
+}
 
 impl Reg {
     /// The bytes of local memory in use.
-    pub const STACK: Self = Self(0);
+    pub const STACK: Self = Self::new(0, Width::Wide);
     /// The number of calls in progress.
-    pub const DEPTH: Self = Self(1);
-    pub const CARRY: Self = Self(2);
+    pub const DEPTH: Self = Self::new(1, Width::Wide);
+    pub const CARRY: Self = Self::new(2, Width::Narrow);
     /// Takes results that nobody reads.
-    pub const SINK: Self = Self(3);
+    pub const SINK: Self = Self::new(3, Width::Narrow);
     pub const RESERVED: usize = 4;
 
+    pub const fn new(index: usize, width: Width) -> Self {
+        Self {
+            index: index as u32,
+            width,
+        }
+    }
+
+    #[inline]
     pub fn index(self) -> usize {
-        self.0 as usize
+        self.index as usize
     }
 }
 
@@ -86,6 +113,23 @@ pub enum Preset {
     /// The thread's index in its block, over all three axes.
     FlatThread,
     Multiprocessor,
+    /// What is added to a global id along an axis.
+    GlobalOffset(usize),
+    /// The address of the memory that the blocks of a cooperative launch meet in.
+    Workspace,
+}
+
+impl Preset {
+    /// A small negative constant is narrow, since a wide operation still reads all its bits.
+    pub fn width(self) -> Width {
+        match self {
+            Self::Value(value) if value >> 32 == 0 || value as i32 as u64 == value => Width::Narrow,
+            Self::Value(_) | Self::Variable(_) | Self::GlobalOffset(_) | Self::Workspace => {
+                Width::Wide
+            }
+            _ => Width::Narrow,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -129,7 +173,9 @@ pub struct AccessClass {
 pub struct Transfer {
     pub place: Place,
     pub size: usize,
-    /// More than `size` for the first element of a vector.
+    /// The bytes that are checked and recorded. The first element of a vector stands for them all, so
+    /// this is more than `size` there, and zero for the others.
+    pub span: usize,
     pub align: usize,
     pub class: AccessClass,
 }
@@ -139,6 +185,7 @@ impl Transfer {
         Self {
             place,
             size,
+            span: size,
             align: size,
             class: AccessClass {
                 kind,
@@ -147,6 +194,17 @@ impl Transfer {
             },
         }
     }
+
+    /// Element `index` of the vector of `count` that starts with this scalar.
+    pub fn element(mut self, index: usize, count: usize) -> Self {
+        self.place.offset = self.place.offset.wrapping_add((index * self.size) as u64);
+        (self.span, self.align) = if index == 0 {
+            (count * self.size, self.align)
+        } else {
+            (0, 1)
+        };
+        self
+    }
 }
 
 #[derive(Debug)]
@@ -154,7 +212,9 @@ pub enum Op {
     Compute {
         to: Reg,
         from: [Reg; OPERANDS],
-        formula: Box<dyn Formula>,
+        /// `Narrow` if all its registers are.
+        width: Width,
+        formula: Formula,
     },
     /// `polls` if the load may see what another thread wrote since it last ran.
     Load {
@@ -171,7 +231,8 @@ pub enum Op {
         old: Reg,
         at: Transfer,
         operands: [Reg; 2],
-        update: Box<dyn Formula>,
+        update: Formula,
+        polls: bool,
     },
     ReadClock(Reg),
     Jump(Label),
@@ -200,18 +261,86 @@ pub enum Op {
     Exit,
 }
 
-#[derive(Clone, Copy, Debug)]
+impl Op {
+    /// Calls `visit` for each register that it reads, and returns the one that it writes.
+    pub fn registers(&mut self, mut visit: impl FnMut(&mut Reg)) -> Option<&mut Reg> {
+        let mut read = |registers: &mut [&mut Reg]| registers.iter_mut().for_each(|r| visit(r));
+        match self {
+            Self::Compute { from, .. } | Self::Assert(from) => read(&mut from.each_mut()),
+            Self::Load { from, .. } => read(&mut [&mut from.place.base]),
+            Self::Store { to, from } => read(&mut [&mut to.place.base, from]),
+            Self::Atomic {
+                at,
+                operands: [b, c],
+                ..
+            } => read(&mut [&mut at.place.base, b, c]),
+            Self::Branch {
+                predicate: only, ..
+            }
+            | Self::Switch { index: only, .. } => read(&mut [only]),
+            Self::Barrier(barrier) => {
+                read(&mut [&mut barrier.id]);
+                read(barrier.threads.as_mut().as_mut_slice());
+                read(barrier.fold.as_mut().map(|fold| &mut fold.1).as_mut_slice());
+            }
+            Self::Warp(warp) => {
+                read(&mut [&mut warp.value, &mut warp.members]);
+                if let Exchange::Shuffle(source) = &mut warp.exchange {
+                    read(&mut [source]);
+                }
+            }
+            Self::Print {
+                format, arguments, ..
+            } => read(&mut [format, arguments]),
+            Self::ReadClock(_)
+            | Self::Jump(_)
+            | Self::GrowStack
+            | Self::ActiveMask(_)
+            | Self::Trap
+            | Self::Exit => {}
+        }
+        match self {
+            Self::Compute { to, .. }
+            | Self::Load { to, .. }
+            | Self::Atomic { old: to, .. }
+            | Self::ReadClock(to)
+            | Self::Barrier(Barrier {
+                fold: Some((to, ..)),
+                ..
+            })
+            | Self::Warp(Warp { to, .. })
+            | Self::ActiveMask(to)
+            | Self::Print { count: to, .. } => Some(to),
+            _ => None,
+        }
+    }
+
+    /// Whether other threads may run between this operation and the next.
+    pub fn ends_basic_block(&self) -> bool {
+        match self {
+            Self::Load { polls, .. } | Self::Atomic { polls, .. } => *polls,
+            Self::Compute { .. }
+            | Self::Store { .. }
+            | Self::GrowStack
+            | Self::ActiveMask(_)
+            | Self::Print { .. } => false,
+            _ => true,
+        }
+    }
+}
+
+#[derive(Debug)]
 pub struct Barrier {
     pub id: Reg,
     /// `None` for the whole block.
     pub threads: Option<Reg>,
     pub waits: bool,
-    /// A predicate, and the register that takes the number of threads in which it holds.
-    pub count: Option<(Reg, Reg)>,
+    /// The register that takes a result, the one that each thread offers, and how they combine.
+    pub fold: Option<(Reg, Reg, Fold)>,
 }
 
 /// An operation in which the threads that `members` names each offer `value`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub struct Warp {
     pub to: Reg,
     pub value: Reg,
@@ -219,14 +348,39 @@ pub struct Warp {
     pub exchange: Exchange,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Exchange {
     /// The offer of the lane that the register names.
     Shuffle(Reg),
     /// The mask of the lanes that offer the same as this one.
     Match,
-    /// The offers, each first mapped with its lane, then combined.
-    Fold(fn(u64, usize) -> u64, fn(u64, u64) -> u64),
+    Fold(Fold),
+}
+
+/// Combines what threads offer, in the order of the threads.
+#[derive(Clone, Debug)]
+pub struct Fold {
+    pub combine: Formula,
+    pub over: Prefix,
+}
+
+impl Fold {
+    pub fn all(combine: Formula) -> Self {
+        Self {
+            combine,
+            over: Prefix::All,
+        }
+    }
+}
+
+/// The threads whose offers make up a thread's result.
+#[derive(Clone, Copy, Debug)]
+pub enum Prefix {
+    All,
+    /// Itself and those before it.
+    Inclusive,
+    /// Those before it. The first thread gets this value.
+    Exclusive(u64),
 }
 
 #[derive(Debug, Default)]
@@ -239,7 +393,8 @@ pub struct Program {
     pub labels: Vec<usize>,
     pub tables: Vec<Vec<Option<Label>>>,
     pub start: usize,
-    pub registers: usize,
+    /// For each register, the operations at which a waiting thread may need its value.
+    pub lifetimes: Vec<Range<usize>>,
     pub presets: Vec<(Reg, Preset)>,
     /// The index in the module of each variable that it names.
     pub variables: Vec<usize>,
@@ -250,8 +405,16 @@ pub struct Program {
     pub fence: Option<Scope>,
 }
 
+impl Program {
+    /// Where a block's dynamic shared memory begins.
+    pub fn dynamic_shared_start(&self) -> usize {
+        self.shared_bytes.next_multiple_of(16)
+    }
+}
+
 impl Space {
     /// The memory that a generic address lies in.
+    #[inline]
     pub(crate) fn of(address: u64) -> Self {
         let mut spaces = [Self::Shared, Self::Local, Self::Parameter].into_iter();
         spaces

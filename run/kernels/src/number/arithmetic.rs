@@ -80,6 +80,7 @@ fn odd_sum(a: f64, b: f64, rounding: Rounding) -> f64 {
 
 impl Integer {
     /// Rounds an integer of this type into `format`.
+    #[inline(always)]
     pub fn to_float(self, bits: u64, format: Format, rounding: Rounding) -> u64 {
         if self.bits < 64 {
             return format.narrow(self.extend(bits) as i64 as f64, rounding);

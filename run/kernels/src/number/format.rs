@@ -9,6 +9,7 @@ pub enum Rounding {
 }
 
 impl Rounding {
+    #[inline(always)]
     pub fn to_integer(self, value: f64) -> f64 {
         match self {
             Self::Nearest => value.round_ties_even(),

@@ -1,11 +1,13 @@
-//! PTX's types. A register holds 64 bits, and those above its type's width are garbage: each
+//! Scalar types. A register holds 64 bits, and those above its type's width are garbage: each
 //! operation looks only at the bits that it needs.
 
 mod arithmetic;
 mod format;
+mod outcomes;
 
 pub use arithmetic::Arithmetic;
 pub use format::{Format, Rounding};
+pub use outcomes::Outcomes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -36,13 +38,18 @@ impl Type {
         })
     }
 
-    pub fn bytes(self) -> usize {
+    pub fn bits(self) -> u32 {
         match self {
             Self::Predicate => 1,
-            Self::Integer(integer) => integer.bits as usize / 8,
-            Self::Float(format) => format.bits() as usize / 8,
-            Self::Pair(_) => 4,
+            Self::Integer(integer) => integer.bits,
+            Self::Float(format) => format.bits(),
+            Self::Pair(_) => 32,
         }
+    }
+
+    /// Its size in memory.
+    pub fn bytes(self) -> usize {
+        self.bits().div_ceil(8).next_power_of_two() as usize
     }
 
     pub fn format(self) -> Option<Format> {
@@ -71,6 +78,7 @@ pub struct Integer {
 }
 
 impl Integer {
+    #[inline]
     pub const fn new(bits: u32, signed: bool) -> Self {
         Self {
             bits,
@@ -103,6 +111,16 @@ impl Integer {
     /// The nearest value of this type.
     #[inline(always)]
     pub fn saturate(self, value: i128) -> u64 {
-        value.clamp(-i128::from(self.sign), i128::from(self.mask - self.sign)) as u64
+        value.clamp(self.least(), self.most()) as u64
+    }
+
+    #[inline(always)]
+    pub fn least(self) -> i128 {
+        -i128::from(self.sign)
+    }
+
+    #[inline(always)]
+    pub fn most(self) -> i128 {
+        (self.mask - self.sign).into()
     }
 }

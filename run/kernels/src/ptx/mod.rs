@@ -58,6 +58,9 @@ impl Module {
                 max_threads: function.max_threads,
                 required_block: function.required_block,
                 variables: self.outline.variables.len(),
+                max_grid: limits::GRID,
+                max_block: limits::BLOCK,
+                sub_group_size: 32,
             })))
         });
         Ok(kernel.clone()?)

@@ -1,9 +1,9 @@
 //! The tokens of PTX text.
 
-use crate::{Location, ParseError, ParseErrorKind};
+use crate::{Location, ParseError};
 use std::fmt;
 
-pub type Parsed<T> = Result<T, ParseError>;
+pub(crate) use crate::error::Parsed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token<'a> {
@@ -38,13 +38,12 @@ pub struct Position {
 impl Position {
     pub const START: Self = Self { offset: 0, line: 1 };
 
-    pub fn error(self, kind: ParseErrorKind) -> ParseError {
-        let at = Location::Line(self.line);
-        ParseError { at, kind }
+    pub fn location(self) -> Location {
+        Location::Line(self.line)
     }
 
     pub fn malformed(self, message: impl Into<String>) -> ParseError {
-        self.error(ParseErrorKind::Malformed(message.into()))
+        self.location().malformed(message)
     }
 
     /// The error for a `name` that `is` something that it must not be.
@@ -53,14 +52,11 @@ impl Position {
     }
 
     pub fn unsupported(self, name: impl Into<String>) -> ParseError {
-        self.error(ParseErrorKind::Unsupported(name.into()))
+        self.location().unsupported(name)
     }
 
     pub fn within(self, amount: usize, limit: usize, what: &'static str) -> Parsed<usize> {
-        if amount > limit {
-            return Err(self.error(ParseErrorKind::TooLarge { what, limit }));
-        }
-        Ok(amount)
+        self.location().within(amount, limit, what)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::lowerer::Lowerer;
 use super::opcode::Opcode;
-use crate::ir::Reg;
+use crate::ir::{Formula, integer};
 use crate::number::{Integer, Type};
 use crate::ptx::tokens::Parsed;
 
@@ -13,13 +13,22 @@ fn ones(count: u64) -> u64 {
     !u64::MAX.unbounded_shl(count as u32)
 }
 
+/// `and`, `or` or `xor`.
+pub fn bitwise(name: &str) -> Formula {
+    match name {
+        "and" => integer::and(),
+        "or" => integer::or(),
+        _ => integer::xor(),
+    }
+}
+
 impl Lowerer<'_> {
     pub fn logic(&mut self, op: &mut Opcode) -> Parsed<()> {
         let ty = op.ty()?;
         op.done()?;
         match op.name {
-            "not" => self.simple(ty, |[a]| !a),
-            "selp" => self.simple(ty, |[a, b, c]| if c & 1 == 1 { a } else { b }),
+            "not" => self.apply(ty, integer::not()),
+            "selp" => self.apply(ty, integer::select()),
             "lop3" => self.simple(ty, |[a, b, c, table]| {
                 let pick = |row: u64, bit: u64, x: u64| if row & bit == 0 { !x } else { x };
                 let rows = (0..8).filter(|row| table >> row & 1 == 1);
@@ -27,20 +36,7 @@ impl Lowerer<'_> {
                     sum | pick(row, 4, a) & pick(row, 2, b) & pick(row, 1, c)
                 })
             }),
-            name => {
-                let (to, from) = self.operands(ty)?;
-                self.combine(name, to, from);
-                Ok(())
-            }
-        }
-    }
-
-    /// `and`, `or` or `xor`.
-    pub fn combine(&mut self, name: &str, to: Reg, from: [Reg; 2]) {
-        match name {
-            "and" => self.ir.compute(to, from, |[a, b]| a & b),
-            "or" => self.ir.compute(to, from, |[a, b]| a | b),
-            _ => self.ir.compute(to, from, |[a, b]| a ^ b),
+            name => self.apply(ty, bitwise(name)),
         }
     }
 
@@ -60,19 +56,14 @@ impl Lowerer<'_> {
         let amount = move |x: u64| if clamps { (x & WORD).min(32) } else { x & 31 };
         match op.name {
             "cnot" => self.simple(ty, move |[a]| (a & int.mask == 0).into()),
-            "shl" => self.simple(ty, |[a, b]| a.unbounded_shl(b as u32)),
-            "shr" if int.is_signed() => self.simple(ty, move |[a, b]| {
-                (int.extend(a) as i64 >> (b & WORD).min(63)) as u64
-            }),
-            "shr" => self.simple(ty, move |[a, b]| (a & int.mask).unbounded_shr(b as u32)),
+            "shl" => self.apply(ty, integer::shift_left()),
+            "shr" => self.apply(ty, integer::shift_right(int)),
             "shf" => self.simple(ty, move |[a, b, c]| {
                 (b << 32 | a & WORD) >> if left { 32 - amount(c) } else { amount(c) }
             }),
-            "popc" => self.simple(ty, move |[a]| (a & int.mask).count_ones().into()),
-            "clz" => self.simple(ty, move |[a]| {
-                u64::from((a & int.mask).leading_zeros()) + width - 64
-            }),
-            "brev" => self.simple(ty, move |[a]| a.reverse_bits() >> (64 - width)),
+            "popc" => self.apply(ty, integer::count_ones(int)),
+            "clz" => self.apply(ty, integer::leading_zeros(int)),
+            "brev" => self.apply(ty, integer::reverse_bits(int)),
             "bfind" => {
                 let as_shift = mode.is_some();
                 self.simple(ty, move |[a]| {

@@ -1,7 +1,7 @@
 //! The statements of a function, and the names that they declare.
 
 use super::lowerer::{Lowerer, Scope, Symbol};
-use crate::ir::{Label, Place, Preset, Table};
+use crate::ir::{Label, Place, Preset, Table, Width};
 use crate::ptx::declaration::Declaration;
 use crate::ptx::outline::Item;
 use crate::ptx::tokens::{Parsed, Token};
@@ -14,7 +14,7 @@ impl<'a> Lowerer<'a> {
         let outside = self.scopes.len();
         loop {
             self.move_to(self.tokens.at);
-            self.temporaries_taken = 0;
+
             if self.tokens.eat('{') {
                 self.at
                     .within(self.scopes.len(), limits::NESTING, "nested braces")?;
@@ -43,7 +43,10 @@ impl<'a> Lowerer<'a> {
         while ![Token::Mark(';'), Token::End].contains(&self.tokens.next) {
             if let (true, Token::Name(name)) = (declares, self.tokens.advance()) {
                 self.declare(name, Symbol::Refused);
-                self.scope().families.entry(name).or_insert(u64::MAX);
+                self.scope()
+                    .families
+                    .entry(name)
+                    .or_insert((u64::MAX, Width::Wide));
             }
         }
         self.tokens.expect(';')
@@ -94,7 +97,7 @@ impl<'a> Lowerer<'a> {
             }
             _ => return Err(self.tokens.expected("an instruction")),
         }
-        let registers = self.ir.program.registers;
+        let registers = self.ir.program.lifetimes.len() - self.temporaries;
         if let Err(error) = self.at.within(registers, limits::REGISTERS, "registers") {
             self.summary.refusal.get_or_insert(error);
         }
@@ -180,7 +183,7 @@ impl<'a> Lowerer<'a> {
             } else if element.vector > 1 {
                 return Err(self.at.unsupported("vector registers"));
             } else {
-                self.declare_registers()?;
+                self.declare_registers(Width::of_bytes(element.ty.bytes()))?;
             }
             if !self.tokens.eat(',') {
                 return self.tokens.expect(';');
@@ -188,14 +191,14 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    fn declare_registers(&mut self) -> Parsed<()> {
+    fn declare_registers(&mut self, width: Width) -> Parsed<()> {
         let name = self.tokens.name()?;
         if self.tokens.eat('<') {
             let count = self.tokens.integer()?;
-            self.scope().families.insert(name, count);
+            self.scope().families.insert(name, (count, width));
             return self.tokens.expect('>');
         }
-        let register = self.own_register();
+        let register = self.own_register(width);
         self.declare(name, Symbol::Register(register));
         Ok(())
     }
@@ -217,12 +220,12 @@ impl<'a> Lowerer<'a> {
             if let Some(&symbol) = scope.symbols.get(name) {
                 return Ok(Some(symbol));
             }
-            if let Some(&count) = scope.families.get(prefix)
+            if let Some(&(count, width)) = scope.families.get(prefix)
                 && name[prefix.len()..]
                     .parse()
                     .is_ok_and(|index: u64| index < count)
             {
-                let symbol = Symbol::Register(self.own_register());
+                let symbol = Symbol::Register(self.own_register(width));
                 self.scopes[depth].symbols.insert(name.into(), symbol);
                 return Ok(Some(symbol));
             }

@@ -2,7 +2,7 @@
 
 use super::lowerer::{Lowerer, Symbol};
 use crate::Space;
-use crate::ir::{FUNCTION_WINDOW, Op, Place, Reg, Table};
+use crate::ir::{FUNCTION_WINDOW, Op, Place, Reg, Table, Width};
 use crate::number::Type;
 use crate::ptx::tokens::{Parsed, Token};
 
@@ -114,7 +114,7 @@ impl Lowerer<'_> {
         match (name, actuals) {
             ("vprintf", [result, format, arguments]) => {
                 let (format, arguments) = (self.fetch(format, 8), self.fetch(arguments, 8));
-                let count = self.temporary();
+                let count = self.temporary(Width::Wide);
                 self.ir.emit(Op::Print {
                     count,
                     format,
@@ -139,7 +139,7 @@ impl Lowerer<'_> {
         match *actual {
             Actual::Register(register) => register,
             Actual::Memory(place) => {
-                let register = self.temporary();
+                let register = self.temporary(Width::Wide);
                 self.ir.load(register, place, size);
                 register
             }

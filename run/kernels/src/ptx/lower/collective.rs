@@ -1,13 +1,11 @@
 //! Barriers, and operations across a warp.
 
+use super::bits::bitwise;
 use super::lowerer::Lowerer;
 use super::opcode::Opcode;
-use crate::ir::{Barrier, Exchange, Op, Preset, Reg, Warp};
+use crate::ir::{Barrier, Exchange, Fold, Formula, Op, Preset, Reg, Width, formula, integer};
 use crate::number::Type;
 use crate::ptx::tokens::Parsed;
-
-/// The mask of the lanes whose predicate holds.
-const BALLOT: Exchange = Exchange::Fold(|offer, lane| (offer & 1) << lane, |a, b| a | b);
 
 impl Lowerer<'_> {
     pub fn barrier(&mut self, op: &mut Opcode) -> Parsed<()> {
@@ -20,7 +18,8 @@ impl Lowerer<'_> {
         op.done()?;
         if of_warp {
             let members = self.value(Type::U32)?;
-            self.exchange(members, members, BALLOT);
+            self.ir
+                .exchange(members, members, Exchange::Shuffle(members));
             return Ok(());
         }
         let Some(reduction) = reduction else {
@@ -30,7 +29,7 @@ impl Lowerer<'_> {
                 id,
                 threads,
                 waits: action == "sync",
-                count: None,
+                fold: None,
             }));
             return Ok(());
         };
@@ -39,34 +38,23 @@ impl Lowerer<'_> {
         let threads = last.map(|last| std::mem::replace(&mut predicate, last));
         // It holds in all threads if it fails in none.
         let all = reduction == "and";
-        let predicate = self.derive([predicate], move |[a]| a ^ u64::from(all));
-        let count = Some((predicate, to));
+        let predicate = self.derive([predicate], move |[a]| a & 1 ^ u64::from(all));
+        let fold = Some((to, predicate, Fold::all(integer::add())));
         self.ir.emit(Op::Barrier(Barrier {
             id,
             threads,
             waits: true,
-            count,
+            fold,
         }));
         if reduction != "popc" {
             self.ir
-                .compute(to, [to], move |[count]| ((count == 0) == all).into());
+                .compute(to, [to], move |[count]| ((count as u32 == 0) == all).into());
         }
         Ok(())
     }
 
     fn optional(&mut self, ty: Type) -> Parsed<Option<Reg>> {
         self.tokens.eat(',').then(|| self.value(ty)).transpose()
-    }
-
-    fn exchange(&mut self, value: Reg, members: Reg, exchange: Exchange) -> Reg {
-        let to = self.temporary();
-        self.ir.emit(Op::Warp(Warp {
-            to,
-            value,
-            members,
-            exchange,
-        }));
-        to
     }
 
     pub fn warp(&mut self, op: &mut Opcode) -> Parsed<()> {
@@ -92,11 +80,13 @@ impl Lowerer<'_> {
         }
         let members = self.source(Type::U32)?;
         let result = match (op.name, mode, ty) {
-            ("vote", "ballot", _) => self.exchange(value, members, BALLOT),
+            ("vote", "ballot", _) => self.ir.ballot(value, members),
             ("vote", ..) => {
                 // Bit 0 says that some lane's predicate fails, and bit 1 that some lane's holds.
-                let fold = Exchange::Fold(|offer, _| 1 << (offer & 1), |a, b| a | b);
-                let seen = self.exchange(value, members, fold);
+                let offer = self.derive([value], |[a]| 1 << (a & 1));
+                let seen =
+                    self.ir
+                        .exchange(offer, members, Exchange::Fold(Fold::all(integer::or())));
                 let answers: u64 = match mode {
                     "all" => 0b0100,
                     "any" => 0b1100,
@@ -106,12 +96,12 @@ impl Lowerer<'_> {
             }
             ("match", _, Type::Integer(int)) => {
                 let value = self.derive([value], move |[a]| a & int.mask);
-                let same = self.exchange(value, members, Exchange::Match);
+                let same = self.ir.exchange(value, members, Exchange::Match);
                 if mode == "any" {
                     same
                 } else {
                     let one = self.ir.constant(1);
-                    let present = self.exchange(one, members, BALLOT);
+                    let present = self.ir.ballot(one, members);
                     let from = [same, present];
                     self.ir
                         .compute(second.unwrap_or(Reg::SINK), from, |[a, b]| (a == b).into());
@@ -119,16 +109,14 @@ impl Lowerer<'_> {
                 }
             }
             (_, _, Type::Integer(int)) => {
-                let value = self.derive([value], move |[a]| int.extend(a));
-                let combine: fn(u64, u64) -> u64 = match mode {
-                    "add" => u64::wrapping_add,
-                    "min" => |a, b| (a as i64).min(b as i64) as u64,
-                    "max" => |a, b| (a as i64).max(b as i64) as u64,
-                    "and" => |a, b| a & b,
-                    "or" => |a, b| a | b,
-                    _ => |a, b| a ^ b,
+                let combine = match mode {
+                    "add" => integer::add(),
+                    "min" => integer::minimum(int),
+                    "max" => integer::maximum(int),
+                    name => bitwise(name),
                 };
-                self.exchange(value, members, Exchange::Fold(|offer, _| offer, combine))
+                self.ir
+                    .exchange(value, members, Exchange::Fold(Fold::all(combine)))
             }
             _ => return Err(op.unsupported()),
         };
@@ -143,23 +131,30 @@ impl Lowerer<'_> {
             self.source(Type::U32)?,
         ];
         let members = self.source(Type::U32)?;
-        let [up, down, butterfly] = ["up", "down", "bfly"].map(|name| mode == name);
-        // The lane to read, with whether it was in range above it.
-        let source = self.derive(from, move |[thread, b, c]| {
-            let [lane, b, segment, clamp] = [thread, b, c >> 8, c].map(|x| (x & 31) as i64);
-            let bound = lane & segment | clamp & !segment;
-            let source = match () {
-                () if up => lane - b,
-                () if down => lane + b,
-                () if butterfly => lane ^ b,
-                () => lane & segment | b & !segment,
-            };
-            let valid = if up { source >= bound } else { source <= bound };
-            (if valid { source | 32 } else { lane }) as u64
-        });
-        let result = self.exchange(value, members, Exchange::Shuffle(source));
+        let source = match mode {
+            "up" => source_lane(|lane, b, _| lane - b, true),
+            "down" => source_lane(|lane, b, _| lane + b, false),
+            "bfly" => source_lane(|lane, b, _| lane ^ b, false),
+            _ => source_lane(|lane, b, segment| lane & segment | b & !segment, false),
+        };
+        let source = self.evaluate(Width::Narrow, &from, source);
+        let result = self.ir.exchange(value, members, Exchange::Shuffle(source));
         self.ir.copy(to, result);
         in_range.inspect(|&to| self.ir.compute(to, [source], |[source]| source >> 5));
         Ok(())
     }
+}
+
+/// The lane that a shuffle reads, with whether it was in range above it. `wanted` takes the
+/// thread's lane, the second operand and the segment mask.
+fn source_lane(
+    wanted: impl Fn(i32, i32, i32) -> i32 + Copy + Send + Sync + 'static,
+    up: bool,
+) -> Formula {
+    formula(move |[thread, b, c]| {
+        let [lane, b, segment, clamp] = [thread, b, c >> 8, c].map(|x| (x & 31) as i32);
+        let (source, bound) = (wanted(lane, b, segment), lane & segment | clamp & !segment);
+        let valid = if up { source >= bound } else { source <= bound };
+        (if valid { source | 32 } else { lane }) as u64
+    })
 }

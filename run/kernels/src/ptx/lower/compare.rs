@@ -1,36 +1,26 @@
 //! Comparisons.
 
+use super::bits::bitwise;
 use super::lowerer::Lowerer;
 use super::opcode::Opcode;
-use crate::ir::Reg;
-use crate::number::{Format, Type};
+use crate::ir::float::{self, Modifiers};
+use crate::ir::{Reg, Width, integer};
+use crate::number::{Format, Integer, Outcomes, Type};
 use crate::ptx::tokens::Parsed;
 
-// A comparison is the set of outcomes for which it holds.
-const LESS: u64 = 1;
-const EQUAL: u64 = 2;
-const GREATER: u64 = 4;
-const UNORDERED: u64 = 8;
-
-fn comparison(word: &str) -> Option<u64> {
+fn comparison(word: &str) -> Option<Outcomes> {
     Some(match word {
-        "eq" => EQUAL,
-        "ne" => LESS | GREATER,
-        "lt" | "lo" => LESS,
-        "le" | "ls" => LESS | EQUAL,
-        "gt" | "hi" => GREATER,
-        "ge" | "hs" => GREATER | EQUAL,
-        "num" => LESS | EQUAL | GREATER,
-        "nan" => UNORDERED,
-        "equ" | "neu" | "ltu" | "leu" | "gtu" | "geu" => comparison(&word[..2])? | UNORDERED,
+        "eq" => Outcomes::EQUAL,
+        "ne" => Outcomes::UNEQUAL,
+        "lt" | "lo" => Outcomes::LESS,
+        "le" | "ls" => Outcomes::AT_MOST,
+        "gt" | "hi" => Outcomes::GREATER,
+        "ge" | "hs" => Outcomes::AT_LEAST,
+        "num" => Outcomes::ORDERED,
+        "nan" => Outcomes::UNORDERED,
+        "equ" | "neu" | "ltu" | "leu" | "gtu" | "geu" => comparison(&word[..2])?.or_unordered(),
         _ => return None,
     })
-}
-
-/// Shifts the bit of `outcomes` that says how `a` and `b` compare into the lowest place.
-#[inline(always)]
-fn holds<T: Ord>(outcomes: u64, a: T, b: T) -> u64 {
-    outcomes >> (u64::from(a >= b) + u64::from(a > b))
 }
 
 impl Lowerer<'_> {
@@ -50,19 +40,19 @@ impl Lowerer<'_> {
             self.test(to, [a, b], ty, outcomes, ftz);
             return Ok(());
         }
-        let (low, high) = (self.temporary(), self.temporary());
+        let (low, high) = (self.temporary(Width::Narrow), self.temporary(Width::Narrow));
         let is_pair = matches!(ty, Type::Pair(_));
         self.test(low, [a, b], ty, outcomes, ftz);
         if is_pair {
             let upper = [self.shifted(a, 16), self.shifted(b, 16)];
             self.test(high, upper, ty, outcomes, ftz);
         } else {
-            self.ir.compute(high, [low], |[a]| !a);
+            self.ir.apply(high, &[low], integer::not());
         }
         if let Some(logic) = logic {
             let c = self.source(Type::Predicate)?;
-            self.combine(logic, low, [low, c]);
-            self.combine(logic, high, [high, c]);
+            self.ir.apply(low, &[low, c], bitwise(logic));
+            self.ir.apply(high, &[high, c], bitwise(logic));
         }
         let truth = result.format().map_or(u64::MAX, Format::one);
         match result {
@@ -78,24 +68,19 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    fn test(&mut self, to: Reg, from: [Reg; 2], ty: Type, outcomes: u64, ftz: bool) {
-        match ty {
-            Type::Integer(int) => {
-                self.ir.compute(to, from, move |[a, b]| {
-                    holds(outcomes, int.rank(a), int.rank(b))
-                });
-            }
-            Type::Float(format) | Type::Pair(format) => self.ir.compute(to, from, move |[a, b]| {
-                let rank = |x| format.rank(format.flush(x, ftz));
-                match format.is_nan(a) | format.is_nan(b) {
-                    true => outcomes / UNORDERED,
-                    false => holds(outcomes, rank(a), rank(b)),
-                }
-            }),
-            Type::Predicate => self
-                .ir
-                .compute(to, from, move |[a, b]| holds(outcomes, a & 1, b & 1)),
-        }
+    fn test(&mut self, to: Reg, from: [Reg; 2], ty: Type, outcomes: Outcomes, ftz: bool) {
+        let formula = match ty {
+            Type::Integer(int) => integer::compare(int, outcomes),
+            Type::Float(format) | Type::Pair(format) => float::compare(
+                Modifiers {
+                    ftz,
+                    ..Modifiers::plain(format)
+                },
+                outcomes,
+            ),
+            Type::Predicate => integer::compare(Integer::new(1, false), outcomes),
+        };
+        self.ir.apply(to, &from, formula);
     }
 
     /// `slct` and `testp`.
@@ -106,15 +91,11 @@ impl Lowerer<'_> {
             op.done()?;
             let (to, [a, b]) = self.operands(ty)?;
             let (chosen, from) = (
-                self.temporary(),
+                self.temporary(Width::Narrow),
                 [self.source(selector)?, self.ir.constant(0)],
             );
-            self.test(chosen, from, selector, GREATER | EQUAL, ftz);
-            self.ir.compute(
-                to,
-                [a, b, chosen],
-                |[a, b, c]| if c & 1 == 1 { a } else { b },
-            );
+            self.test(chosen, from, selector, Outcomes::AT_LEAST, ftz);
+            self.ir.apply(to, &[a, b, chosen], integer::select());
             return Ok(());
         }
         let format = ty.format().ok_or_else(|| op.unsupported())?;

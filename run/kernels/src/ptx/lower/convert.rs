@@ -1,8 +1,9 @@
 //! Conversions between types.
 
-use super::float::Modifiers;
 use super::lowerer::Lowerer;
 use super::opcode::Opcode;
+use crate::ir::float::{self, Modifiers};
+use crate::ir::integer;
 use crate::number::{Format, Integer, Type};
 use crate::ptx::tokens::Parsed;
 
@@ -13,17 +14,17 @@ impl Lowerer<'_> {
             (Type::Integer(to), Type::Integer(from)) => {
                 let saturates = op.flag("sat");
                 op.done()?;
-                match saturates {
-                    true => self.simple(ty, move |[a]| to.saturate(from.value(a))),
-                    false => self.simple(ty, move |[a]| to.extend(from.extend(a))),
-                }
+                let convert = if saturates {
+                    integer::saturate
+                } else {
+                    integer::convert
+                };
+                self.apply(ty, convert(from, to))
             }
             (Type::Float(to), Type::Integer(from)) => {
-                let modifiers = Modifiers::take(op, to);
+                let modifiers = op.modifiers(to);
                 op.done()?;
-                self.simple(ty, move |[a]| {
-                    modifiers.limit(from.to_float(a, to, modifiers.rounding))
-                })
+                self.apply(ty, float::from_integer(from, modifiers))
             }
             (Type::Integer(to), Type::Float(from)) => self.float_to_integer(op, to, from),
             (Type::Float(_) | Type::Pair(_), Type::Float(from)) => {
@@ -42,19 +43,20 @@ impl Lowerer<'_> {
             true => to.extend(1 << (to.bits - 1)),
             false => 0,
         };
-        self.simple(Type::Float(from), move |[a]| {
-            match rounding.to_integer(from.widen(from.flush(a, ftz))) {
-                value if value.is_nan() => for_nan,
-                value if to.is_signed() => to.saturate((value as i64).into()),
-                value => to.saturate((value as u64).into()),
-            }
-        })
+        let modifiers = Modifiers {
+            ftz,
+            ..Modifiers::plain(from)
+        };
+        self.apply(
+            Type::Float(from),
+            float::to_integer(modifiers, rounding, to, for_nan),
+        )
     }
 
     fn float_to_float(&mut self, op: &mut Opcode, result: Type, from: Format) -> Parsed<()> {
         let to = result.format().unwrap_or(from);
         let (whole, finite) = (op.rounding("i"), op.flag("satfinite"));
-        let mut modifiers = Modifiers::take(op, to);
+        let mut modifiers = op.modifiers(to);
         op.done()?;
         // Here `.ftz` concerns only single precision.
         let flushes = modifiers.ftz && from == Format::F32;

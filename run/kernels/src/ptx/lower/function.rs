@@ -5,7 +5,7 @@
 //! possible, a function saves its registers on the stack.
 
 use super::lowerer::{Frame, Lowerer, Scope, Symbol};
-use crate::ir::{Label, Op, Place, Preset, Reg, Table};
+use crate::ir::{Label, Op, Place, Preset, Reg, Table, Width};
 use crate::ptx::{declaration::Declaration, outline::Function, tokens::Parsed};
 use crate::{Parameter, ParameterKind, Space, limits};
 
@@ -49,13 +49,18 @@ impl<'a> Lowerer<'a> {
 
     fn callee(&mut self, index: usize, reentrant: bool) -> Parsed<()> {
         let function = &self.outline.functions[index];
-        let (base, site) = (self.own_register(), self.own_register());
+        let (base, site) = (
+            self.own_register(Width::Wide),
+            self.own_register(Width::Wide),
+        );
         let (body, leave) = (self.ir.label(), self.ir.label());
         self.frame.callee = Some((base, leave));
         let mut formals = Vec::new();
         for formal in function.results.iter().chain(&function.parameters) {
-            let pointer = self.own_register();
-            let value = formal.in_register.then(|| self.own_register());
+            let pointer = self.own_register(Width::Wide);
+            let value = formal
+                .in_register
+                .then(|| self.own_register(Width::of_bytes(formal.declaration.ty.bytes())));
             let symbol = Symbol::Memory(local(pointer, 0), formal.declaration.stride);
             let symbol = value.map_or(symbol, Symbol::Register);
             self.declare(&formal.declaration.name, symbol);
@@ -108,8 +113,8 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    pub fn own_register(&mut self) -> Reg {
-        let register = self.ir.register();
+    pub fn own_register(&mut self, width: Width) -> Reg {
+        let register = self.ir.register(width);
         self.frame.registers.push(register);
         register
     }
@@ -134,7 +139,7 @@ impl<'a> Lowerer<'a> {
 
     pub fn argument(&mut self, index: usize) -> Reg {
         while self.arguments.len() <= index {
-            let register = self.ir.register();
+            let register = self.ir.register(Width::Wide);
             self.arguments.push(register);
         }
         self.arguments[index]

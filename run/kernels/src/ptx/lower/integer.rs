@@ -2,7 +2,7 @@
 
 use super::lowerer::Lowerer;
 use super::opcode::Opcode;
-use crate::ir::Reg;
+use crate::ir::{Reg, Width, formula, integer};
 use crate::number::{Integer, Type};
 use crate::ptx::tokens::Parsed;
 
@@ -17,30 +17,25 @@ impl Lowerer<'_> {
             _ => {}
         }
         let relu = matches!(op.name, "min" | "max") && op.flag("relu");
-        let floor = if relu { int.rank(0) } else { 0 };
         op.done()?;
         match op.name {
-            // PTX leaves division by zero open. All ones is what GPUs give.
-            "div" | "rem" => {
-                let remainder = op.name == "rem";
-                self.simple(ty, move |[a, b]| match (int.extend(a), int.extend(b)) {
-                    (_, 0) => u64::MAX,
-                    (a, b) => match (int.is_signed(), remainder) {
-                        (false, false) => a / b,
-                        (false, true) => a % b,
-                        (true, false) => (a as i64).wrapping_div(b as i64) as u64,
-                        (true, true) => (a as i64).wrapping_rem(b as i64) as u64,
-                    },
-                })
+            "div" | "rem" => self.apply(ty, integer::divide(int, op.name == "rem")),
+            "abs" => self.apply(ty, integer::absolute(int)),
+            "neg" => self.apply(ty, integer::negate()),
+            "min" | "max" => {
+                let (to, from) = self.operands::<2>(ty)?;
+                let extreme = if op.name == "min" {
+                    integer::minimum
+                } else {
+                    integer::maximum
+                };
+                self.ir.apply(to, &from, extreme(int));
+                if relu {
+                    let from = [to, self.ir.constant(0)];
+                    self.ir.apply(to, &from, integer::maximum(int));
+                }
+                Ok(())
             }
-            "abs" => self.simple(ty, move |[a]| (int.extend(a) as i64).unsigned_abs()),
-            "neg" => self.simple(ty, |[a]| a.wrapping_neg()),
-            "min" => self.simple(ty, move |[a, b]| {
-                int.rank(a).min(int.rank(b)).max(floor) ^ int.sign
-            }),
-            "max" => self.simple(ty, move |[a, b]| {
-                int.rank(a).max(int.rank(b)).max(floor) ^ int.sign
-            }),
             "sad" => self.simple(ty, move |[a, b, c]| {
                 int.rank(a).abs_diff(int.rank(b)).wrapping_add(c)
             }),
@@ -60,36 +55,28 @@ impl Lowerer<'_> {
         let (to, [mut a, mut b]) = self.operands(ty)?;
         if let Some(part) = part {
             let adds = op.name.starts_with("mad");
-            let product = if adds { self.temporary() } else { to };
-            match (part, op.name.ends_with("24")) {
+            let width = if part == "wide" {
+                Width::Wide
+            } else {
+                Width::of_bytes(ty.bytes())
+            };
+            let product = if adds { self.temporary(width) } else { to };
+            let factor = Integer::new(24, int.is_signed());
+            let multiply = match (part, op.name.ends_with("24")) {
                 ("lo", false) if op.name == "mad" && !carry_out => {
                     let c = self.source(ty)?;
-                    self.ir
-                        .compute(to, [a, b, c], |[a, b, c]| a.wrapping_mul(b).wrapping_add(c));
+                    self.ir.apply(to, &[a, b, c], integer::multiply_add());
                     return Ok(());
                 }
-                ("lo", false) => self.ir.compute(product, [a, b], |[a, b]| a.wrapping_mul(b)),
-                ("hi", false) if int.bits == 64 => {
-                    self.ir.compute(product, [a, b], move |[a, b]| {
-                        (int.value(a).wrapping_mul(int.value(b)) >> 64) as u64
-                    })
+                ("lo", false) => integer::multiply(),
+                ("hi", false) => integer::multiply_high(int),
+                ("hi", true) => {
+                    formula(move |[a, b]| factor.extend(a).wrapping_mul(factor.extend(b)) >> 16)
                 }
-                (_, short) => {
-                    let factor = if short {
-                        Integer::new(24, int.is_signed())
-                    } else {
-                        int
-                    };
-                    let shift = match (part, short) {
-                        ("hi", true) => 16,
-                        ("hi", false) => int.bits,
-                        _ => 0,
-                    };
-                    self.ir.compute(product, [a, b], move |[a, b]| {
-                        factor.extend(a).wrapping_mul(factor.extend(b)) >> shift
-                    });
-                }
-            }
+                (_, true) => integer::multiply_wide(factor),
+                (_, false) => integer::multiply_wide(int),
+            };
+            self.ir.apply(product, &[a, b], multiply);
             if !adds {
                 return Ok(());
             }
@@ -121,9 +108,9 @@ impl Lowerer<'_> {
                 int.saturate(int.value(a) + sign * int.value(b))
             });
         } else if sign < 0 {
-            self.ir.compute(to, [a, b], |[a, b]| a.wrapping_sub(b));
+            self.ir.apply(to, &[a, b], integer::subtract());
         } else {
-            self.ir.compute(to, [a, b], |[a, b]| a.wrapping_add(b));
+            self.ir.apply(to, &[a, b], integer::add());
         }
         Ok(())
     }

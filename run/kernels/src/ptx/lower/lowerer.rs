@@ -1,9 +1,9 @@
 //! The state of lowering: the names in scope, and the function's frame.
 
-use crate::ir::{Builder, Label, Place, Reg, Table};
+use crate::SourceLine;
+use crate::ir::{Builder, Formula, Label, Place, Reg, Table, Width};
 use crate::ptx::outline::{Outline, Summary};
 use crate::ptx::tokens::{Position, Tokens};
-use crate::{Location, SourceLine};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
@@ -22,8 +22,8 @@ pub enum Symbol {
 #[derive(Default)]
 pub struct Scope<'a> {
     pub symbols: FxHashMap<Cow<'a, str>, Symbol>,
-    /// The prefix and count of each `%r<9>`. A register is made when it is first named.
-    pub families: FxHashMap<&'a str, u64>,
+    /// The prefix, count and width of each `%r<9>`. A register is made when it is first named.
+    pub families: FxHashMap<&'a str, (u64, Width)>,
     pub labels: FxHashMap<&'a str, usize>,
     /// Labels that were named here or further in, and may be defined later.
     pub wanted: Vec<(&'a str, Label, Position)>,
@@ -48,9 +48,8 @@ pub struct Lowerer<'a> {
     pub functions: FxHashMap<usize, Label>,
     /// The offsets of the module's shared variables that are in use.
     pub shared: FxHashMap<&'a str, usize>,
-    /// Registers that last for one instruction, and how many of them it has taken.
-    temporaries: Vec<Reg>,
-    pub temporaries_taken: usize,
+    /// How many of the registers were made for one instruction.
+    pub temporaries: usize,
     /// Registers that carry a call's return site and the addresses of its results and arguments.
     pub arguments: Vec<Reg>,
     pub scopes: Vec<Scope<'a>>,
@@ -69,8 +68,7 @@ impl<'a> Lowerer<'a> {
             summary: Summary::default(),
             functions: FxHashMap::default(),
             shared: FxHashMap::default(),
-            temporaries: Vec::new(),
-            temporaries_taken: 0,
+            temporaries: 0,
             arguments: Vec::new(),
             scopes: Vec::new(),
             frame: Frame::default(),
@@ -79,7 +77,7 @@ impl<'a> Lowerer<'a> {
     }
 
     pub fn move_to(&mut self, at: Position) {
-        (self.at, self.ir.at) = (at, Location::Line(at.line));
+        (self.at, self.ir.at) = (at, at.location());
     }
 
     /// Computes into a temporary.
@@ -88,17 +86,19 @@ impl<'a> Lowerer<'a> {
         from: [Reg; N],
         function: impl Fn([u64; N]) -> u64 + Copy + Send + Sync + 'static,
     ) -> Reg {
-        let to = self.temporary();
+        let to = self.temporary(Width::Wide);
         self.ir.compute(to, from, function);
         to
     }
 
-    pub fn temporary(&mut self) -> Reg {
-        if self.temporaries_taken == self.temporaries.len() {
-            let register = self.ir.register();
-            self.temporaries.push(register);
-        }
-        self.temporaries_taken += 1;
-        self.temporaries[self.temporaries_taken - 1]
+    /// Computes a shared formula into a temporary.
+    pub fn evaluate(&mut self, width: Width, operands: &[Reg], formula: Formula) -> Reg {
+        self.temporaries += 1;
+        self.ir.derive(width, operands, formula)
+    }
+
+    pub fn temporary(&mut self, width: Width) -> Reg {
+        self.temporaries += 1;
+        self.ir.register(width)
     }
 }

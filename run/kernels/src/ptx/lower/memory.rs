@@ -1,10 +1,11 @@
 //! Loads, stores, atomics and address conversions.
 
-use super::float::{Modifiers, exact};
+use super::bits::bitwise;
 use super::lowerer::Lowerer;
 use super::opcode::Opcode;
-use crate::ir::{Formula, Op, Place, Reg, Transfer, formula, window};
-use crate::number::{Arithmetic, Format, Type};
+use crate::ir::float::{Modifiers, exact};
+use crate::ir::{Formula, Linearity, Op, Reg, Transfer, Width, formula, integer, window};
+use crate::number::{Arithmetic, Format, Integer, Type};
 use crate::ptx::tokens::Parsed;
 use crate::{AccessKind, Scope, Space};
 
@@ -42,7 +43,7 @@ impl Lowerer<'_> {
             self.tokens.expect(',')?;
             place = self.place(space)?;
             if count > 1 && registers.contains(&place.base) {
-                place.base = self.shifted(place.base, 0);
+                place.base = self.evaluate(place.base.width, &[place.base], integer::offset(0));
             }
         }
         if registers.len() != count {
@@ -57,10 +58,9 @@ impl Lowerer<'_> {
             (true, ..) => AccessKind::Write,
         };
         for (index, register) in registers.into_iter().enumerate() {
-            let offset = place.offset.wrapping_add((index * size) as u64);
-            let mut at = Transfer::scalar(Place { offset, ..place }, size, kind);
-            at.align = if index == 0 { count * size } else { size };
-            at.class.scope = scope;
+            let mut at = Transfer::scalar(place, size, kind);
+            (at.align, at.class.scope) = (count * size, scope);
+            let at = at.element(index, count);
             if stores {
                 self.ir.emit(Op::Store {
                     to: at,
@@ -76,10 +76,15 @@ impl Lowerer<'_> {
             // The register may be wider than the type.
             if let Type::Integer(int) = ty
                 && int.is_signed()
-                && size < 8
+                && size
+                    < if register.width == Width::Narrow {
+                        4
+                    } else {
+                        8
+                    }
             {
                 self.ir
-                    .compute(register, [register], move |[a]| int.extend(a));
+                    .apply(register, &[register], integer::convert(int, int));
             }
         }
         Ok(())
@@ -111,6 +116,7 @@ impl Lowerer<'_> {
             at,
             operands,
             update,
+            polls: old != Reg::SINK,
         });
         Ok(())
     }
@@ -133,16 +139,21 @@ impl Lowerer<'_> {
         let (to, [from]) = self.operands(Type::U64)?;
         match space == Space::Global || from_generic {
             true => self.ir.add(to, from, start.wrapping_neg()),
-            false => self
-                .ir
-                .compute(to, [from], move |[a]| start | a & 0xffff_ffff),
+            false => {
+                let generic = formula(move |[a]| start | a & 0xffff_ffff);
+                self.ir.apply(
+                    to,
+                    &[from],
+                    generic.linear(Linearity::Extension(Integer::new(32, false))),
+                );
+            }
         }
         Ok(())
     }
 }
 
 /// What an atomic operation makes of the old value and its operands.
-fn update(name: &str, ty: Type, space: Option<Space>) -> Option<Box<dyn Formula>> {
+fn update(name: &str, ty: Type, space: Option<Space>) -> Option<Formula> {
     Some(match (name, ty) {
         ("add", Type::Float(format) | Type::Pair(format)) => {
             let mut modifiers = Modifiers::plain(format);
@@ -150,16 +161,14 @@ fn update(name: &str, ty: Type, space: Option<Space>) -> Option<Box<dyn Formula>
             exact(Arithmetic::Add, ty, modifiers)
         }
         (_, Type::Integer(int)) => match name {
-            "add" => formula(|[old, b]| old.wrapping_add(b)),
-            "min" => formula(move |[old, b]| int.rank(old).min(int.rank(b)) ^ int.sign),
-            "max" => formula(move |[old, b]| int.rank(old).max(int.rank(b)) ^ int.sign),
+            "add" => integer::add(),
+            "min" => integer::minimum(int),
+            "max" => integer::maximum(int),
             "inc" => formula(move |[old, b]| if old >= b & int.mask { 0 } else { old + 1 }),
             "dec" => formula(move |[old, b]| old.wrapping_sub(1).min(b & int.mask)),
-            "and" => formula(|[old, b]| old & b),
-            "or" => formula(|[old, b]| old | b),
-            "xor" => formula(|[old, b]| old ^ b),
+            "and" | "or" | "xor" => bitwise(name),
             "exch" => formula(|[_, b]| b),
-            _ => formula(move |[old, b, c]| if old == b & int.mask { c } else { old }),
+            _ => integer::compare_exchange(int),
         },
         _ => return None,
     })

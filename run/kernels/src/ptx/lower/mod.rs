@@ -56,7 +56,10 @@ pub fn link(outline: &Outline, kernel: usize, source: &str) -> Parsed<Program> {
             table[index] = Some(label);
         }
     }
-    lowerer.summary.refusal.map_or(Ok(lowerer.ir.program), Err)
+    lowerer
+        .summary
+        .refusal
+        .map_or_else(|| lowerer.ir.finish(), Err)
 }
 
 /// The functions that `kernel` reaches, and whether any may be called while it runs.

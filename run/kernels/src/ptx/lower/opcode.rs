@@ -1,6 +1,7 @@
 //! An instruction's name and modifiers.
 
-use crate::number::{Rounding, Type};
+use crate::ir::float::Modifiers;
+use crate::number::{Format, Rounding, Type};
 use crate::ptx::tokens::{Parsed, Position, Tokens};
 use crate::{ParseError, Scope, Space};
 use smallvec::SmallVec;
@@ -88,6 +89,16 @@ impl<'a> Opcode<'a> {
             "rp" => Some(Rounding::Up),
             _ => None,
         })
+    }
+
+    pub fn modifiers(&mut self, format: Format) -> Modifiers {
+        Modifiers {
+            format,
+            rounding: self.rounding("").unwrap_or(Rounding::Nearest),
+            ftz: self.flag("ftz"),
+            saturates: self.flag("sat"),
+            relu: self.flag("relu"),
+        }
     }
 
     pub fn scope(&mut self) -> Option<Scope> {

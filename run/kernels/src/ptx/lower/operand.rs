@@ -1,7 +1,7 @@
 //! Operands. Each is read into a register, constants included.
 
 use super::lowerer::{Lowerer, Symbol};
-use crate::ir::{FUNCTION_WINDOW, Op, Place, Preset, Reg};
+use crate::ir::{FUNCTION_WINDOW, Formula, Op, Place, Preset, Reg, Width, formula, integer};
 use crate::number::Type;
 use crate::ptx::tokens::{Parsed, Token};
 use crate::{Space, limits};
@@ -31,9 +31,9 @@ impl<'a> Lowerer<'a> {
     }
 
     fn special(&mut self, name: &str) -> Parsed<Reg> {
-        let of_thread = |this: &mut Self, function: fn(u64) -> u64| {
+        let of_thread = |this: &mut Self, formula| {
             let thread = this.ir.preset(Preset::FlatThread);
-            Ok(this.derive([thread], move |[thread]| function(thread)))
+            Ok(this.evaluate(Width::Narrow, &[thread], formula))
         };
         let preset = match name {
             "%tid" => Preset::Thread(self.axis()?),
@@ -45,16 +45,22 @@ impl<'a> Lowerer<'a> {
             "%nwarpid" => Preset::Value(limits::MULTIPROCESSOR_THREADS as u64 / 32),
             "WARP_SZ" => Preset::Value(32),
             "%dynamic_smem_size" => Preset::DynamicSharedSize,
-            "%warpid" => return of_thread(self, |thread| thread / 32),
-            "%laneid" => return of_thread(self, |thread| thread % 32),
-            "%lanemask_eq" => return of_thread(self, |thread| 1 << (thread % 32)),
-            "%lanemask_lt" => return of_thread(self, |thread| (1 << (thread % 32)) - 1),
-            "%lanemask_le" => return of_thread(self, |thread| (2 << (thread % 32)) - 1),
-            "%lanemask_ge" => return of_thread(self, |thread| !0 << (thread % 32)),
-            "%lanemask_gt" => return of_thread(self, |thread| !1 << (thread % 32)),
+            // Cooperative groups find their workspace here, and fail without one.
+            "%envreg2" => Preset::Workspace,
+            "%envreg1" => {
+                let workspace = self.ir.preset(Preset::Workspace);
+                return Ok(self.shifted(workspace, 32));
+            }
+            "%warpid" => return of_thread(self, formula(|[thread]| thread / 32)),
+            "%laneid" => return of_thread(self, formula(|[thread]| thread % 32)),
+            "%lanemask_eq" => return of_thread(self, formula(|[thread]| 1 << (thread % 32))),
+            "%lanemask_lt" => return of_thread(self, formula(|[thread]| (1 << (thread % 32)) - 1)),
+            "%lanemask_le" => return of_thread(self, formula(|[thread]| (2 << (thread % 32)) - 1)),
+            "%lanemask_ge" => return of_thread(self, formula(|[thread]| !0 << (thread % 32))),
+            "%lanemask_gt" => return of_thread(self, formula(|[thread]| !1 << (thread % 32))),
             "%clock" | "%clock64" | "%clock_hi" | "%globaltimer" | "%globaltimer_lo"
             | "%globaltimer_hi" => {
-                let to = self.temporary();
+                let to = self.temporary(Width::Wide);
                 self.ir.emit(Op::ReadClock(to));
                 return Ok(if name.ends_with("hi") {
                     self.shifted(to, 32)
@@ -121,9 +127,9 @@ impl<'a> Lowerer<'a> {
             _ => return Err(self.at.misused(name, "has no value")),
         };
         Ok(match offset.wrapping_add(self.tokens.offset()?) {
-            _ if negated => self.derive([register], |[a]| !a),
+            _ if negated => self.evaluate(Width::Narrow, &[register], integer::not()),
             0 => register,
-            offset => self.derive([register], move |[a]| a.wrapping_add(offset)),
+            offset => self.evaluate(Width::Wide, &[register], integer::offset(offset)),
         })
     }
 
@@ -148,8 +154,15 @@ impl<'a> Lowerer<'a> {
         ty: Type,
         function: impl Fn([u64; N]) -> u64 + Copy + Send + Sync + 'static,
     ) -> Parsed<()> {
-        let (to, from) = self.operands(ty)?;
-        self.ir.compute(to, from, function);
+        self.apply(ty, formula(function))
+    }
+
+    /// Like [`simple`](Self::simple), with as many sources as `formula` takes.
+    pub fn apply(&mut self, ty: Type, formula: Formula) -> Parsed<()> {
+        let to = self.destination()?;
+        let sources = (0..formula.arity()).map(|_| self.source(ty));
+        let sources: SmallVec<[Reg; 4]> = sources.collect::<Parsed<_>>()?;
+        self.ir.apply(to, &sources, formula);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Faults, output, and launches that take several slices.
 
-use crate::cases;
+use super::cases;
 use crate::device::{Device, HEADER, address, kernel, line, words};
 use inflight_kernels::{Clock, Geometry, Status, ptx::Module};
 

@@ -1,7 +1,8 @@
 //! The interpreter against `data/recorded.txt`, which holds what an H100 computed.
 
-use crate::cases::{self, Case, ROWS, float_format};
+use super::cases::{self, Case, ROWS};
 use crate::device::{Device, line, words};
+use crate::tables::float_format;
 use inflight_kernels::{Geometry, Status, ptx::Module};
 use std::collections::HashMap;
 

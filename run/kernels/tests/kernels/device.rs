@@ -1,6 +1,8 @@
 //! Memory for kernels, and short ways to launch them.
 
-use inflight_kernels::{Allocation, Clock, Geometry, Launch, Memory, Progress, ptx::Module};
+use inflight_kernels::{
+    Allocation, Clock, Geometry, Launch, Memory, Progress, Variable, ptx::Module,
+};
 use std::cell::Cell;
 
 pub const HEADER: &str = ".version 8.1\n.target sm_90\n.address_size 64\n";
@@ -37,28 +39,29 @@ impl Device {
         )
     }
 
-    /// Starts a kernel whose parameters are the addresses of the buffers.
-    pub fn launch(&mut self, module: &Module, kernel: &str, geometry: Geometry) -> Launch {
-        let buffers = self.0.len();
-        let parameters: Vec<u8> = (0..buffers)
-            .flat_map(|i| address(i).to_le_bytes())
-            .collect();
-        let addresses: Vec<u64> = (buffers..)
+    /// Gives each variable a buffer, and returns their addresses.
+    pub fn allocate(&mut self, variables: &[Variable]) -> Vec<u64> {
+        let addresses: Vec<u64> = (self.0.len()..)
             .map(address)
-            .take(module.variables().len())
+            .take(variables.len())
             .collect();
-        for variable in module.variables() {
+        for variable in variables {
             let mut bytes = variable.initial_bytes(&addresses);
             bytes.resize(variable.size, 0);
             self.0.push(bytes.into_iter().map(Cell::new).collect());
         }
-        Launch::new(
-            &module.kernel(kernel).unwrap(),
-            geometry,
-            &parameters,
-            &addresses,
-        )
-        .unwrap()
+        addresses
+    }
+
+    /// Starts a kernel whose parameters are the addresses of the buffers.
+    pub fn launch(&mut self, module: &Module, kernel: &str, geometry: Geometry) -> Launch {
+        let addresses = (0..self.0.len()).map(address);
+        let parameters: Vec<u8> = addresses.flat_map(u64::to_le_bytes).collect();
+        let (kernel, variables) = (
+            module.kernel(kernel).unwrap(),
+            self.allocate(module.variables()),
+        );
+        Launch::new(&kernel, geometry, &parameters, &variables).unwrap()
     }
 
     pub fn run(&mut self, module: &Module, kernel: &str, geometry: Geometry) -> Progress {

@@ -1,8 +1,6 @@
-//! Tests of the PTX interpreter.
-
 mod accesses;
+mod affine;
 mod cases;
-mod device;
 mod hardware;
 mod reading;
 mod running;
