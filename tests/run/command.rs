@@ -15,6 +15,10 @@ pub fn shell<'a>(command: &'a mut Command, script: &str) -> &'a mut Command {
         .arg(&*CORRECT)
 }
 
+fn twice<'a>(command: &'a mut Command, script: &str) -> &'a mut Command {
+    shell(command.args(["--runs", "2"]), script)
+}
+
 pub fn run_script(script: &str) -> Ran {
     run_with(|command| shell(command, script))
 }
@@ -32,9 +36,9 @@ fn a_program_that_submits_nothing_does_not_pass() {
 }
 
 #[test]
-fn a_pass_is_called_a_sample_and_shows_one_runs_output() {
-    let ran = run_script("passes; echo out");
-    ran.expect(0, "That is a sample");
+fn several_runs_show_the_output_of_one() {
+    let ran = run_with(|command| shell(command.args(["--runs", "7"]), "passes; echo out"));
+    ran.expect(0, "7 schedules on");
     assert_eq!(
         (&*ran.stdout, &ran.json["cases"], &ran.json["version"]),
         ("out\n", &7_u8.into(), &1.into())
@@ -67,13 +71,13 @@ fn a_replay_that_holds_no_queue_does_not_pass() {
 
 #[test]
 fn a_failure_under_every_schedule_is_not_blamed_on_order() {
-    run_script("passes; exit 3").expect(1, "It passed under no schedule");
+    run_with(|command| twice(command, "passes; exit 3")).expect(1, "It passed under no schedule");
 }
 
 #[test]
 fn a_program_that_does_not_repeat_is_inconclusive() {
     let folder = tempfile::tempdir().unwrap();
-    let ran = run_with(|command| shell(command, "passes; mkdir once").current_dir(folder.path()));
+    let ran = run_with(|command| twice(command, "passes; mkdir once").current_dir(folder.path()));
     assert_eq!(ran.expect(3, "both passed and failed").findings(), [""; 0]);
 }
 
@@ -81,7 +85,7 @@ fn a_program_that_does_not_repeat_is_inconclusive() {
 fn a_program_that_uses_the_device_only_once_is_inconclusive() {
     let folder = tempfile::tempdir().unwrap();
     let script = "test -e done || passes; touch done";
-    let ran = run_with(|command| shell(command, script).current_dir(folder.path()));
+    let ran = run_with(|command| twice(command, script).current_dir(folder.path()));
     ran.expect(3, "no command under run1-hold-all")
         .expect(3, "1 schedule on");
 }
@@ -118,11 +122,11 @@ fn every_run_gets_the_same_input() {
     let script = r#"passes; read word; test "$word" = hello"#;
     let (pipe, mut writer) = std::io::pipe().unwrap();
     writer.write_all(b"hello\n").unwrap();
-    run_with(|command| shell(command, script).stdin(pipe)).expect(0, "0 violations");
+    run_with(|command| twice(command, script).stdin(pipe)).expect(0, "0 violations");
 
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "hello\nworld\n").unwrap();
-    run_with(|command| shell(command, script).stdin(file.reopen().unwrap()))
+    run_with(|command| twice(command, script).stdin(file.reopen().unwrap()))
         .expect(0, "0 violations");
 }
 

@@ -7,6 +7,8 @@ mod faults;
 mod io;
 mod limits;
 mod semantics;
+mod verdicts;
+mod watching;
 
 use serde_json::Value;
 use std::{

@@ -1,11 +1,13 @@
 //! Lists of findings that are still shown but do not fail a run.
 
+use crate::Details;
 use inflight_model::{Malformed, Position, Rule, numbered_lines};
 use inflight_report::Layer;
 
 const VERSION: &str = "1";
 
-/// A list of known findings: one `RULE [DEVICE [LAYER [SCENARIO]]]` a line.
+/// A list of known findings: one `RULE [DEVICE [LAYER [SCENARIO]]]` a line, with any number of
+/// `at=FILE[:LINE]` and `kernel=NAME` after the rule.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Known(Vec<Entry>);
 
@@ -16,14 +18,45 @@ struct Entry {
     device: Option<String>,
     layer: Option<Layer>,
     scenario: Option<String>,
+    places: Vec<String>,
+    kernels: Vec<String>,
+}
+
+/// Whether a site such as `src/a.c:8 < main.c:30` has a place such as `a.c` or `a.c:8`.
+fn is_at(site: &str, place: &str) -> bool {
+    site.split(" < ").any(|frame| {
+        let file = frame.rsplit_once(':').map_or(frame, |(file, _)| file);
+        [frame, file].iter().any(|it| {
+            let before = it.strip_suffix(place.trim_start_matches("./"));
+            before.is_some_and(|before| before.is_empty() || before.ends_with(['/', ' ']))
+        })
+    })
+}
+
+/// Whether each of `wanted` matches one of the details' `key`.
+fn has_all(details: &Details, key: &str, wanted: &[String], is: fn(&str, &str) -> bool) -> bool {
+    let listed = details.get(key).and_then(|list| list.as_array());
+    let listed = || listed.into_iter().flatten().filter_map(|it| it.as_str());
+    (wanted.iter()).all(|wanted| listed().any(|it| is(it, wanted)))
 }
 
 impl Known {
     /// Whether a finding is listed. A device such as `opencl` stands for each `opencl:N`.
-    pub fn lists(&self, rule: Rule, device: &str, layer: Layer, scenario: &str) -> bool {
+    pub fn lists(
+        &self,
+        rule: Rule,
+        device: &str,
+        layer: Layer,
+        scenario: &str,
+        details: &Details,
+    ) -> bool {
         let family = device.split(':').next().unwrap_or(device);
         self.0.iter().any(|entry| {
             entry.rule == rule
+                && has_all(details, "sites", &entry.places, is_at)
+                && has_all(details, "kernels", &entry.kernels, |kernel, name| {
+                    kernel == name || kernel.split('<').next() == Some(name)
+                })
                 && entry.device.as_ref().is_none_or(|listed| {
                     listed.eq_ignore_ascii_case(device) || listed.eq_ignore_ascii_case(family)
                 })
@@ -49,7 +82,7 @@ impl std::str::FromStr for Known {
                     + 1;
                 Position { line, column }.error(format!("expected {what}, found `{word}`"))
             };
-            let words: Vec<&str> = content
+            let mut words: Vec<&str> = content
                 .split('#')
                 .next()
                 .unwrap_or(content)
@@ -62,6 +95,18 @@ impl std::str::FromStr for Known {
             {
                 return Err(expected("a whole name or a lone `*`", word));
             }
+            let mut take = |key: &str| {
+                let after_rule = words.len().min(1)..;
+                let value = |word: &str| match &word[key.len()..] {
+                    "" => Err(expected("a name after `=`", word)),
+                    value => Ok(value.to_owned()),
+                };
+                (words
+                    .extract_if(after_rule, |word| word.starts_with(key))
+                    .map(value))
+                .collect::<Result<Vec<_>, _>>()
+            };
+            let (places, kernels) = (take("at=")?, take("kernel=")?);
             let field = |at: usize| words.get(at).copied().filter(|word| *word != "*");
             match words[..] {
                 [] => {}
@@ -84,6 +129,8 @@ impl std::str::FromStr for Known {
                         })
                         .transpose()?,
                     scenario: field(3).map(String::from),
+                    places,
+                    kernels,
                 }),
             }
         }

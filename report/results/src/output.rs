@@ -1,11 +1,12 @@
 //! Writing to the terminal, in colour only where there is one.
 
+use anstream::{AutoStream, ColorChoice, adapter::strip_str};
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use inflight_model::Verdict;
 use std::{
     fmt::Display,
-    io::{ErrorKind, Write},
+    io::{ErrorKind, Write, stderr},
 };
 
 /// A pass.
@@ -33,9 +34,13 @@ pub fn print(text: impl Display) -> anyhow::Result<()> {
     }
 }
 
-/// Prints a line to standard error.
+/// Prints a line to standard error in one piece, so that no output of a program lands inside it.
 pub fn aside(text: impl Display) {
-    _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
+    let mut line = format!("{text}\n");
+    if AutoStream::choice(&stderr()) == ColorChoice::Never {
+        line = strip_str(&line).to_string();
+    }
+    _ = stderr().write_all(line.as_bytes());
 }
 
 /// Prints a problem to standard error.

@@ -123,8 +123,18 @@ impl<'a> Results<'a> {
 
     /// Whether `--known` lists a finding.
     pub fn is_known(&self, found: &Found, device: &str, scenario: &str) -> bool {
-        self.known
-            .lists(found.report.rule, device, found.layer, scenario)
+        self.is_known_with(found, device, scenario, &Details::new())
+    }
+
+    /// As [`is_known`](Self::is_known), for a finding whose details list `sites` and `kernels`.
+    pub fn is_known_with(
+        &self,
+        found: &Found,
+        device: &str,
+        scenario: &str,
+        details: &Details,
+    ) -> bool {
+        (self.known).lists(found.report.rule, device, found.layer, scenario, details)
     }
 
     /// Counts a finding `count` times, and prints it if it is the first of its group.
@@ -142,7 +152,7 @@ impl<'a> Results<'a> {
         details: Details,
     ) {
         let (report, layer) = (&found.report, found.layer);
-        let known = self.is_known(found, device, scenario);
+        let known = self.is_known_with(found, device, scenario, &details);
         if report.verdict == Verdict::Violation && !known {
             self.at_best(Exit::Violation);
         }

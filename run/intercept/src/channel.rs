@@ -3,7 +3,9 @@
 //! Each record is one line of JSON, written to a named pipe as soon as it is known. So threads and
 //! processes share the pipe, and neither a crash nor a full disk loses anything.
 
-use crate::{Schedule, SiteKey, Stack};
+pub use crate::Suspect;
+
+use crate::{Schedule, Stack, Token};
 use inflight_model::Api;
 use inflight_report::Report;
 use serde::{Deserialize, Serialize};
@@ -19,12 +21,10 @@ use std::{
 
 /// Names the pipe that takes the records. Without it, findings go to standard error.
 pub const CHANNEL_VARIABLE: &str = "INFLIGHT_CHANNEL";
-/// Holds the [`Schedule`]'s token.
+/// Holds the run's [`Token`].
 pub const SCHEDULE_VARIABLE: &str = "INFLIGHT_SCHEDULE";
 /// Holds the seconds after which a call that makes no progress is [`Record::Stalled`].
 pub const PATIENCE_VARIABLE: &str = "INFLIGHT_PATIENCE";
-/// Holds the [`Suspect`]s to hold back, as a JSON list.
-pub const SUSPECTS_VARIABLE: &str = "INFLIGHT_SUSPECTS";
 /// If set, no page is protected for a command that covers only part of it.
 pub const WHOLE_PAGES_VARIABLE: &str = "INFLIGHT_WHOLE_PAGES";
 
@@ -55,24 +55,15 @@ pub fn settings() -> &'static Settings {
     }
     static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         let seconds = read(PATIENCE_VARIABLE, str::parse).unwrap_or(DEFAULT_PATIENCE);
+        let token: Token = read(SCHEDULE_VARIABLE, str::parse).unwrap_or_default();
         Settings {
-            schedule: read(SCHEDULE_VARIABLE, str::parse).unwrap_or_default(),
-            suspects: read(SUSPECTS_VARIABLE, |list| serde_json::from_str(list))
-                .unwrap_or_default(),
+            schedule: token.schedule,
+            suspects: token.suspects,
             watches_bytes: env::var_os(WHOLE_PAGES_VARIABLE).is_none(),
             patience: Duration::from_secs(seconds.get()),
         }
     });
     &SETTINGS
-}
-
-/// Two sites whose accesses race unless the program orders them in a way that is not seen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Suspect {
-    /// The site of the access to hold back.
-    pub first: SiteKey,
-    /// The site of the other.
-    pub second: SiteKey,
 }
 
 /// Something that the program could see, and that another schedule would change.
@@ -116,7 +107,7 @@ pub enum Record {
         /// The number.
         count: u64,
     },
-    /// The process has submitted so many commands.
+    /// The process has submitted so many more commands.
     Progress {
         /// The number.
         commands: u64,
@@ -134,7 +125,7 @@ pub enum Record {
     },
     /// A command used part of a page of host memory, which is watched only under
     /// [`Settings::watches_bytes`].
-    SharedPage,
+    PartOfPage,
     /// A kernel faulted, so that no later work of its process ran.
     Lost,
     /// The host refused so many bytes, which the device had room for. The program was told that it
@@ -159,6 +150,8 @@ pub struct Finding {
     pub kernels: Vec<String>,
     /// Who must wait, if the first of the report's last lines names a missing wait.
     pub waiter: Option<Waiter>,
+    /// The Python packages whose libraries the process has loaded.
+    pub packages: Vec<String>,
 }
 
 fn path() -> Option<&'static Path> {
@@ -203,23 +196,25 @@ fn deliver(record: &Record, line: &[u8]) {
     if let Err(error) = write() {
         // Going on would turn a lost finding into a pass.
         print(record);
-        let _ = writeln!(io::stderr(), "inflight: {}: {error}", path.display());
+        say(format_args!("inflight: {}: {error}", path.display()));
         std::process::abort();
     }
 }
 
 fn print(record: &Record) {
-    let _ = match record {
-        Record::Finding(finding) | Record::Stalled(finding) => {
-            writeln!(io::stderr(), "{}", finding.report)
-        }
-        Record::Unsupported { what, .. } => {
-            writeln!(io::stderr(), "inflight: not simulated: {what}")
-        }
-        Record::Broken(name) => writeln!(io::stderr(), "inflight: internal error in {name}"),
-        Record::Exhausted => writeln!(io::stderr(), "inflight: out of host memory"),
-        _ => Ok(()),
-    };
+    match record {
+        Record::Finding(finding) | Record::Stalled(finding) => say(&finding.report),
+        Record::Unsupported { what, .. } => say(format_args!("inflight: not simulated: {what}")),
+        Record::Broken(name) => say(format_args!("inflight: internal error in {name}")),
+        // There is no memory to format it in.
+        Record::Exhausted => _ = io::stderr().write_all(b"inflight: out of host memory\n"),
+        _ => {}
+    }
+}
+
+/// Writes a line in one piece, so that no output of the program lands inside it.
+fn say(line: impl std::fmt::Display) {
+    _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 /// Sends the reason why the program cannot go on, and ends it without running any more of it.

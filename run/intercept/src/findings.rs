@@ -253,6 +253,7 @@ impl Findings {
                 .filter_map(|it| Some(it.kernel.as_deref()?.into()))
                 .collect(),
             waiter: None,
+            packages: crate::python::loaded_packages(),
         }
     }
 }

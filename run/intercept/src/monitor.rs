@@ -5,6 +5,7 @@ use crate::{
     channel::{self, Record},
     findings::Findings,
     origin::Label,
+    progress::Progress,
 };
 use inflight_model::{Api, BufferId, Order, Place, QueueId};
 use inflight_races::{Actor, Conflict, Detector, Event, TraceWriter, VectorClock};
@@ -18,6 +19,7 @@ pub struct Monitor {
     detector: Detector<Label>,
     trace: Option<TraceWriter<File>>,
     findings: Findings,
+    progress: Progress,
     buffers: usize,
 }
 
@@ -37,6 +39,7 @@ impl Monitor {
             detector: Detector::new(api.contract()),
             trace,
             findings: Findings::new(api),
+            progress: Progress::default(),
             buffers: 0,
         }
     }
@@ -89,6 +92,9 @@ impl Monitor {
     pub fn record(&mut self, event: Event<Label>) -> Vec<Conflict<Label>> {
         if let Some(Err(error)) = self.trace.as_mut().map(|trace| trace.write(&event)) {
             broken("saving the trace", error);
+        }
+        if let Event::Submit { .. } = event {
+            self.progress.submitted();
         }
         if let Event::ForgetBuffer(buffer) = event {
             self.findings.forget_buffer(buffer);

@@ -1,5 +1,7 @@
 //! Which work a run holds back, and the token that names that.
 
+use crate::SiteKey;
+use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 use thiserror::Error;
 
@@ -20,6 +22,80 @@ pub enum Schedule {
     Random(u64),
     /// Work runs as under [`Overlap`](Self::Overlap), but polls are refused up to 10,000 times.
     Starve,
+}
+
+impl Schedule {
+    /// What happens under it, as a clause.
+    pub fn meaning(self) -> String {
+        match self {
+            Self::Overlap => "work starts as soon as it may".into(),
+            Self::Starve => "polls are refused".into(),
+            Self::HoldAll => "all work is held back".into(),
+            Self::Hold(queue) => {
+                let ordinal = u64::from(queue) + 1;
+                format!("queue {ordinal} in order of first use is held back")
+            }
+            Self::Random(_) => "work is held back at random".into(),
+        }
+    }
+}
+
+/// Two sites whose accesses race unless the program orders them in a way that is not seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Suspect {
+    /// The site of the access to hold back.
+    pub first: SiteKey,
+    /// The site of the other.
+    pub second: SiteKey,
+}
+
+/// All that decides a run, as `--replay` takes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Token {
+    /// Which work to hold back.
+    pub schedule: Schedule,
+    /// The suspects whose first access is held back too.
+    pub suspects: Vec<Suspect>,
+}
+
+impl Token {
+    /// Whether the run delays work so long that a correct program may give up on it.
+    pub fn is_harsh(&self) -> bool {
+        self.schedule == Schedule::Starve || !self.suspects.is_empty()
+    }
+}
+
+impl From<Schedule> for Token {
+    fn from(schedule: Schedule) -> Self {
+        let suspects = Vec::new();
+        Self { schedule, suspects }
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.schedule.fmt(f)?;
+        (self.suspects.iter())
+            .try_for_each(|it| write!(f, "+{:08x}{:08x}", it.first.0, it.second.0))
+    }
+}
+
+impl FromStr for Token {
+    type Err = TokenError;
+
+    fn from_str(token: &str) -> Result<Self, TokenError> {
+        let suspect = |digits: &str| {
+            let both = u64::from_str_radix(digits, 16).ok();
+            let both = (both.filter(|_| digits.len() == 16)).ok_or(TokenError::Malformed)?;
+            let [first, second] = [both >> 32, both].map(|key| SiteKey(key as u32));
+            Ok(Suspect { first, second })
+        };
+        let mut parts = token.trim().split('+');
+        Ok(Self {
+            schedule: parts.next().unwrap_or_default().parse()?,
+            suspects: parts.map(suspect).collect::<Result<_, _>>()?,
+        })
+    }
 }
 
 /// A token that names no schedule.
@@ -75,6 +151,19 @@ mod tests {
             assert_eq!(schedule.to_string().parse(), Ok(schedule));
         }
         assert_eq!(" RUN1-hold-2\r\n".parse(), Ok(Hold(2)));
+    }
+
+    #[test]
+    fn tokens_name_their_suspects() {
+        let text = "run1-hold-2+0000000affffffff+0000000100000002";
+        let token: Token = text.parse().unwrap();
+        let (first, second) = (SiteKey(10), SiteKey(u32::MAX));
+        assert_eq!(token.suspects[0], Suspect { first, second });
+        assert_eq!((token.schedule, &*token.to_string()), (Hold(2), text));
+        assert_eq!(
+            "run1-overlap+1".parse::<Token>(),
+            Err(TokenError::Malformed)
+        );
     }
 
     #[test]

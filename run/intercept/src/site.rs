@@ -1,5 +1,6 @@
 //! Where the program made a call.
 
+use crate::python::{self, Author, Line};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -15,13 +16,26 @@ const DEPTH: usize = 64;
 /// The program's frames, innermost first.
 pub type Stack = Vec<Frame>;
 
-/// An instruction, named so that another process can look it up.
+/// A place in the program, named so that another process can look it up.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Frame {
-    /// The path of the executable or library.
-    pub module: String,
-    /// The address within it.
-    pub address: u64,
+#[serde(untagged)]
+pub enum Frame {
+    /// An instruction.
+    Native {
+        /// The path of the executable or library.
+        module: String,
+        /// The address within it.
+        address: u64,
+    },
+    /// A line of Python.
+    Python {
+        /// The file's path, as the interpreter has it.
+        file: String,
+        /// The line's number.
+        line: u32,
+        /// Who wrote the file.
+        author: Author,
+    },
 }
 
 /// A digest of a [`Site`] that does not depend on where its modules were loaded.
@@ -35,6 +49,8 @@ pub struct Site(Arc<Captured>);
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Captured {
     name: &'static str,
+    /// The Python frames. If there are any, the native ones are the interpreter's, and left out.
+    lines: Vec<Line>,
     /// Return addresses, innermost first.
     returns: Vec<usize>,
     /// Whether the innermost frames are those of a signal handler.
@@ -52,22 +68,26 @@ impl Site {
     }
 
     /// The code that a signal interrupted, from inside its handler.
-    pub fn interrupted(name: &'static str) -> Self {
-        Self::here(name, true)
+    pub(crate) fn interrupted() -> Self {
+        Self::here(Self::HOST, true)
     }
 
     #[inline(always)]
     fn here(name: &'static str, is_interrupted: bool) -> Self {
         let mut returns = SmallVec::<[usize; DEPTH]>::new();
-        // SAFETY: only symbolising needs the crate's lock on Linux, where the unwinder is libgcc's.
-        unsafe {
-            backtrace::trace_unsynchronized(|frame| {
-                returns.extend(Some(frame.ip().addr()).filter(|&address| address != 0));
-                returns.len() < DEPTH
-            });
+        let lines = python::lines();
+        if lines.is_empty() {
+            // SAFETY: only symbolising needs the crate's lock on Linux, where the unwinder is libgcc's.
+            unsafe {
+                backtrace::trace_unsynchronized(|frame| {
+                    returns.extend(Some(frame.ip().addr()).filter(|&address| address != 0));
+                    returns.len() < DEPTH
+                });
+            }
         }
         Self(Arc::new(Captured {
             name,
+            lines: lines.to_vec(),
             returns: returns.to_vec(),
             is_interrupted,
         }))
@@ -80,7 +100,12 @@ impl Site {
 
     /// What names this site in every run of the program. This is as slow as [`stack`](Self::stack).
     pub fn key(&self) -> SiteKey {
-        SiteKey(FxBuildHasher.hash_one((self.name(), self.stack())) as u32)
+        // A build tool may make the same program in another folder for each run.
+        let mut places = self.stack();
+        for Frame::Native { module: path, .. } | Frame::Python { file: path, .. } in &mut places {
+            path.drain(..path.rfind('/').unwrap_or(0));
+        }
+        SiteKey(FxBuildHasher.hash_one((self.name(), places)) as u32)
     }
 
     /// The program's frames.
@@ -103,7 +128,12 @@ impl Site {
                 *instruction += 1;
             }
         }
-        calls.into_iter().filter_map(frame).collect()
+        let lines = self.0.lines.iter().map(|line| Frame::Python {
+            file: line.file.into(),
+            line: line.number,
+            author: line.author,
+        });
+        lines.chain(calls.into_iter().filter_map(frame)).collect()
     }
 }
 
@@ -145,7 +175,7 @@ fn locate(address: usize) -> Option<Frame> {
     } else {
         &path
     };
-    Some(Frame {
+    Some(Frame::Native {
         module: std::fs::canonicalize(path).ok()?.to_string_lossy().into(),
         address: (address - bias) as u64,
     })

@@ -37,6 +37,32 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
     }
 }
 
+pub(crate) fn all_signals() -> libc::sigset_t {
+    // SAFETY: all zeros is a valid set, which the call only fills.
+    unsafe {
+        let mut all = zeroed();
+        libc::sigfillset(&mut all);
+        all
+    }
+}
+
+/// As `pthread_sigmask`, but past the preloaded library. Gives the mask that this thread had.
+pub(crate) fn mask_signals(how: libc::c_int, signals: &libc::sigset_t) -> libc::sigset_t {
+    const KERNEL_SET_BYTES: usize = 8;
+    // SAFETY: all zeros is a valid set, and both sets have at least that many bytes.
+    unsafe {
+        let mut before = zeroed();
+        libc::syscall(
+            libc::SYS_rt_sigprocmask,
+            how,
+            signals,
+            &raw mut before,
+            KERNEL_SET_BYTES,
+        );
+        before
+    }
+}
+
 /// Whether the program has several threads of its own. Where the kernel does not say, it has.
 pub fn others_exist() -> bool {
     // A folder has two links, and one for each folder in it.

@@ -4,8 +4,14 @@
 //! what they find through a pipe, and the launcher names the source lines and gives the verdict.
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 
+mod activity;
+mod advice;
+mod device;
+mod findings;
 mod input;
+mod kernels;
 mod libraries;
+mod observed;
 mod options;
 mod pipes;
 mod plan;
@@ -16,7 +22,8 @@ mod search;
 mod source;
 mod supervisor;
 
-pub use inflight_intercept::{Schedule, channel::DEFAULT_PATIENCE};
+pub use device::Device;
+pub use inflight_intercept::{Token, channel::DEFAULT_PATIENCE};
 pub use libraries::Library;
 pub use options::Options;
 pub use search::run;

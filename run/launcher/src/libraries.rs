@@ -1,5 +1,6 @@
 //! The embedded libraries, written out where a program can load them.
 
+use crate::device::{Device, PRELOAD};
 use anyhow::{Context, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use std::{
@@ -12,9 +13,6 @@ use std::{
 };
 use tempfile::TempDir;
 
-const LEVEL_ZERO_NAME: &str = "libze_inflight.so.1";
-const IO_NAME: &str = "libinflight_io.so";
-
 /// A shared library that the command carries.
 pub struct Library {
     /// Its file name.
@@ -24,10 +22,13 @@ pub struct Library {
 }
 
 /// A new folder that only this user can enter, so no other run or user can swap a library.
-pub struct Libraries(TempDir);
+pub struct Libraries {
+    folder: TempDir,
+    variables: Vec<(&'static str, OsString)>,
+}
 
 impl Libraries {
-    pub fn write(libraries: &[Library]) -> anyhow::Result<Self> {
+    pub fn write(libraries: &[Library], device: Device) -> anyhow::Result<Self> {
         let written = || {
             let folder = tempfile::Builder::new()
                 .prefix("inflight-run-")
@@ -43,20 +44,24 @@ impl Libraries {
                 !flags.contains(StatVfsMountFlags::NOEXEC),
                 "it is mounted noexec"
             );
-            for library in libraries {
+            for library in libraries.iter().filter(|it| device.needs(it.name)) {
                 fs::write(path.join(library.name), library.bytes)?;
             }
-            symlink("libcuda.so.1", path.join("libcuda.so"))?;
-            Ok(Self(folder))
+            if device == Device::Simulated {
+                symlink("libcuda.so.1", path.join("libcuda.so"))?;
+            }
+            Ok(folder)
         };
-        written().with_context(|| {
+        let folder = written().with_context(|| {
             let folder = env::temp_dir();
             format!("cannot put the drivers in {} (TMPDIR)", folder.display())
-        })
+        })?;
+        let variables = device.variables(folder.path())?;
+        Ok(Self { folder, variables })
     }
 
     pub fn folder(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     /// Makes a program find these drivers, and all its other libraries as before.
@@ -69,12 +74,12 @@ impl Libraries {
         } else {
             self.folder()
         };
-        prepend(program, "LD_PRELOAD", folder.join(IO_NAME));
+        prepend(program, "LD_PRELOAD", folder.join(PRELOAD));
         // AddressSanitizer refuses to come second, though every call is passed on to it.
         prepend(program, "ASAN_OPTIONS", "verify_asan_link_order=0");
         // ThreadSanitizer cannot see the drivers' locks, and would fail the program for their heap.
         prepend(program, "TSAN_OPTIONS", "ignore_noninstrumented_modules=1");
-        program.env("ZE_ENABLE_ALT_DRIVERS", self.folder().join(LEVEL_ZERO_NAME));
+        program.envs(self.variables.iter().cloned());
     }
 }
 

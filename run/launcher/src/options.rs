@@ -1,8 +1,11 @@
 //! What the user asks for.
 
-use crate::libraries::Library;
-use inflight_intercept::Schedule;
-use inflight_results::Reporting;
+use crate::{device::Device, libraries::Library};
+use inflight_intercept::{Token, channel::DEFAULT_PATIENCE};
+use inflight_results::{
+    Reporting,
+    output::{program, quoted},
+};
 use std::{
     ffi::OsString,
     num::{NonZeroU64, NonZeroUsize},
@@ -12,14 +15,36 @@ use std::{
 pub struct Options<'a> {
     /// The program and its arguments. It is not empty.
     pub program: &'a [OsString],
+    /// What it runs on.
+    pub device: Device,
     /// How many schedules to try.
     pub runs: Option<NonZeroUsize>,
     /// The only schedule to run.
-    pub replay: Option<Schedule>,
-    /// The seconds for which a call may see no progress.
+    pub replay: Option<Token>,
+    /// The seconds for which the program may make no progress.
     pub patience: NonZeroU64,
     /// What to do with findings.
     pub reporting: &'a Reporting,
     /// The libraries to offer the program.
     pub libraries: &'a [Library],
+}
+
+impl Options<'_> {
+    /// The command that checks the program on `device`. `more` is options, each after a space.
+    pub(crate) fn command(&self, device: Device, more: &str) -> String {
+        let mut command = format!("{} run", program());
+        if device != Device::Simulated {
+            command += &format!(" --device {device}");
+        }
+        command += more;
+        if self.patience != DEFAULT_PATIENCE {
+            command += &format!(" --patience {}", self.patience);
+        }
+        let words = self.program.iter().map(|it| quoted(&it.to_string_lossy()));
+        format!("{command} -- {}", Vec::from_iter(words).join(" "))
+    }
+
+    pub(crate) fn replay_command(&self, token: &Token) -> String {
+        self.command(self.device, &format!(" --replay {token}"))
+    }
 }

@@ -1,36 +1,252 @@
-//! The order in which schedules are tried.
+//! Which runs a program gets.
+//!
+//! A plain run leaves a correct program undisturbed, so its failure counts. A probe may disturb it,
+//! by watching parts of pages, starving polls or holding suspects back, so only its races count.
+//! The first run and the last are plain.
 
-use inflight_intercept::Schedule;
+use crate::{device::Device, observed::Observed};
+use inflight_intercept::{Schedule, Suspect, Token, channel::Choice};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    mem,
+};
 
 /// By default, this many queues at most are held one by one, and then this many runs are random.
-const DEFAULT_QUEUES: u32 = 8;
+const DEFAULT_QUEUES: usize = 8;
 const DEFAULT_RANDOM_RUNS: usize = 3;
+const SUSPECT_RUNS: usize = 3;
+/// One run holds this many suspects at most, since they make its token longer.
+const SUSPECTS_AT_ONCE: usize = 1024;
 
-/// The schedules after the first, for a program that used so many queues. `runs` counts the first.
-pub fn later_schedules(queues: u32, runs: Option<usize>) -> impl Iterator<Item = Schedule> {
-    let held = match (queues, runs) {
-        // Holding the only queue is holding them all.
-        (0 | 1, _) => 0,
-        (_, None) => queues.min(DEFAULT_QUEUES),
-        (_, Some(_)) => queues,
-    };
-    let count = runs.map_or(1 + held as usize + DEFAULT_RANDOM_RUNS, |runs| runs - 1);
-    std::iter::once(Schedule::HoldAll)
-        .chain((0..held).map(Schedule::Hold))
-        .chain((1..).map(Schedule::Random))
-        .take(count)
+/// How to run the program once.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Trial {
+    pub token: Token,
+    pub watches_bytes: bool,
+    pub is_probe: bool,
+}
+
+impl Trial {
+    pub fn plain(schedule: Schedule) -> Self {
+        Self {
+            token: schedule.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn replay(token: Token) -> Self {
+        Self {
+            is_probe: token.is_harsh(),
+            watches_bytes: true,
+            token,
+        }
+    }
+
+    fn probe(token: Token, watches_bytes: bool) -> Self {
+        Self {
+            token,
+            watches_bytes,
+            is_probe: true,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Plan {
+    is_simulated: bool,
+    /// The plain runs that the user asked for.
+    asked: Option<usize>,
+    schedules: usize,
+    queues: usize,
+    choices: BTreeSet<Choice>,
+    has_part_of_a_page: bool,
+    has_watched_bytes: bool,
+    probes: VecDeque<Trial>,
+    /// Each suspect that is not settled, with the schedule and the watching that showed it.
+    suspects: BTreeMap<Suspect, (Schedule, bool)>,
+    settled: BTreeSet<Suspect>,
+    suspect_runs: usize,
+    needs_plain_run: bool,
+}
+
+impl Plan {
+    /// The plan after a first run.
+    pub fn new(device: Device, runs: Option<usize>) -> Self {
+        let is_simulated = device == Device::Simulated;
+        Self {
+            is_simulated,
+            asked: runs.or((!is_simulated).then_some(1)),
+            schedules: 1,
+            ..Self::default()
+        }
+    }
+
+    /// Takes what a run showed.
+    pub fn note(&mut self, trial: &Trial, observed: &Observed, has_failed: bool) {
+        if !observed.has_commands() && !trial.is_probe && !has_failed {
+            self.schedules -= 1;
+        }
+        let is_first = self.schedules == 1 && self.queues == 0;
+        if is_first {
+            self.queues = observed.queues.max(1) as usize;
+        }
+        // A failure is blamed on the program only if it comes again.
+        self.needs_plain_run = trial.is_probe || (is_first && has_failed);
+        self.has_watched_bytes |= trial.watches_bytes;
+        let schedule = trial.token.schedule;
+        if observed.has_part_of_a_page
+            && !trial.watches_bytes
+            && !mem::replace(&mut self.has_part_of_a_page, true)
+        {
+            self.probes.push_back(Trial::probe(schedule.into(), true));
+        }
+        for &choice in &observed.choices {
+            if self.choices.insert(choice) && choice == Choice::Poll && self.is_simulated {
+                (self.probes).push_back(Trial::probe(Schedule::Starve.into(), true));
+            }
+        }
+        for &suspect in &observed.suspects {
+            (self.suspects.entry(suspect)).or_insert((schedule, trial.watches_bytes));
+        }
+        self.settled.extend(&observed.settled);
+        self.suspects.retain(|it, _| !self.settled.contains(it));
+    }
+
+    /// The next run, if any is left.
+    pub fn next(&mut self) -> Option<Trial> {
+        if self.asked == Some(1) {
+            return None;
+        }
+        (self.probes.pop_front())
+            .or_else(|| self.hold_suspects())
+            .or_else(|| self.next_schedule().map(Trial::plain))
+            .or_else(|| self.needs_plain_run.then(Trial::default))
+    }
+
+    fn hold_suspects(&mut self) -> Option<Trial> {
+        let &(schedule, _) = self.suspects.values().next()?;
+        if self.suspect_runs == SUSPECT_RUNS {
+            return None;
+        }
+        self.suspect_runs += 1;
+        let alike = || self.suspects.iter().filter(|(_, seen)| seen.0 == schedule);
+        let suspects = (alike().map(|(&it, _)| it).take(SUSPECTS_AT_ONCE)).collect();
+        let watches_bytes = alike().any(|(_, seen)| seen.1);
+        Some(Trial::probe(Token { schedule, suspects }, watches_bytes))
+    }
+
+    fn next_schedule(&mut self) -> Option<Schedule> {
+        let held = match (self.queues, self.asked) {
+            // Holding the only queue is holding them all.
+            (1, _) => 0,
+            (queues, None) => queues.min(DEFAULT_QUEUES),
+            (queues, Some(_)) => queues,
+        };
+        let by_default = if self.choices.is_empty() {
+            1
+        } else {
+            2 + held + DEFAULT_RANDOM_RUNS
+        };
+        let number = self.schedules;
+        (number < self.asked.unwrap_or(by_default)).then(|| {
+            self.schedules += 1;
+            match number {
+                _ if !self.is_simulated => Schedule::Overlap,
+                1 => Schedule::HoldAll,
+                _ if number < 2 + held => Schedule::Hold(number as u32 - 2),
+                _ => Schedule::Random((number - 1 - held) as u64),
+            }
+        })
+    }
+
+    /// The schedules that have been given out, the first included.
+    pub fn schedules(&self) -> usize {
+        self.schedules
+    }
+
+    /// Whether no schedule decided anything that the program could see.
+    pub fn had_no_choice(&self) -> bool {
+        self.is_simulated && self.choices.is_empty()
+    }
+
+    pub fn unsettled(&self) -> usize {
+        self.suspects.len()
+    }
+
+    /// Whether a command used part of a page, and no run watched such parts.
+    pub fn left_bytes_unwatched(&self) -> bool {
+        self.has_part_of_a_page && !self.has_watched_bytes
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Schedule::*, later_schedules};
+    use super::*;
+    use inflight_intercept::SiteKey;
+
+    /// The runs after the first, of a program that shows the same in each. A probe has a `?`.
+    fn runs(mut plan: Plan, observed: &Observed) -> String {
+        let (mut trial, mut names) = (Trial::default(), Vec::new());
+        loop {
+            plan.note(&trial, observed, false);
+            let Some(next) = plan.next() else {
+                return names.join(" ").replace("run1-", "");
+            };
+            trial = next;
+            let mark = if trial.is_probe { "?" } else { "" };
+            names.push(format!("{}{mark}", trial.token));
+        }
+    }
+
+    fn simulated(asked: Option<usize>, observed: &Observed) -> String {
+        runs(Plan::new(Device::Simulated, asked), observed)
+    }
 
     #[test]
-    fn queues_are_held_one_by_one_and_then_at_random() {
-        let later = |queues, runs| Vec::from_iter(later_schedules(queues, runs));
-        assert_eq!(later(2, Some(1)), []);
-        assert_eq!(later(2, Some(5)), [HoldAll, Hold(0), Hold(1), Random(1)]);
-        assert_eq!(later(1, None), [HoldAll, Random(1), Random(2), Random(3)]);
-        assert_eq!(later(64, None).len(), 12);
+    fn a_program_with_nothing_to_decide_runs_once_unless_more_is_asked() {
+        let observed = Observed {
+            queues: 2,
+            ..Observed::default()
+        };
+        assert_eq!(simulated(None, &observed), "");
+        assert_eq!(
+            simulated(Some(5), &observed),
+            "hold-all hold-0 hold-1 random-1"
+        );
+    }
+
+    #[test]
+    fn a_poll_is_starved_and_then_queues_are_held() {
+        let mut observed = Observed {
+            queues: 1,
+            choices: [Choice::Poll].into(),
+            ..Observed::default()
+        };
+        assert_eq!(
+            simulated(None, &observed),
+            "starve? hold-all random-1 random-2 random-3"
+        );
+        observed.queues = 64;
+        assert_eq!(simulated(None, &observed).split(' ').count(), 13);
+    }
+
+    #[test]
+    fn probes_come_between_two_plain_runs() {
+        let (first, second) = (SiteKey(1), SiteKey(2));
+        let mut observed = Observed {
+            commands: 1,
+            has_part_of_a_page: true,
+            suspects: [Suspect { first, second }].into(),
+            ..Observed::default()
+        };
+        let held = "overlap+0000000100000002? ";
+        assert_eq!(
+            simulated(None, &observed),
+            format!("overlap? {}overlap", held.repeat(3))
+        );
+        assert_eq!(simulated(Some(1), &observed), "");
+        assert_eq!(runs(Plan::new(Device::Cuda(0), None), &observed), "");
+        observed.settled = observed.suspects.clone();
+        assert_eq!(simulated(None, &observed), "overlap? overlap");
     }
 }

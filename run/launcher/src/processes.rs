@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use libc::{c_int, pid_t};
+use procfs::process::{Process, Stat, all_processes};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 use std::{
     io,
@@ -83,13 +84,29 @@ fn succeed(result: c_int) -> io::Result<c_int> {
         .ok_or_else(io::Error::last_os_error)
 }
 
+fn all() -> impl Iterator<Item = Stat> {
+    let processes = all_processes().into_iter().flatten().flatten();
+    processes.filter_map(|process| process.stat().ok())
+}
+
 /// The program, and those of its processes whose parents have ended. Until one is waited for, no
 /// other process can get its id.
 pub fn children() -> impl Iterator<Item = Pid> {
-    (procfs::process::all_processes().into_iter().flatten())
-        .filter_map(|process| process.ok()?.stat().ok())
-        .filter(|stat| Pid::from_raw(stat.ppid) == Some(getpid()))
-        .filter_map(|stat| Pid::from_raw(stat.pid))
+    let children = all().filter(|stat| Pid::from_raw(stat.ppid) == Some(getpid()));
+    children.filter_map(|stat| Pid::from_raw(stat.pid))
+}
+
+/// All the processes of the program.
+pub fn descendants() -> Vec<(Process, Stat)> {
+    let mut others = Vec::from_iter(all());
+    let (mut parents, mut found) = (vec![getpid().as_raw_pid()], Vec::new());
+    while let Some(parent) = parents.pop() {
+        for stat in others.extract_if(.., |stat| stat.ppid == parent) {
+            parents.push(stat.pid);
+            found.extend(Process::new(stat.pid).ok().map(|process| (process, stat)));
+        }
+    }
+    found
 }
 
 /// Kills what is left of the program, a generation at a time.

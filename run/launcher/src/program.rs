@@ -1,16 +1,18 @@
 //! One run of the program, with all its processes.
 
 use crate::{
+    activity::{IdleTimer, Ticker},
     input::Input,
     libraries::Libraries,
     options::Options,
     pipes::{self, Channel, KEPT_OUTPUT, Reader},
+    plan::Trial,
     processes,
     supervisor::{Front, Interruption},
 };
 use anyhow::{Context, bail};
 use inflight_intercept::{
-    Schedule,
+    Token,
     channel::{self, Record},
 };
 use inflight_results::output::aside;
@@ -39,8 +41,7 @@ pub struct Program<'a> {
     input: Input,
     /// Gets a byte when a child ends.
     endings: Reader,
-    /// See [`channel::WHOLE_PAGES_VARIABLE`].
-    pub guards_whole_pages: bool,
+    ticker: Ticker,
     runs: usize,
 }
 
@@ -49,15 +50,17 @@ pub struct Program<'a> {
 pub enum Ending {
     Exited(ExitStatus),
     Interrupted,
+    /// It only slept for too long, and was killed.
+    Idle,
     /// One of its processes was still using a driver long after the first had ended.
     Outlived,
 }
 
 pub struct Run {
-    pub schedule: Schedule,
+    pub token: Token,
     pub ending: Ending,
     /// The end of what it printed, unless that went to this command's own output.
-    pub output: Option<VecDeque<u8>>,
+    output: Option<VecDeque<u8>>,
 }
 
 impl Run {
@@ -66,6 +69,19 @@ impl Run {
             Ending::Exited(status) if !status.success() => Some(status),
             _ => None,
         }
+    }
+
+    pub fn has_exited(&self) -> bool {
+        matches!(self.ending, Ending::Exited(_))
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.has_exited() && self.failure().is_none()
+    }
+
+    /// Whether it printed to this command's own output.
+    pub fn was_shown(&self) -> bool {
+        self.output.is_none()
     }
 
     /// Copies to standard error what a later run printed.
@@ -78,7 +94,7 @@ impl Run {
             };
             aside(format_args!(
                 "Under {} the program{last} printed:",
-                self.schedule
+                self.token
             ));
             _ = io::copy(&mut output, &mut io::stderr());
         }
@@ -93,19 +109,19 @@ impl<'a> Program<'a> {
             words: options.program,
             patience: options.patience.get(),
             front,
-            libraries: Libraries::write(options.libraries)?,
+            libraries: Libraries::write(options.libraries, options.device)?,
             input: Input::new().context("cannot read standard input")?,
             endings,
-            guards_whole_pages: false,
+            ticker: Ticker::new(),
             runs: 0,
         })
     }
 
     /// Runs the program to its end, and passes on each record as it comes. Only the first run prints
     /// to this command's own output.
-    pub fn run(&mut self, schedule: Schedule, mut take: impl FnMut(Record)) -> anyhow::Result<Run> {
+    pub fn run(&mut self, trial: &Trial, mut take: impl FnMut(Record)) -> anyhow::Result<Run> {
         let mut run = Run {
-            schedule,
+            token: trial.token.clone(),
             ending: Ending::Interrupted,
             output: None,
         };
@@ -118,15 +134,25 @@ impl<'a> Program<'a> {
             .join(format!("channel-{}", self.runs));
         let mut channel = Channel::new(path).context("cannot make a pipe in TMPDIR")?;
         let mut held = Some(channel.hold_open()?);
-        let (child, mut output) = self.start(schedule, &channel)?;
+        let (child, mut output) = self.start(trial, &channel)?;
         let (mut exited, mut interrupted, mut told) = (None, None, HashSet::new());
+        // A user at a terminal may take any time to answer the first run.
+        let is_timed = self.runs > 1 || !matches!(self.input, Input::Terminal);
+        // A call that is stuck is ended by its library, which can say why.
+        let mut idle = IdleTimer::new(self.patience.saturating_add(GRACE.as_secs()));
+        self.ticker.start_run();
         run.ending = loop {
             self.endings.read(0);
             let has_children = reap(child, &mut exited);
             // Closing is then left to the drivers.
             drop(held.take_if(|_| exited.is_some()));
             output.as_mut().map(|output| output.read(KEPT_OUTPUT));
-            let may_be_more = channel.read(&mut take);
+            let may_be_more = channel.read(|record| {
+                idle.restart();
+                self.ticker.note(&record);
+                take(record);
+            });
+            self.ticker.tick(self.runs, &trial.token);
             match (self.interruption(), exited) {
                 (Some(Interruption::Killed), _) => break Ending::Interrupted,
                 (Some(interruption), _) => {
@@ -147,6 +173,7 @@ impl<'a> Program<'a> {
                         break Ending::Outlived;
                     }
                 }
+                (None, None) if is_timed && idle.has_run_out() => break Ending::Idle,
                 (None, None) => {}
             }
             if !may_be_more {
@@ -154,7 +181,7 @@ impl<'a> Program<'a> {
                 pipes::await_any(readers.chain(&output), NAP);
             }
         };
-        if !matches!(run.ending, Ending::Exited(_)) {
+        if !run.has_exited() {
             processes::end_descendants();
             while channel.read(&mut take) {}
         } else if !channel.reader.bytes.is_empty() {
@@ -171,21 +198,15 @@ impl<'a> Program<'a> {
         self.front.interruption(self.libraries.folder())
     }
 
-    fn start(
-        &mut self,
-        schedule: Schedule,
-        channel: &Channel,
-    ) -> anyhow::Result<(Pid, Option<Reader>)> {
+    fn start(&mut self, trial: &Trial, channel: &Channel) -> anyhow::Result<(Pid, Option<Reader>)> {
         let mut command = Command::new(&self.words[0]);
         command
             .args(&self.words[1..])
             .env(channel::CHANNEL_VARIABLE, &channel.path)
-            .env(channel::SCHEDULE_VARIABLE, schedule.to_string())
+            .env(channel::SCHEDULE_VARIABLE, trial.token.to_string())
+            .env_remove(channel::WHOLE_PAGES_VARIABLE)
             .env(channel::PATIENCE_VARIABLE, self.patience.to_string())
-            .envs(
-                self.guards_whole_pages
-                    .then_some((channel::WHOLE_PAGES_VARIABLE, "1")),
-            )
+            .envs((!trial.watches_bytes).then_some((channel::WHOLE_PAGES_VARIABLE, "1")))
             .stdin(self.input.rewind()?);
         self.libraries.offer_to(&mut command);
         self.front.group.adopt(&mut command);

@@ -1,64 +1,43 @@
-//! What the drivers' records mean for the command's verdict.
+//! What the libraries' records mean for the command's verdict.
 
 use crate::{
+    device::{self, Device},
+    findings::Findings,
+    observed::{Doubt, Observed, Outcome},
     options::Options,
+    plan::{Plan, Trial},
     program::{Ending, Run},
-    source::Sites,
 };
-use inflight_intercept::{
-    Schedule,
-    channel::{self, Finding, Record, Waiter},
-};
+use inflight_intercept::channel::Record;
 use inflight_model::{Api, Rule, Verdict};
-use inflight_report::{Found, Layer, Report, Timeline, printable};
-use inflight_results::{
-    Exit, Results,
-    output::{program, quoted},
-};
+use inflight_report::{Report, Timeline, printable};
+use inflight_results::{Exit, Results};
+use serde_json::json;
 use signal_hook::consts::SIGKILL;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt::Display,
     os::unix::process::ExitStatusExt,
-    path::Path,
 };
 
 const CAPS: &str = "See `ulimit -v`, `ulimit -u` and vm.max_map_count.";
 
-/// What a run leaves to do.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
-    /// Nothing that the drivers saw explains how the program ended.
-    #[default]
-    Clean,
-    /// It had a violation that `--known` lists.
-    Excused,
-    /// Further runs would add nothing.
-    Final,
-}
-
-/// What the drivers have said in one run.
-#[derive(Default)]
-pub struct Observed {
-    pub outcome: Outcome,
-    /// The most queues that a process gave commands to.
-    pub queues: u32,
-    pub has_shared_a_page: bool,
-    /// The size of an allocation that the host refused. No finding is trusted after that.
-    denied: Option<usize>,
-    went_wrong_when_denied: bool,
-}
-
 pub struct Reporter<'a> {
     options: &'a Options<'a>,
-    pub results: Results<'a>,
-    sites: Sites,
-    /// The first schedule under which each finding appeared, by its rule and sites.
-    first_seen: BTreeMap<(Rule, Vec<String>), Schedule>,
+    results: Results<'a>,
+    findings: Findings<'a>,
     refusals: BTreeSet<String>,
-    pub apis: Vec<Api>,
+    apis: Vec<Api>,
+    runs: usize,
+    /// The most of each thing that a run did not check.
+    unwatched: BTreeMap<String, u64>,
+    was_disturbed: bool,
     has_faulted: bool,
     is_incomplete: bool,
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl<'a> Reporter<'a> {
@@ -68,81 +47,125 @@ impl<'a> Reporter<'a> {
         Ok(Self {
             options,
             results,
-            sites: Sites::default(),
-            first_seen: BTreeMap::new(),
+            findings: Findings::new(options),
             refusals: BTreeSet::new(),
             apis: Vec::new(),
+            runs: 0,
+            unwatched: BTreeMap::new(),
+            was_disturbed: false,
             has_faulted: false,
             is_incomplete: false,
         })
     }
 
-    /// Reports one record of a run under `schedule`, and adds it to `observed`.
-    pub fn take(&mut self, record: Record, schedule: Schedule, observed: &mut Observed) {
-        let mut outcome = Outcome::Final;
+    /// Whether any process has used a driver.
+    pub fn was_reached(&self) -> bool {
+        !self.apis.is_empty()
+    }
+
+    /// Reports one record of a run, and adds it to `observed`.
+    pub fn take(&mut self, record: Record, trial: &Trial, observed: &mut Observed) {
         match record {
-            Record::Reached(api) if self.apis.contains(&api) => return,
-            Record::Reached(api) => return self.apis.push(api),
-            Record::Queue(number) => return observed.queues = observed.queues.max(number + 1),
-            Record::SharedPage => return observed.has_shared_a_page = true,
-            Record::Choice(_)
-            | Record::Suspect(_)
-            | Record::Settled(_)
-            | Record::Unwatched { .. }
-            | Record::Progress { .. } => return,
-            Record::Lost => return self.has_faulted = true,
-            Record::Denied(bytes) => return observed.denied = Some(bytes),
-            Record::Finding(_) | Record::Stalled(_) if observed.denied.is_some() => {
-                return observed.went_wrong_when_denied = true;
+            Record::Reached(api) if self.apis.contains(&api) => {}
+            Record::Reached(api) => self.apis.push(api),
+            Record::Queue(number) => observed.queues = observed.queues.max(number + 1),
+            Record::Progress { commands } => observed.commands += commands,
+            Record::PartOfPage => observed.has_part_of_a_page = true,
+            Record::Choice(choice) => _ = observed.choices.insert(choice),
+            Record::Suspect(suspect) => _ = observed.suspects.insert(suspect),
+            Record::Settled(suspect) => _ = observed.settled.insert(suspect),
+            Record::Unwatched { what, count } => {
+                *observed.unwatched.entry(what).or_default() += count;
             }
+            Record::Lost => self.has_faulted |= !trial.is_probe,
+            Record::Denied(bytes) => _ = observed.doubt.get_or_insert(Doubt::Denied(bytes)),
+            Record::Finding(_) | Record::Stalled(_) if observed.doubt.is_some() => {
+                observed.doubted += 1;
+            }
+            Record::Finding(finding) | Record::Stalled(finding)
+                if trial.is_probe
+                    && ![Rule::Race, Rule::UseAfterFree].contains(&finding.report.rule) => {}
             Record::Finding(finding) => {
-                let (api, report) = (finding.api, self.locate(finding));
-                outcome = self.add(api, report, schedule);
+                let (results, token) = (&mut self.results, &trial.token);
+                let outcome = self.findings.add(results, finding, token, self.runs);
+                observed.outcome = observed.outcome.max(outcome);
             }
-            Record::Stalled(finding) => {
-                let report = self.locate(finding);
+            Record::Stalled(mut finding) => {
+                self.findings.translate(&mut finding);
+                observed.outcome = Outcome::Final;
                 self.inconclusive(format_args!(
-                    "{}\n\n{}\n  It was ended, but may not have been stuck. --patience sets the time.\n  {}",
-                    printable(&report.summary),
-                    report.timeline,
-                    self.replay(schedule),
+                    "{}\n\n{}\n  It was ended, but may not have been stuck. --patience sets the time.\n  replay: {}",
+                    printable(&finding.report.summary),
+                    finding.report.timeline,
+                    self.options.replay_command(&trial.token),
                 ));
             }
             Record::Unsupported { what, stack } => {
+                (observed.doubt, observed.outcome) = (Some(Doubt::Refused), Outcome::Final);
                 if self.refusals.insert(what.clone()) {
-                    let site = self.sites.describe(&stack);
-                    self.fail(format_args!("not simulated: {what}, needed at {site}"));
+                    let site = self.findings.site(&stack);
+                    let verb = match self.options.device {
+                        Device::Simulated => "simulated",
+                        Device::Cuda(_) => "supported",
+                    };
+                    self.fail(format_args!("not {verb}: {what}, needed at {site}"));
                 }
             }
-            Record::Exhausted => self.fail(format_args!(
-                "the simulated driver ran out of host memory or threads, and ended the program. {CAPS}"
-            )),
-            Record::Broken(place) => self.fail(format_args!(
-                "the simulated driver failed in {place}, which is a bug in Inflight"
-            )),
+            Record::Exhausted => self.broke(
+                observed,
+                format_args!("Inflight's library ran out of host memory or threads, and ended the program. {CAPS}"),
+            ),
+            Record::Broken(place) => self.broke(
+                observed,
+                format_args!("Inflight's library failed in {place}, which is a bug in Inflight"),
+            ),
         }
-        observed.outcome = observed.outcome.max(outcome);
+    }
+
+    fn broke(&mut self, observed: &mut Observed, why: impl Display) {
+        (observed.doubt, observed.outcome) = (Some(Doubt::Refused), Outcome::Final);
+        self.fail(why);
     }
 
     /// Reports how a run ended, unless that is a failure which only other runs can explain.
-    pub fn conclude(&mut self, run: &mut Run, observed: &mut Observed) {
-        let has_failed = run.failure().is_some();
-        let denied = (observed.denied).filter(|_| has_failed || observed.went_wrong_when_denied);
-        if has_failed && (observed.outcome != Outcome::Clean || denied.is_some()) {
+    pub fn conclude(&mut self, trial: &Trial, run: &mut Run, observed: &mut Observed) {
+        self.runs += 1;
+        for (what, &count) in &observed.unwatched {
+            let most = self.unwatched.entry(what.clone()).or_default();
+            *most = count.max(*most);
+        }
+        let has_failed = run.failure().is_some() && !trial.is_probe;
+        if has_failed && (observed.outcome == Outcome::Final || observed.doubt.is_some()) {
             run.show_output();
         }
-        match (run.ending, denied) {
-            (Ending::Exited(status), None) if status.signal() == Some(SIGKILL) && observed.outcome == Outcome::Clean => self.fail(
-                "the program was killed (SIGKILL), as happens when its host or container runs out of memory",
-            ),
-            (Ending::Exited(_), None) => return,
-            (Ending::Exited(_), Some(bytes)) => self.fail(format_args!(
-                "the host had no room for an allocation of {bytes} bytes, and the program went \
-                 wrong after the driver's out-of-memory answer. {CAPS}"
-            )),
+        match (run.ending, observed.doubt) {
             (Ending::Interrupted, _) => {
-                self.inconclusive(format_args!("interrupted under {}", run.schedule));
+                self.inconclusive(format_args!("interrupted under {}", trial.token.schedule));
             }
+            (_, Some(Doubt::Refused)) if observed.doubted == 0 => {}
+            (_, Some(Doubt::Refused)) => self.results.say(format_args!(
+                "Not shown, since that may be their cause: {} after it.",
+                counted(observed.doubted, "finding")
+            )),
+            (_, Some(Doubt::Denied(bytes))) if has_failed || observed.doubted > 0 => {
+                self.fail(format_args!(
+                    "the host had no room for an allocation of {bytes} bytes, and the program went \
+                     wrong after the driver's out-of-memory answer. {CAPS}"
+                ));
+            }
+            (Ending::Exited(status), _)
+                if status.signal() == Some(SIGKILL)
+                    && has_failed
+                    && observed.outcome != Outcome::Final =>
+            {
+                self.fail("the program was killed (SIGKILL), as happens when its host or container runs out of memory");
+            }
+            (Ending::Exited(_), _) => return,
+            (Ending::Idle, _) if trial.is_probe => return,
+            (Ending::Idle, _) => self.inconclusive(format_args!(
+                "the program only slept for {} s under {}, and was ended. --patience sets the time",
+                self.options.patience, trial.token
+            )),
             (Ending::Outlived, _) => self.inconclusive(
                 "a process of the program still uses a driver, long after the program ended",
             ),
@@ -150,81 +173,9 @@ impl<'a> Reporter<'a> {
         observed.outcome = Outcome::Final;
     }
 
-    /// Prints the verdict on so many schedules, and saves the results.
-    pub fn finish(mut self, schedules: usize) -> anyhow::Result<Exit> {
-        let results = &mut self.results;
-        results.totals.cases = schedules;
-        if self.has_faulted {
-            results
-                .say("A kernel faulted, so the later work of its process was not run or checked.");
-        }
-        if !self.apis.is_empty() {
-            let apis: Vec<_> = self.apis.iter().map(ToString::to_string).collect();
-            let plural = if schedules == 1 { "" } else { "s" };
-            let sample = if results.has_passed() {
-                ". That is a sample of the schedules, not a proof."
-            } else if self.is_incomplete {
-                ". The check is incomplete."
-            } else {
-                ""
-            };
-            results.say(format_args!(
-                "{schedules} schedule{plural} on simulated {}: {}{sample}",
-                apis.join(" and "),
-                results.verdicts()
-            ));
-        }
-        self.results.finish()
-    }
-
-    fn locate(&mut self, finding: Finding) -> Report {
-        let mut report = finding.report;
-        if let Some((waiter, missing)) = finding.waiter.zip(report.next.first_mut()) {
-            *missing += match (finding.api, waiter) {
-                (Api::Cuda, Waiter::Queue) => " (cuEventRecord, then cuStreamWaitEvent)",
-                (Api::Cuda, Waiter::Host) => " (cuStreamSynchronize or cuEventSynchronize)",
-                (_, Waiter::Queue) => " (an event or a barrier)",
-                (_, Waiter::Host) => " (an event or a fence)",
-            };
-        }
-        for (row, stack) in report.timeline.rows.iter_mut().zip(&finding.stacks) {
-            row.site = self.sites.describe(stack);
-        }
-        report
-    }
-
-    fn add(&mut self, api: Api, mut report: Report, schedule: Schedule) -> Outcome {
-        let marked = report.timeline.rows.iter().filter(|row| row.marked);
-        let sites: Vec<_> = marked.map(|row| row.site.clone()).collect();
-        let schedule = *self
-            .first_seen
-            .entry((report.rule, sites.clone()))
-            .or_insert(schedule);
-        report.next.push(self.replay(schedule));
-        let details = [
-            ("sites".into(), sites.into()),
-            ("replay".into(), schedule.to_string().into()),
-        ];
-        let (found, device) = (
-            Found {
-                layer: Layer::Program,
-                report,
-            },
-            format!("{api}:0"),
-        );
-        let program = Path::new(&self.options.program[0])
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
-        self.results
-            .add_with(&found, &device, &program, 1, details.into_iter().collect());
-        match found.report.verdict {
-            Verdict::NonPortable => Outcome::Clean,
-            Verdict::Violation if self.results.is_known(&found, &device, &program) => {
-                Outcome::Excused
-            }
-            Verdict::Violation => Outcome::Final,
-        }
+    /// Notes that the program did not come through the run that watched parts of pages.
+    pub fn watching_disturbed(&mut self) {
+        self.was_disturbed = true;
     }
 
     /// Reports that the program failed in `run`, with `context` to end the sentence.
@@ -233,17 +184,15 @@ impl<'a> Reporter<'a> {
         let (Some(status), Some(&api)) = (run.failure(), self.apis.first()) else {
             return;
         };
+        let meaning = run.token.schedule.meaning();
         let report = Report {
             rule: Rule::Expectation,
             verdict: Verdict::Violation,
-            summary: format!(
-                "The program fails ({status}) when {}{context}.",
-                meaning(run.schedule)
-            ),
+            summary: format!("The program fails ({status}) when {meaning}{context}."),
             timeline: Timeline::default(),
             next: Vec::new(),
         };
-        self.add(api, report, run.schedule);
+        (self.findings).add_report(&mut self.results, api, report, &[], &run.token, self.runs);
     }
 
     pub fn fail(&mut self, why: impl Display) {
@@ -254,41 +203,72 @@ impl<'a> Reporter<'a> {
     pub fn inconclusive(&mut self, why: impl Display) {
         self.is_incomplete = true;
         self.results.at_best(Exit::Inconclusive);
-        self.results
-            .totals
-            .more
-            .insert("inconclusive".into(), true.into());
+        self.results.extend(json!({ "inconclusive": true }));
         self.results.say(format_args!("inconclusive: {why}"));
     }
 
-    fn replay(&self, schedule: Schedule) -> String {
-        let words: Vec<_> = self
-            .options
-            .program
-            .iter()
-            .map(|word| quoted(&word.to_string_lossy()))
-            .collect();
-        let patience = match self.options.patience {
-            channel::DEFAULT_PATIENCE => String::new(),
-            seconds => format!(" --patience {seconds}"),
-        };
-        format!(
-            "replay: {} run --replay {schedule}{patience} -- {}",
-            program(),
-            words.join(" ")
-        )
+    /// What the runs have left unchecked, a sentence each.
+    fn gaps(&self, plan: &Plan) -> Vec<String> {
+        let unwatched = self.unwatched.iter();
+        let mut gaps = Vec::from_iter(unwatched.map(|(what, count)| format!("{count} {what}")));
+        if self.has_faulted {
+            gaps.push("a kernel faulted, so the later work of its process was not run".into());
+        }
+        if self.was_disturbed {
+            gaps.push("the program failed while parts of pinned pages were watched, so its later accesses to those were not seen".into());
+        }
+        // After a violation the runs stop, and there is no pass to qualify.
+        if self.results.has_passed() {
+            if plan.left_bytes_unwatched() {
+                gaps.push("the host's accesses to pinned pages that a command uses only in part, which `--runs 2` watches".into());
+            }
+            if plan.unsettled() > 0 {
+                let suspects = counted(plan.unsettled(), "suspected race");
+                gaps.push(format!("{suspects} that no run confirmed or ruled out"));
+            }
+        }
+        gaps
     }
-}
 
-pub fn meaning(schedule: Schedule) -> String {
-    match schedule {
-        Schedule::Overlap => "work starts as soon as it may".into(),
-        Schedule::Starve => "polls are refused".into(),
-        Schedule::HoldAll => "all work is held back".into(),
-        Schedule::Hold(queue) => format!(
-            "queue {} in order of first use is held back",
-            u64::from(queue) + 1
-        ),
-        Schedule::Random(_) => "work is held back at random".into(),
+    /// Prints the verdict, and saves the results.
+    pub fn finish(mut self, plan: &Plan) -> anyhow::Result<Exit> {
+        let is_simulated = self.options.device == Device::Simulated;
+        if is_simulated && !self.refusals.is_empty() && device::is_gpu_present() {
+            let command = self.options.command(Device::Cuda(0), "");
+            (self.results).say(format_args!("To check it on this machine's GPU: {command}"));
+        }
+        let gaps = self.gaps(plan);
+        for gap in &gaps {
+            self.results
+                .say(format_args!("not checked: {}", printable(gap)));
+        }
+        let schedules = if self.was_reached() {
+            plan.schedules().max(1)
+        } else {
+            0
+        };
+        self.results.totals.cases = schedules;
+        (self.results).extend(json!({ "runs": self.runs, "unchecked": gaps }));
+        if self.was_reached() {
+            let apis = Vec::from_iter(self.apis.iter().map(ToString::to_string)).join(" and ");
+            let what = match self.options.device {
+                Device::Simulated => {
+                    format!("{} on simulated {apis}", counted(schedules, "schedule"))
+                }
+                device => format!("{} on {device}", counted(self.runs, "run")),
+            };
+            let scope = if self.is_incomplete {
+                ". The check is incomplete."
+            } else if !self.results.has_passed() {
+                ""
+            } else if plan.had_no_choice() && gaps.is_empty() {
+                ". The program asks nothing that another schedule would answer differently."
+            } else {
+                ". That is a sample of the schedules, not a proof."
+            };
+            let verdicts = self.results.verdicts();
+            self.results.say(format_args!("{what}: {verdicts}{scope}"));
+        }
+        self.results.finish()
     }
 }

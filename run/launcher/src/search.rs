@@ -1,95 +1,86 @@
 //! The runs of one command.
 
 use crate::{
+    device::Device,
+    observed::{Observed, Outcome},
     options::Options,
-    pipes, plan,
+    pipes,
+    plan::{Plan, Trial},
     program::{Program, Run},
-    reporter::{Observed, Outcome, Reporter, meaning},
+    reporter::Reporter,
     supervisor,
 };
+use anyhow::bail;
 use inflight_intercept::Schedule;
-use inflight_results::Exit;
+use inflight_results::{Exit, output::aside};
 use std::num::NonZeroUsize;
 
 struct Search<'a> {
+    options: &'a Options<'a>,
     program: Program<'a>,
     reporter: Reporter<'a>,
-    schedules: usize,
+    plan: Plan,
 }
 
 /// Checks a program. This forks, so no other thread may have started.
 pub fn run(options: &Options) -> anyhow::Result<Exit> {
     supervisor::split(|front| {
+        let runs = (options.replay.as_ref().map(|_| 1)).or(options.runs.map(NonZeroUsize::get));
         let mut search = Search {
+            options,
             reporter: Reporter::new(options)?,
             program: Program::new(options, front)?,
-            schedules: 0,
+            plan: Plan::new(options.device, runs),
         };
-        if let Err(error) = search.try_schedules(options) {
+        if let Err(error) = search.follow_plan() {
             search.reporter.fail(format_args!("{error:#}"));
         }
-        // The drivers' folder may hold the room that the results need.
+        // The libraries' folder may hold the room that the results need.
         drop(search.program);
-        search.reporter.finish(search.schedules)
+        search.reporter.finish(&search.plan)
     })
 }
 
 impl Search<'_> {
-    fn try_schedules(&mut self, options: &Options) -> anyhow::Result<()> {
-        let (mut run, mut observed) = self.attempt(options.replay.unwrap_or_default())?;
-        if observed.queues == 0 && observed.outcome == Outcome::Clean {
-            self.schedules = usize::from(!self.reporter.apis.is_empty());
-            let what = match self.schedules {
-                0 => "never used a simulated device, through libcuda.so.1 or Level Zero's loader",
-                _ => "gave the simulated device no command",
-            };
-            let failure = run
-                .failure()
-                .map(|status| format!(" It failed ({status})."));
-            anyhow::bail!(
-                "the program {what}, so nothing was checked.{}",
-                failure.unwrap_or_default()
-            );
+    fn follow_plan(&mut self) -> anyhow::Result<()> {
+        let replay = self.options.replay.clone();
+        let mut trial = replay.map(Trial::replay).unwrap_or_default();
+        let (mut run, mut observed) = self.attempt(&trial)?;
+        if observed.outcome != Outcome::Final {
+            self.require_work(&run, &observed)?;
         }
-        if let Some(schedule @ Schedule::Hold(queue)) = options.replay
-            && queue >= observed.queues
-            && observed.outcome != Outcome::Final
-        {
-            anyhow::bail!(
-                "{schedule} held nothing, since the program used no queue of that number. Queues \
-                 count from 0, in the order of their first commands."
-            );
-        }
-        let runs = options
-            .replay
-            .map(|_| 1)
-            .or(options.runs.map(NonZeroUsize::get));
-        let mut later = plan::later_schedules(observed.queues, runs);
         let (mut passed, mut failed) = (None, None);
         loop {
-            self.schedules += 1;
-            match (observed.outcome, run.failure()) {
-                (Outcome::Final, _) => return Ok(()),
-                (Outcome::Clean, Some(_)) => _ = failed.get_or_insert(run),
-                (Outcome::Excused, Some(_)) => {}
-                (_, None) if observed.queues == 0 => {
-                    self.schedules -= 1;
+            let (schedule, has_failed) = (trial.token.schedule, run.failure().is_some());
+            self.plan.note(&trial, &observed, has_failed);
+            match observed.outcome {
+                Outcome::Final => return Ok(()),
+                _ if !has_failed && run.has_exited() && !observed.has_commands() => {
                     self.reporter.inconclusive(format_args!(
-                        "the program gave the device no command under {}. If it remembers \
-                         results from run to run, turn that off",
-                        run.schedule
+                        "the program gave the device no command under {schedule}. If it remembers \
+                         results from run to run, turn that off"
                     ));
                     return Ok(());
                 }
-                (_, None) => _ = passed.get_or_insert(run.schedule),
+                _ if trial.is_probe => {
+                    if !trial.token.is_harsh() && passed.is_some() && !run.has_passed() {
+                        self.reporter.watching_disturbed();
+                    }
+                }
+                _ if !has_failed => _ = passed.get_or_insert(schedule),
+                Outcome::KnownEnd => {}
+                // Holding work back is what makes a race give wrong results.
+                Outcome::Known if schedule != Schedule::Overlap => {}
+                Outcome::Known | Outcome::Clean => _ = failed.get_or_insert(run),
             }
             if let (Some(passed), Some(failed)) = (passed, &mut failed) {
                 return self.confirm(passed, failed);
             }
-            let Some(schedule) = later.next() else { break };
-            (run, observed) = self.attempt(schedule)?;
+            let Some(next) = self.plan.next() else { break };
+            trial = next;
+            (run, observed) = self.attempt(&trial)?;
         }
-        let context = match self.schedules {
+        let context = match self.plan.schedules() {
             1 => "",
             _ => ". It passed under no schedule, so the cause may have nothing to do with order",
         };
@@ -99,36 +90,66 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Runs the program under `schedule`, and again if this command may have made it fail.
-    fn attempt(&mut self, schedule: Schedule) -> anyhow::Result<(Run, Observed)> {
+    /// Refuses to call it a pass if the first run checked nothing.
+    fn require_work(&self, run: &Run, observed: &Observed) -> anyhow::Result<()> {
+        if !observed.has_commands() && observed.outcome == Outcome::Clean {
+            let what = match (self.options.device, self.reporter.was_reached()) {
+                (Device::Simulated, true) => "gave the simulated device no command",
+                (Device::Simulated, false) => {
+                    "never used a simulated device, through libcuda.so.1 or Level Zero's loader"
+                }
+                (Device::Cuda(_), true) => "gave the GPU no command",
+                (Device::Cuda(_), false) => "never used the CUDA driver",
+            };
+            let failure = run.failure().map(|it| format!(" It failed ({it})."));
+            bail!(
+                "the program {what}, so nothing was checked.{}",
+                failure.unwrap_or_default()
+            );
+        }
+        if let schedule @ Schedule::Hold(queue) = run.token.schedule
+            && queue >= observed.queues
+        {
+            bail!(
+                "{schedule} held nothing, since the program used no queue of that number. Queues \
+                 count from 0, in the order of their first commands."
+            );
+        }
+        Ok(())
+    }
+
+    /// Runs the program, and again if a failure that would count may be this command's doing.
+    fn attempt(&mut self, trial: &Trial) -> anyhow::Result<(Run, Observed)> {
         let mut observed = Observed::default();
-        let take = |record| self.reporter.take(record, schedule, &mut observed);
-        let mut run = self.program.run(schedule, take)?;
-        self.reporter.conclude(&mut run, &mut observed);
-        let excuse = if observed.outcome != Outcome::Clean || run.failure().is_none() {
+        let take = |record| self.reporter.take(record, trial, &mut observed);
+        let mut run = self.program.run(trial, take)?;
+        self.reporter.conclude(trial, &mut run, &mut observed);
+        let counts = observed.outcome <= Outcome::Known && !trial.is_probe;
+        let excuse = if !counts || run.failure().is_none() {
             return Ok((run, observed));
-        } else if run.output.is_none() && pipes::is_own_output_broken() {
+        } else if run.was_shown() && pipes::is_own_output_broken() {
             "while its output was closed or full. Running it again with that discarded."
-        } else if observed.has_shared_a_page && !self.program.guards_whole_pages {
-            self.program.guards_whole_pages = true;
-            "while part of a pinned page was watched, which a raw system call cannot use. Running \
-             it again with only whole pages watched."
+        } else if trial.watches_bytes && observed.has_part_of_a_page {
+            self.reporter.watching_disturbed();
+            "while parts of pinned pages were watched. Running it again without that."
         } else {
             return Ok((run, observed));
         };
-        let results = &self.reporter.results;
-        results.say(format_args!("The program failed {excuse}"));
-        self.attempt(schedule)
+        aside(format_args!("The program failed {excuse}"));
+        self.attempt(&Trial::plain(trial.token.schedule))
     }
 
     /// Blames a schedule only if both it and a passing one give the same result again.
     fn confirm(&mut self, passed: Schedule, failed: &mut Run) -> anyhow::Result<()> {
-        for (schedule, should_fail) in [(failed.schedule, true), (passed, false)] {
-            let (again, observed) = self.attempt(schedule)?;
-            if observed.outcome == Outcome::Final {
-                return Ok(());
-            }
-            if again.failure().is_some() != should_fail {
+        for (schedule, should_fail) in [(failed.token.schedule, true), (passed, false)] {
+            let is_repeated = passed != failed.token.schedule && {
+                let (again, observed) = self.attempt(&Trial::plain(schedule))?;
+                if observed.outcome == Outcome::Final {
+                    return Ok(());
+                }
+                again.failure().is_some() == should_fail
+            };
+            if !is_repeated {
                 failed.show_output();
                 self.reporter.inconclusive(format_args!(
                     "the program both passed and failed under {schedule}, so it depends on more \
@@ -137,7 +158,7 @@ impl Search<'_> {
                 return Ok(());
             }
         }
-        let context = format!(", and passes when {}", meaning(passed));
+        let context = format!(", and passes when {}", passed.meaning());
         self.reporter.failure(failed, &context);
         Ok(())
     }

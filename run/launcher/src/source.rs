@@ -2,20 +2,21 @@
 
 use addr2line::Loader;
 use inflight_intercept::{Frame, Stack};
-use std::{collections::HashMap, env, path::Path};
+use std::{collections::HashMap, env, mem, path::Path};
 
 /// The call, and this many of its callers, since a program often calls through a helper.
 const CALLERS: usize = 2;
 
 /// What marks the source files, functions and libraries that are not the program's own.
-const FOREIGN_FILES: [&str; 5] = [
+const FOREIGN_FILES: &[&str] = &[
     "/registry/src/",
     "/git/checkouts/",
     "/rustc/",
     "/rustlib/",
     "/include/",
+    "/tmpxft_",
 ];
-const FOREIGN_FUNCTIONS: [&str; 10] = [
+const FOREIGN_FUNCTIONS: &[&str] = &[
     "cudarc::",
     "core::",
     "std::",
@@ -23,11 +24,15 @@ const FOREIGN_FUNCTIONS: [&str; 10] = [
     "test::",
     "sycl::",
     "libcudart",
+    "cudaLaunch",
+    "cudaMem",
+    "cudaFree",
+    "cudaMalloc",
     "_start",
     "__",
     "clone",
 ];
-const FOREIGN_LIBRARIES: [&str; 9] = [
+const FOREIGN_LIBRARIES: &[&str] = &[
     "libinflight_io",
     "libc.so",
     "libc-",
@@ -36,7 +41,8 @@ const FOREIGN_LIBRARIES: [&str; 9] = [
     "libze_",
     "libur_",
     "libsycl",
-    "libcudart",
+    "libcuda",
+    "libsanitizer-",
 ];
 
 /// A function's part in a stack.
@@ -50,63 +56,85 @@ pub struct Sites {
     modules: HashMap<String, Option<Loader>>,
 }
 
-fn file_name(frame: &Frame) -> &str {
-    frame.module.rsplit('/').next().unwrap_or_default()
+fn file_name(module: &str) -> &str {
+    module.rsplit('/').next().unwrap_or_default()
+}
+
+fn line(file: &str, line: u32) -> String {
+    let file = relative(file).unwrap_or(file.as_ref());
+    format!("{}:{line}", file.display())
 }
 
 impl Sites {
     /// The program's own frames of a stack or, if it has none, the innermost one.
     pub fn describe(&mut self, stack: &Stack) -> String {
-        let (mut own, mut innermost) = (Vec::new(), None);
+        let python = stack.iter().filter_map(|frame| match frame {
+            Frame::Python { file, line, author } => Some((author, file, *line)),
+            Frame::Native { .. } => None,
+        });
+        let mut own = match python.clone().map(|(author, ..)| author).min() {
+            Some(nearest) => (python.filter(|(author, ..)| *author == nearest))
+                .map(|(_, file, number)| line(file, number))
+                .collect(),
+            None => self.native_lines(stack),
+        };
+        own.truncate(1 + CALLERS);
+        own.join(" < ")
+    }
+
+    fn native_lines(&mut self, stack: &Stack) -> Vec<String> {
+        let (mut own, mut innermost, mut has_a_line) = (Vec::new(), None, false);
         for frame in stack {
-            let is_foreign = FOREIGN_LIBRARIES
-                .iter()
-                .any(|name| file_name(frame).starts_with(name));
-            if is_foreign {
+            let &Frame::Native {
+                ref module,
+                address,
+            } = frame
+            else {
+                continue;
+            };
+            if (FOREIGN_LIBRARIES.iter()).any(|name| file_name(module).starts_with(name)) {
                 continue;
             }
-            for place in self.places(frame) {
-                let text = place.describe(frame);
+            for place in self.places(module, address) {
+                let text = place.describe(module, address);
                 innermost.get_or_insert_with(|| text.clone());
-                // Beyond a line of source, a frame without one is start-up code.
-                if !place.is_foreign()
-                    && (place.line.is_some() || own.iter().all(|(has_line, _)| !has_line))
-                {
-                    own.push((place.line.is_some(), text));
+                if place.is_foreign() {
+                    continue;
+                }
+                // Before a line of source, frames without one are a library's. Beyond it, they are
+                // start-up code.
+                if place.line.is_some() && !mem::replace(&mut has_a_line, true) {
+                    own.clear();
+                }
+                if place.line.is_some() == has_a_line {
+                    own.push(text);
                 }
             }
-            if own.len() > CALLERS {
+            if has_a_line && own.len() > CALLERS {
                 break;
             }
         }
-        let own: Vec<_> = own
-            .into_iter()
-            .take(1 + CALLERS)
-            .map(|(_, text)| text)
-            .collect();
-        if own.is_empty() {
-            innermost.unwrap_or_default()
-        } else {
-            own.join(" < ")
-        }
+        own.extend(innermost.filter(|_| own.is_empty()));
+        own
+    }
+
+    /// The names of a frame's library and of its functions.
+    pub fn names(&mut self, module: &str, address: u64) -> Vec<String> {
+        let places = self.places(module, address).into_iter();
+        let functions = places.filter_map(|it| Some(it.function?.trim_start_matches('<').into()));
+        functions.chain([file_name(module).into()]).collect()
     }
 
     /// The functions at a frame, with inlined ones first.
-    fn places(&mut self, frame: &Frame) -> Vec<Place> {
-        let loader = self.modules.entry(frame.module.clone());
-        let loader = loader
-            .or_insert_with(|| Loader::new(&frame.module).ok())
-            .as_ref();
+    fn places(&mut self, module: &str, address: u64) -> Vec<Place> {
+        let loader = self.modules.entry(module.into());
+        let loader = loader.or_insert_with(|| Loader::new(module).ok()).as_ref();
         let mut places = Vec::new();
-        if let Some(Ok(mut frames)) = loader.map(|loader| loader.find_frames(frame.address)) {
+        if let Some(Ok(mut frames)) = loader.map(|loader| loader.find_frames(address)) {
             while let Ok(Some(found)) = frames.next() {
                 places.push(Place {
-                    function: found
-                        .function
-                        .and_then(|name| Some(name.demangle().ok()?.into())),
-                    line: found
-                        .location
-                        .and_then(|at| Some((at.file?.into(), at.line?))),
+                    function: (found.function).and_then(|name| Some(name.demangle().ok()?.into())),
+                    line: (found.location).and_then(|at| Some((at.file?.into(), at.line?))),
                 });
             }
         }
@@ -114,7 +142,7 @@ impl Sites {
             // This is the nearest symbol below, which in a stripped file is another function's.
             let symbol = loader
                 .filter(|loader| loader.get_section_range(b".symtab").is_some())
-                .and_then(|loader| loader.find_symbol(frame.address));
+                .and_then(|loader| loader.find_symbol(address));
             let function = symbol.map(|name| addr2line::demangle_auto(name.into(), None).into());
             places.push(Place {
                 function,
@@ -127,27 +155,22 @@ impl Sites {
 
 impl Place {
     fn is_foreign(&self) -> bool {
-        match (&self.line, &self.function) {
-            (Some((file, _)), _) => {
+        let function = self.function.as_deref().unwrap_or_default();
+        let function = function.trim_start_matches("void ").trim_start_matches('<');
+        match &self.line {
+            // nvcc writes the stub through which a kernel is launched.
+            _ if function.contains("__device_stub_") => true,
+            Some((file, _)) => {
                 relative(file).is_none() && FOREIGN_FILES.iter().any(|part| file.contains(part))
             }
-            (None, Some(function)) => {
-                let function = function.trim_start_matches('<');
-                FOREIGN_FUNCTIONS
-                    .iter()
-                    .any(|start| function.starts_with(start))
-            }
-            (None, None) => false,
+            None => FOREIGN_FUNCTIONS.iter().any(|it| function.starts_with(it)),
         }
     }
 
-    fn describe(&self, frame: &Frame) -> String {
-        let address = format!("{}+{:#x}", file_name(frame), frame.address);
+    fn describe(&self, module: &str, address: u64) -> String {
+        let address = format!("{}+{address:#x}", file_name(module));
         match (&self.line, &self.function) {
-            (Some((file, line)), _) => format!(
-                "{}:{line}",
-                relative(file).unwrap_or(file.as_ref()).display()
-            ),
+            (Some((file, number)), _) => line(file, *number),
             (None, Some(function)) => format!("{function} ({address})"),
             (None, None) => address,
         }

@@ -1,6 +1,6 @@
 //! The arguments of `inflight run`, and the libraries that it carries.
 
-use inflight_launcher::{DEFAULT_PATIENCE, Library, Options, Schedule};
+use inflight_launcher::{DEFAULT_PATIENCE, Device, Library, Options, Token};
 use inflight_results::{Exit, Reporting};
 use std::{
     ffi::OsString,
@@ -18,11 +18,12 @@ static LIBRARIES: &[Library] =
     libraries!["libcuda.so.1", "libze_inflight.so.1", "libinflight_io.so"];
 
 const AFTER_HELP: &str = "\
-The program runs several times, and needs no GPU. It must use CUDA's driver API with kernels in PTX,
-or Level Zero without kernels. The CUDA runtime library is not simulated.
+On the simulated drivers a CUDA or Level Zero program needs no GPU. It runs again only if it polls,
+has threads or host functions, or uses part of a pinned page. Its side effects then repeat.
 
 Examples:
   inflight run -- cargo test
+  inflight run --device cuda:0 -- python train.py
   inflight run --replay run1-hold-all -- ./app --size 64
 
 Exit status: 0 no violation, 1 violation, 2 could not check the program, 3 inconclusive.";
@@ -35,13 +36,16 @@ Exit status: 0 no violation, 1 violation, 2 could not check the program, 3 incon
     after_help = AFTER_HELP
 )]
 pub struct Args {
-    /// How many schedules to try [default: 5, and one more for each of up to 8 queues]
+    /// `sim` for the simulated drivers, or a GPU such as `cuda:0`
+    #[arg(long, value_name = "ID", default_value_t = Device::Simulated)]
+    device: Device,
+    /// How many schedules to try; 1 runs the program exactly once [default: as many as it needs]
     #[arg(long, value_name = "N")]
     runs: Option<NonZeroUsize>,
     /// Run once, under the schedule of an earlier finding
     #[arg(long, value_name = "TOKEN", conflicts_with = "runs")]
-    replay: Option<Schedule>,
-    /// Give up, as inconclusive, on a call that sees no command start or finish for this long
+    replay: Option<Token>,
+    /// Give up, as inconclusive, on a program that is blocked or asleep for this long
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_PATIENCE)]
     patience: NonZeroU64,
     #[command(flatten)]
@@ -55,7 +59,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     inflight_launcher::run(&Options {
         program: &args.program,
         runs: args.runs,
-        replay: args.replay,
+        replay: args.replay.clone(),
+        device: args.device,
         patience: args.patience,
         reporting: &args.reporting,
         libraries: LIBRARIES,

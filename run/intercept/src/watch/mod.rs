@@ -7,6 +7,8 @@
 //! Protecting a page whose other bytes the program may use is only done if the launcher asks, since
 //! a correct program can notice. Accesses to those bytes are single-stepped.
 
+#[cfg(target_arch = "x86_64")]
+mod instruction;
 mod io;
 mod marks;
 mod pages;
@@ -35,6 +37,10 @@ pub fn start(observer: fn(HostAccess)) {
     if relay::set_observer(observer) {
         table::survive_forks();
         io::hook();
+        crate::python::prepare();
+        if crate::channel::settings().watches_bytes {
+            processor::prepare();
+        }
     }
 }
 

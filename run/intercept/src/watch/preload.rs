@@ -1,5 +1,5 @@
 //! The library that is preloaded into every process of the program, in front of the C library's
-//! input and output.
+//! input and output, and of its signal masks.
 //!
 //! It is compiled by itself, under `cfg(preloaded)`, and uses nothing but `core` and the C library.
 //! So it costs a process little, and loads no library that the program brings its own version of.
@@ -129,6 +129,25 @@ impl Next {
     }
 }
 
+/// Defines `NEXT`, for the function of this name.
+macro_rules! next {
+    ($name:expr) => {
+        static NEXT: Next = match CStr::from_bytes_with_nul(concat!($name, "\0").as_bytes()) {
+            Ok(name) => Next(name, AtomicPtr::new(null_mut())),
+            Err(_) => unreachable!(),
+        };
+
+        // `dlsym` is not safe in a signal handler, which may make the first call.
+        #[cfg_attr(preloaded, used, unsafe(link_section = ".init_array"))]
+        static AT_LOAD: extern "C" fn() = {
+            extern "C" fn look_up() {
+                NEXT.get();
+            }
+            look_up
+        };
+    };
+}
+
 fn one(start: usize, len: usize) -> [Buffer; 1] {
     [Buffer { start, len }]
 }
@@ -163,19 +182,7 @@ macro_rules! wrap {
     };
     (@one $direction:ident $name:ident ($($parameter:ident),*) $buffers:expr, $unit:expr) => {
         const _: () = {
-            static NEXT: Next = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
-                Ok(name) => Next(name, AtomicPtr::new(null_mut())),
-                Err(_) => unreachable!(),
-            };
-
-            // `dlsym` is not safe in a signal handler, which may make the first call.
-            #[cfg_attr(preloaded, used, unsafe(link_section = ".init_array"))]
-            static AT_LOAD: extern "C" fn() = {
-                extern "C" fn look_up() {
-                    NEXT.get();
-                }
-                look_up
-            };
+            next!(stringify!($name));
 
             #[cfg_attr(preloaded, unsafe(no_mangle))]
             unsafe extern "C" fn $name($($parameter: usize),*) -> isize {
@@ -226,3 +233,32 @@ wrap! {
     In __fread_chk In __fread_unlocked_chk
         = (start, room, size, count, stream) one(start, size.saturating_mul(count)), size;
 }
+
+/// `sigset_t`.
+type Signals = [u64; 16];
+
+/// A fault on a watched page kills a thread that blocks `SIGSEGV`, and so does a single step if it
+/// blocks `SIGTRAP`. Worker threads often block all signals, so these functions leave those two out.
+macro_rules! spare_our_signals {
+    ($($name:ident)*) => {$(
+        const _: () = {
+            next!(stringify!($name));
+
+            #[cfg_attr(preloaded, unsafe(no_mangle))]
+            unsafe extern "C" fn $name(how: c_int, set: *const Signals, old: *mut Signals) -> c_int {
+                type Function = unsafe extern "C" fn(c_int, Option<&Signals>, *mut Signals) -> c_int;
+                const SIG_UNBLOCK: c_int = 1;
+                const SIGSEGV_AND_SIGTRAP: u64 = 1 << (11 - 1) | 1 << (5 - 1);
+                // SAFETY: the caller passes a set or null.
+                let mut set = unsafe { set.as_ref() }.copied();
+                if let Some([first, ..]) = set.as_mut().filter(|_| how != SIG_UNBLOCK) {
+                    *first &= !SIGSEGV_AND_SIGTRAP;
+                }
+                // SAFETY: the caller keeps the contract of the C library's function of this name.
+                unsafe { transmute::<*mut c_void, Function>(NEXT.get())(how, set.as_ref(), old) }
+            }
+        };
+    )*};
+}
+
+spare_our_signals!(pthread_sigmask sigprocmask);

@@ -1,10 +1,14 @@
 //! What a handler can do on a processor that has no module of its own.
 
+use crate::Address;
 use libc::{c_int, c_void};
+use std::ops::Range;
 
 pub const CAN_STEP: bool = false;
 /// An alternate stack is too small to unwind on, and the handler could not leave it.
 pub const ON_STACK: c_int = 0;
+
+pub fn prepare() {}
 
 #[derive(Clone, Copy)]
 pub struct Context;
@@ -15,6 +19,10 @@ impl Context {
     }
 
     pub fn is_write(self) -> Option<bool> {
+        None
+    }
+
+    pub fn access(self, _: Address, _: bool) -> Option<(Range<Address>, Option<usize>)> {
         None
     }
 

@@ -9,9 +9,7 @@ use inflight_model::ThreadId;
 use inflight_races::AccessKind;
 use std::{
     collections::VecDeque,
-    mem::zeroed,
     ops::Range,
-    ptr,
     sync::{Condvar, Mutex, MutexGuard, Once, OnceLock, PoisonError},
     time::Duration,
 };
@@ -65,15 +63,13 @@ pub fn start() {
 }
 
 fn serve() {
-    // SAFETY: all zeros is a valid set, and the calls touch nothing else.
-    unsafe {
-        // The program's own signals are for its own threads.
-        let mut blocked = zeroed();
-        libc::sigfillset(&mut blocked);
-        libc::sigdelset(&mut blocked, libc::SIGSEGV);
-        libc::sigdelset(&mut blocked, libc::SIGTRAP);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, ptr::null_mut());
+    // The program's own signals are for its own threads.
+    let mut blocked = threads::all_signals();
+    for ours in [libc::SIGSEGV, libc::SIGTRAP] {
+        // SAFETY: the call only changes the set.
+        unsafe { libc::sigdelset(&mut blocked, ours) };
     }
+    threads::mask_signals(libc::SIG_SETMASK, &blocked);
     let observer = OBSERVER.wait();
     loop {
         let woken = CHANGED.wait_while(queue(), |queue| queue.waiting.is_empty());

@@ -26,6 +26,9 @@ use std::{
 /// site. After that many, those take only whole pages.
 const STEPS: u32 = 500_000;
 
+/// The C library searches at most four vectors of 64 bytes at a time, and never into another page.
+const OVERSHOOT: u64 = 256;
+
 /// What a watchpoint catches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Forbid {
@@ -57,7 +60,7 @@ pub struct WatchpointId {
 pub type Hit = (WatchpointId, Range<Address>);
 
 /// A system call or a single step, for which pages are open.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Borrower(pub usize);
 
 struct Entry {
@@ -75,6 +78,8 @@ pub struct Table {
     pages: Pages,
     lent: Vec<(Borrower, Range<Address>)>,
     steps: FxHashMap<Site, u32>,
+    /// The function and address of each thread's last load that had unwatched bytes.
+    scans: FxHashMap<Borrower, (usize, Address)>,
     has_part_of_a_page: bool,
 }
 
@@ -85,6 +90,7 @@ static TABLE: Mutex<Table> = Mutex::new(Table {
     pages: Pages::new(),
     lent: Vec::new(),
     steps: FxHashMap::with_hasher(FxBuildHasher),
+    scans: FxHashMap::with_hasher(FxBuildHasher),
     has_part_of_a_page: false,
 });
 
@@ -130,9 +136,11 @@ impl Table {
         if pages != touched {
             let is_asked = channel::settings().watches_bytes;
             if !mem::replace(&mut self.has_part_of_a_page, true) {
-                channel::send(&Record::SharedPage);
+                channel::send(&Record::PartOfPage);
                 if is_asked && !CAN_STEP {
-                    unwatched("processes had parts of pages, which only x86-64 can watch");
+                    unwatched(
+                        "processes used parts of pages of pinned memory, which only x86-64 can watch",
+                    );
                 }
             }
             if is_asked && CAN_STEP && self.steps.get(site).is_none_or(|&steps| steps < STEPS) {
@@ -217,6 +225,22 @@ impl Table {
             .collect()
     }
 
+    /// Whether a load by a `function` such as `strlen` may have reached the watchpoints that
+    /// it `hits` only because its argument lies beside them.
+    pub fn may_overshoot(
+        &mut self,
+        thread: Borrower,
+        function: usize,
+        load: &Range<Address>,
+        hits: &[Hit],
+    ) -> bool {
+        if hits.iter().all(|(_, bytes)| bytes != load) {
+            self.scans.insert(thread, (function, load.start));
+        }
+        (self.scans.get(&thread))
+            .is_some_and(|&(last, at)| last == function && at.0.abs_diff(load.start.0) < OVERSHOOT)
+    }
+
     /// Counts a single step at `address` against a watchpoint that has part of its page.
     pub fn count_step(&mut self, address: Address) {
         let page = pages::touching(&(address..address.offset(1)));
@@ -228,7 +252,9 @@ impl Table {
         let steps = self.steps.entry(site).or_default();
         *steps = steps.saturating_add(1);
         if *steps == STEPS {
-            unwatched("calls had parts of pages that the program used too often to be watched");
+            unwatched(
+                "call sites share pages of pinned memory with bytes that the host used too often to watch them",
+            );
         }
         if let Some(entry) = self.entries.get_mut(&id).filter(|_| *steps >= STEPS) {
             let wide = mem::replace(&mut entry.pages, pages::within(&(id.start..entry.end)));

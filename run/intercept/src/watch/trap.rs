@@ -9,7 +9,7 @@ use super::{
     relay,
     table::{self, Borrower},
 };
-use crate::{Address, Site, guard};
+use crate::{Address, Site, channel, guard, threads};
 use libc::{SIGSEGV, SIGTRAP, c_int, c_void, siginfo_t};
 use std::{mem::zeroed, ptr, sync::OnceLock};
 
@@ -36,7 +36,7 @@ fn replaced(signal: c_int) -> &'static [OnceLock<libc::sigaction>; HANDLERS.len(
 
 /// Puts our handlers in front, again if the program has installed its own since.
 pub fn install() {
-    let may_step = crate::channel::settings().watches_bytes;
+    let may_step = channel::settings().watches_bytes;
     for signal in [SIGSEGV].into_iter().chain(may_step.then_some(SIGTRAP)) {
         // SAFETY: all zeros is a valid action, and a `Handler` has the signature for `SA_SIGINFO`.
         unsafe {
@@ -110,7 +110,14 @@ fn faulted(address: Address, thread: Borrower, context: Context) -> bool {
         return !context.is_fetch() && pages::is_accessible(address, is_write);
     }
     let byte = address..address.offset(1);
-    let hits = table.hits(&byte, is_write);
+    // On a page that is watched whole, the first byte decides.
+    let access = (channel::settings().watches_bytes).then(|| context.access(address, is_write));
+    let (bytes, scanner) = access.flatten().unwrap_or((byte.clone(), None));
+    let mut hits = table.hits(&bytes, is_write);
+    if scanner.is_some_and(|function| table.may_overshoot(thread, function, &bytes, &hits)) {
+        hits.clear();
+    }
+    (hits.iter_mut()).for_each(|(_, bytes)| bytes.end = bytes.start.offset(1));
     if hits.is_empty() {
         table.count_step(address);
         table.lend(thread, byte);
@@ -118,7 +125,7 @@ fn faulted(address: Address, thread: Borrower, context: Context) -> bool {
     } else {
         hits.iter().for_each(|&(id, _)| table.remove(id));
         drop(table);
-        relay::deliver(hits, is_write, &Site::interrupted(Site::HOST));
+        relay::deliver(hits, is_write, &Site::interrupted());
     }
     true
 }
@@ -149,7 +156,7 @@ unsafe fn pass_on(
         if action.sa_flags & libc::SA_NODEFER == 0 {
             libc::sigaddset(&mut blocked, signal);
         }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, ptr::null_mut());
+        threads::mask_signals(libc::SIG_BLOCK, &blocked);
         std::mem::transmute::<usize, Handler>(action.sa_sigaction)(signal, info, context);
     }
 }

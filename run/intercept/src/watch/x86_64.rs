@@ -1,7 +1,11 @@
 //! What a handler can do on x86-64.
 
+pub use super::instruction::prepare;
+
+use super::instruction;
+use crate::{Address, threads};
 use libc::{REG_EFL, REG_ERR, REG_RSP, c_int, c_void, ucontext_t};
-use std::{mem::zeroed, ptr};
+use std::ops::Range;
 
 /// Whether one instruction can be let through a protected page.
 pub const CAN_STEP: bool = true;
@@ -37,6 +41,19 @@ impl Context {
         Some(self.register(REG_ERR) & FAULT_WAS_WRITE != 0)
     }
 
+    /// See [`instruction::access`].
+    pub fn access(
+        self,
+        address: Address,
+        is_write: bool,
+    ) -> Option<(Range<Address>, Option<usize>)> {
+        if self.is_fetch() {
+            return None;
+        }
+        // SAFETY: the promise to `new`, and the fault was on data.
+        unsafe { instruction::access(&(*self.0).uc_mcontext, address, is_write) }
+    }
+
     pub fn is_fetch(self) -> bool {
         self.register(REG_ERR) & FAULT_WAS_FETCH != 0
     }
@@ -62,15 +79,11 @@ impl Context {
             return body();
         }
         let bottom = (interrupted - RED_ZONE - ROOM) & !15;
-        // SAFETY: nothing lives below the red zone of a stack that the handler is not on. Signals
-        // are blocked, since one would take the alternate stack to be free.
-        unsafe {
-            let (mut all, mut before) = (zeroed(), zeroed());
-            libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-            let result = psm::on_stack(bottom as *mut u8, ROOM, body);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-            result
-        }
+        // A signal would take the alternate stack to be free.
+        let before = threads::mask_signals(libc::SIG_SETMASK, &threads::all_signals());
+        // SAFETY: nothing lives below the red zone of a stack that the handler is not on.
+        let result = unsafe { psm::on_stack(bottom as *mut u8, ROOM, body) };
+        threads::mask_signals(libc::SIG_SETMASK, &before);
+        result
     }
 }

@@ -1,0 +1,119 @@
+//! Whether a running program is getting anywhere, and a line on the terminal while it is.
+
+use crate::processes;
+use inflight_intercept::{Token, channel::Record};
+use inflight_results::output::{FAINT, aside};
+use procfs::process::{Process, Syscall};
+use std::{
+    io::{self, IsTerminal},
+    time::{Duration, Instant},
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+/// Processes that use less of a processor than one part in so many are sleeping.
+const BUSY_SHARE: u64 = 50;
+
+/// Finds a program that only sleeps.
+pub struct IdleTimer {
+    limit: u64,
+    looked: Instant,
+    /// Counted by looks, so that the time for which this process was stopped is left out.
+    idle_seconds: u64,
+    /// The program's processor time and bytes of input and output, when it was last busy.
+    used: (u64, u64),
+}
+
+impl IdleTimer {
+    pub fn new(seconds: u64) -> Self {
+        Self {
+            limit: seconds,
+            looked: Instant::now(),
+            idle_seconds: 0,
+            used: (0, 0),
+        }
+    }
+
+    pub fn restart(&mut self) {
+        (self.looked, self.idle_seconds) = (Instant::now(), 0);
+    }
+
+    /// Whether the program has used next to no processor time, and moved no bytes, for the limit.
+    pub fn has_run_out(&mut self) -> bool {
+        if self.looked.elapsed() < SECOND {
+            return false;
+        }
+        (self.looked, self.idle_seconds) = (Instant::now(), self.idle_seconds + 1);
+        let (processes, mut used) = (processes::descendants(), (0, 0));
+        for (process, stat) in &processes {
+            used.0 += stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
+            used.1 += process.io().map_or(0, |io| io.rchar + io.wchar);
+        }
+        let busy_ticks = self.limit.saturating_mul(procfs::ticks_per_second()) / BUSY_SHARE;
+        let is_late = self.idle_seconds >= self.limit;
+        if used.0.abs_diff(self.used.0) > busy_ticks
+            || used.1 != self.used.1
+            || is_late && processes.iter().any(|(it, _)| waits_for_the_user(it))
+        {
+            (self.used, self.idle_seconds) = (used, 0);
+        }
+        self.idle_seconds >= self.limit
+    }
+}
+
+/// Whether a process is stopped, or blocked on a standard stream.
+fn waits_for_the_user(process: &Process) -> bool {
+    process.tasks().into_iter().flatten().flatten().any(|task| {
+        task.stat().is_ok_and(|stat| "Tt".contains(stat.state))
+            || matches!(
+                task.syscall(),
+                Ok(Syscall::Blocked {
+                    syscall_number: libc::SYS_read | libc::SYS_write | libc::SYS_writev,
+                    argument_registers: [0..=2, ..],
+                    ..
+                })
+            )
+    })
+}
+
+/// Says, on a terminal, how far a long command has come. The program writes there too, so these
+/// are plain lines, at growing intervals.
+pub struct Ticker {
+    started: Instant,
+    next: Option<Duration>,
+    commands: u64,
+}
+
+impl Ticker {
+    const FIRST: Duration = Duration::from_secs(5);
+    const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
+
+    pub fn new() -> Self {
+        Self {
+            started: Instant::now(),
+            next: io::stderr().is_terminal().then_some(Self::FIRST),
+            commands: 0,
+        }
+    }
+
+    pub fn start_run(&mut self) {
+        self.commands = 0;
+    }
+
+    pub fn note(&mut self, record: &Record) {
+        if let Record::Progress { commands } = record {
+            self.commands += commands;
+        }
+    }
+
+    pub fn tick(&mut self, run: usize, token: &Token) {
+        let (elapsed, commands) = (self.started.elapsed(), self.commands);
+        if let Some(next) = self.next.as_mut().filter(|next| elapsed >= **next) {
+            *next = elapsed + elapsed.min(Self::LONGEST_INTERVAL);
+            aside(format_args!(
+                "{FAINT}inflight: {} s, in run {run} ({}), commands so far: {commands}{FAINT:#}",
+                elapsed.as_secs(),
+                token.schedule
+            ));
+        }
+    }
+}
