@@ -4,6 +4,8 @@ use crate::{
     AccessKind, Accessor, Cause, Conflict, Operation, Precision, Writes,
     actors::{Point, Position},
     clock::Epoch,
+    interval_tree::Record,
+    mask::{Mask, first_common},
     shadow::Shadow,
 };
 use inflight_model::{BufferId, Contract, Place, Span};
@@ -52,6 +54,7 @@ impl<L: Clone> Buffer<L> {
     pub fn apply(
         &mut self,
         bytes: Range<usize>,
+        mask: Option<Mask>,
         later: Accessor<L>,
         at: Position<'_>,
         conflicts: &mut Vec<Conflict<L>>,
@@ -59,6 +62,7 @@ impl<L: Clone> Buffer<L> {
         let mut search = Search {
             buffer: self.id,
             bytes: &bytes,
+            mask: mask.as_ref(),
             later: &later,
             conflicts,
             is_settled: false,
@@ -129,20 +133,24 @@ impl<L: Clone> Buffer<L> {
                     } else {
                         AccessKind::Read
                     };
-                    by_queue.record(queue..queue + 1, kept, clock, entry.clone());
+                    by_queue.record(queue..queue + 1, None, kept, clock, entry.clone());
                 }
-                shadow.record(bytes, kind, clock, entry);
+                shadow.record(bytes, mask, kind, clock, entry);
             }
         }
     }
 
     /// One of these `writes` to `bytes` that is not before `at`.
     pub fn unordered_write(
-        &self,
+        &mut self,
         bytes: &Range<usize>,
+        mask: Option<&Mask>,
         writes: Writes,
         at: &Point,
     ) -> Option<Point> {
+        if self.exact.precedes(bytes, AccessKind::Read, &at.clock) {
+            return None;
+        }
         let found = self
             .exact
             .unordered(bytes, AccessKind::Read, &at.clock, |record| {
@@ -151,10 +159,20 @@ impl<L: Clone> Buffer<L> {
                     (Writes::Any, _)
                         | (Writes::Atomic, Operation::Access(AccessKind::AtomicWrite))
                         | (_, Operation::Access(AccessKind::FencedWrite))
-                )
+                ) && common(record, bytes, mask).is_some()
             });
         found?.label.point.clone()
     }
+}
+
+/// The first run of bytes that both `record` and another access have, if their ranges overlap.
+fn common<L>(
+    record: &Record<L>,
+    bytes: &Range<usize>,
+    mask: Option<&Mask>,
+) -> Option<Range<usize>> {
+    let both = bytes.start.max(record.bytes.start)..bytes.end.min(record.bytes.end);
+    first_common(both, [record.mask.as_ref(), mask])
 }
 
 /// The search for what one operation conflicts with. It ends at the first conflict that is certain.
@@ -162,6 +180,7 @@ impl<L: Clone> Buffer<L> {
 struct Search<'a, L> {
     buffer: BufferId,
     bytes: &'a Range<usize>,
+    mask: Option<&'a Mask>,
     later: &'a Accessor<L>,
     conflicts: &'a mut Vec<Conflict<L>>,
     is_settled: bool,
@@ -194,11 +213,13 @@ impl<L: Clone> Search<'_, L> {
         let mut last = None;
         shadow.unordered(&range, kind, &at.clock, |record| {
             // One command may have thousands of ranges here.
-            if last.replace(record.epoch) != Some(record.epoch) {
-                let bytes = match cause {
-                    Cause::SharedBuffer => self.bytes.clone(),
-                    _ => range.start.max(record.bytes.start)..range.end.min(record.bytes.end),
-                };
+            if last != Some(record.epoch)
+                && let Some(bytes) = match cause {
+                    Cause::SharedBuffer => Some(self.bytes.clone()),
+                    _ => common(record, &range, self.mask),
+                }
+            {
+                last = Some(record.epoch);
                 self.add(
                     cause,
                     &record.label.accessor,

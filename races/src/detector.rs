@@ -1,8 +1,8 @@
 //! From events to conflicts.
 
 use crate::{
-    Accessor, Actor, Conflict, Event, InvalidEvent, Operation, Precision, VectorClock, Writes,
-    actors::Actors, buffer::Buffer,
+    Accessor, Actor, Conflict, Event, InvalidEvent, Mask, Operation, Precision, VectorClock,
+    Writes, actors::Actors, buffer::Buffer,
 };
 use inflight_model::{BufferId, Contract, Kind, Span};
 use rustc_hash::FxHashMap;
@@ -52,6 +52,7 @@ impl<L: Clone> Detector<L> {
                 self.operate(
                     by,
                     self.whole(buffer)?,
+                    None,
                     Operation::Allocate,
                     Precision::Exact,
                     label,
@@ -61,6 +62,7 @@ impl<L: Clone> Detector<L> {
                 self.operate(
                     by,
                     self.whole(buffer)?,
+                    None,
                     Operation::Free,
                     Precision::Exact,
                     label,
@@ -69,11 +71,12 @@ impl<L: Clone> Detector<L> {
             Event::Access {
                 by,
                 bytes,
+                mask,
                 kind,
                 precision,
                 label,
             } => {
-                self.operate(by, bytes, Operation::Access(kind), precision, label)?;
+                self.operate(by, bytes, mask, Operation::Access(kind), precision, label)?;
             }
             Event::Submit {
                 by,
@@ -87,7 +90,12 @@ impl<L: Clone> Detector<L> {
                     .submit(by, command, queue, after, may_read_at_once)?;
             }
             Event::Start(command) => self.actors.start(command)?,
-            Event::Observe { by, bytes, writes } => self.observe(by, bytes, writes)?,
+            Event::Observe {
+                by,
+                bytes,
+                mask,
+                writes,
+            } => self.observe(by, bytes, mask, writes)?,
             Event::Signal { by, signal } => self.actors.signal(by, signal)?,
             Event::Await { by, signal } => self.actors.await_signal(by, signal)?,
             Event::Synchronise { by, commands, via } => {
@@ -127,6 +135,13 @@ impl<L: Clone> Detector<L> {
             .is_some_and(|(earlier, later)| earlier.precedes(later))
     }
 
+    /// Whether `actor` follows `earlier`, or could through [unseen](Event::Unseen) synchronisation.
+    #[inline]
+    pub fn may_follow(&self, actor: Actor, earlier: &VectorClock) -> bool {
+        (self.actors.point(actor))
+            .is_some_and(|at| earlier.precedes(&at.clock) || at.may_follow(earlier.epoch))
+    }
+
     fn whole(&self, id: BufferId) -> Result<Span> {
         let buffer = self
             .buffers
@@ -140,6 +155,7 @@ impl<L: Clone> Detector<L> {
         &mut self,
         actor: Actor,
         bytes: Span,
+        mask: Option<Mask>,
         operation: Operation,
         precision: Precision,
         label: L,
@@ -154,15 +170,15 @@ impl<L: Clone> Detector<L> {
             precision,
             label,
         };
-        buffer.apply(bytes.range(), accessor, at, &mut self.conflicts);
+        buffer.apply(bytes.range(), mask, accessor, at, &mut self.conflicts);
         Ok(())
     }
 
-    fn observe(&mut self, by: Actor, bytes: Span, writes: Writes) -> Result {
+    fn observe(&mut self, by: Actor, bytes: Span, mask: Option<Mask>, writes: Writes) -> Result {
         let buffer = holding(&mut self.buffers, bytes)?;
         self.actors.follow(by, None)?;
         while let Some(at) = self.actors.point(by)
-            && let Some(write) = buffer.unordered_write(&bytes.range(), writes, at)
+            && let Some(write) = buffer.unordered_write(&bytes.range(), mask.as_ref(), writes, at)
         {
             self.actors.follow(by, Some(&write))?;
         }

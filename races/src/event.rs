@@ -1,5 +1,6 @@
 //! What a run tells the detector.
 
+use crate::mask::Mask;
 use inflight_model::{
     Access, BufferId, CommandId, Contract, Kind, Order, Place, QueueId, Rule, Span, Target,
     ThreadId,
@@ -164,10 +165,12 @@ pub enum Event<L> {
     },
     /// A command starts, after its submission and each of its dependencies that has started.
     Start(CommandId),
-    /// A command or a host thread accesses bytes.
+    /// A command or a host thread accesses `bytes`, or those of them that a `mask` has.
     Access {
         by: Actor,
         bytes: Span,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        mask: Option<Mask>,
         kind: AccessKind,
         #[serde(default)]
         precision: Precision,
@@ -178,6 +181,8 @@ pub enum Event<L> {
     Observe {
         by: Actor,
         bytes: Span,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        mask: Option<Mask>,
         writes: Writes,
     },
     /// An actor adds all that it is ordered after to a signal.

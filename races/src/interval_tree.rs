@@ -5,6 +5,7 @@
 
 use super::{
     clock::{Epoch, VectorClock},
+    mask::Mask,
     trie::Trie,
 };
 use std::{
@@ -22,6 +23,8 @@ const HIGH: u32 = u32::MAX / 8 * 7;
 #[derive(Clone, Debug)]
 pub(super) struct Record<L> {
     pub bytes: Range<usize>,
+    /// Which of the bytes, if not all.
+    pub mask: Option<Mask>,
     pub epoch: Epoch,
     pub label: L,
 }
@@ -46,11 +49,12 @@ struct Node<L> {
 
 impl<L> Record<L> {
     #[inline]
-    fn key(&self) -> (usize, usize, Reverse<u32>) {
+    fn key(&self) -> (usize, usize, Reverse<u32>, u64) {
         (
             self.bytes.start,
             self.bytes.end,
             Reverse(self.epoch.component),
+            self.mask.as_ref().map_or(0, Mask::hash),
         )
     }
 }
@@ -118,6 +122,16 @@ impl<L> IntervalTree<L> {
                 side => &mut node.children[usize::from(side.is_gt())],
             };
         }
+    }
+
+    /// Takes out all records.
+    pub fn take_all(&mut self) -> Vec<Record<L>> {
+        let (mut nodes, mut records) = (Vec::from_iter(self.root.take()), Vec::new());
+        while let Some(node) = nodes.pop() {
+            nodes.extend(node.children.into_iter().flatten());
+            records.push(node.record);
+        }
+        records
     }
 
     /// Removes the records that lie wholly within `bytes`.
@@ -215,8 +229,8 @@ impl<L> Node<L> {
 
 fn insert<L>(link: &mut Link<L>, record: Record<L>) {
     let Some(node) = link else {
-        let (start, end, Reverse(component)) = record.key();
-        let key = [start, end, component as usize].map(usize::to_le_bytes);
+        let (start, end, Reverse(component), mask) = record.key();
+        let key = [start, end, component as usize ^ mask as usize].map(usize::to_le_bytes);
         *link = Some(Box::new(Node {
             priority: xxh3_64(key.as_flattened()) as u32,
             ends: [end; 2],

@@ -4,9 +4,12 @@ use super::{
     AccessKind,
     clock::VectorClock,
     interval_tree::{IntervalTree, Record},
+    mask::{Mask, MaskBuilder},
 };
 use inflight_model::Access;
+use rustc_hash::FxHashMap;
 use std::{
+    cmp::Reverse,
     iter::{once, zip},
     ops::Range,
 };
@@ -30,14 +33,20 @@ pub struct Shadow<L> {
     /// The last write of each byte.
     writes: IntervalTree<L>,
     /// One for each of [`KEPT`].
-    kept: [IntervalTree<L>; 3],
+    kept: [IntervalTree<L>; 4],
+    /// The words of masks that may be added before those that are kept are compacted.
+    room: usize,
 }
 
-/// An access of these kinds is kept until one write covers all of it.
-const KEPT: [AccessKind; 3] = [
+/// Masks are not compacted while they have fewer words than this.
+const LEAST_ROOM: usize = 1 << 18;
+
+/// An access of these kinds is kept until one write covers all of it. The writes are those with masks.
+const KEPT: [AccessKind; 4] = [
     AccessKind::Read,
     AccessKind::AtomicWrite,
     AccessKind::AtomicRead,
+    AccessKind::Write,
 ];
 
 impl<L> Default for Shadow<L> {
@@ -45,6 +54,7 @@ impl<L> Default for Shadow<L> {
         Self {
             writes: IntervalTree::default(),
             kept: Default::default(),
+            room: LEAST_ROOM,
         }
     }
 }
@@ -64,7 +74,7 @@ impl<L: Clone> Shadow<L> {
         }
         let is_ordered = self.precedes(&bytes, access.into(), at);
         let conflict = (!is_ordered).then(|| self.find(bytes.clone(), access, at, |_| true));
-        self.record(bytes, access.into(), at, label.clone());
+        self.record(bytes, None, access.into(), at, label.clone());
         conflict.flatten()
     }
 
@@ -129,21 +139,31 @@ impl<L: Clone> Shadow<L> {
     pub(crate) fn record(
         &mut self,
         bytes: Range<usize>,
+        mask: Option<Mask>,
         kind: AccessKind,
         at: &VectorClock,
         label: L,
     ) {
+        let words = mask.as_ref().map(|mask| mask.words().len());
         let record = Record {
             bytes,
+            mask,
             epoch: at.epoch,
             label,
         };
-        let [reads, atomic_writes, atomic_reads] = &mut self.kept;
+        let [reads, atomic_writes, atomic_reads, masked_writes] = &mut self.kept;
         match kind {
             AccessKind::Read => reads.add(record),
             AccessKind::AtomicWrite | AccessKind::FencedWrite => atomic_writes.add(record),
             AccessKind::AtomicRead => atomic_reads.add(record),
+            AccessKind::Write if words.is_some() => masked_writes.add(record),
             AccessKind::Write => self.write(record),
+        }
+        if let Some(words) = words {
+            self.room = self.room.saturating_sub(words);
+            if self.room == 0 {
+                self.room = LEAST_ROOM + self.kept.iter_mut().map(compact).sum::<usize>();
+            }
         }
     }
 
@@ -176,4 +196,28 @@ impl<L: Clone> Shadow<L> {
         }
         self.writes.remove(bytes);
     }
+}
+
+/// Takes from each mask the bytes that a later one of its clock component has, so that ever new
+/// masks take bounded room. Returns the size of what is left.
+#[cold]
+fn compact<L>(tree: &mut IntervalTree<L>) -> usize {
+    let mut records = tree.take_all();
+    records.sort_by_key(|record| Reverse(record.epoch.count));
+    let (mut covered, mut size) = (FxHashMap::<_, u64>::default(), records.len());
+    for mut record in records {
+        if let Some(mask) = &mut record.mask {
+            let uncovered = mask.words().iter().map(|&(number, bits)| {
+                let later = covered.entry((record.epoch.component, number)).or_default();
+                (number, bits & !std::mem::replace(later, *later | bits))
+            });
+            *mask = MaskBuilder(uncovered.collect()).into();
+            size += mask.words().len();
+            record.bytes = mask.hull();
+        }
+        if !record.bytes.is_empty() {
+            tree.add(record);
+        }
+    }
+    size
 }

@@ -141,6 +141,7 @@ impl<'a> Tracer<'a> {
             if let Some(bytes) = bytes {
                 self.emit(Event::Access {
                     by,
+                    mask: None,
                     bytes,
                     kind,
                     precision: Precision::Exact,

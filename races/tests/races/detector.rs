@@ -371,6 +371,7 @@ impl Writer {
             ][d / 12 % 8];
             self.events.push(Event::Access {
                 by,
+                mask: None,
                 bytes,
                 kind,
                 precision: Precision::Exact,
@@ -500,6 +501,7 @@ fn after_a_flag(flag: AccessKind, writes: Writes) -> Vec<Conflict<usize>> {
     let byte = |at| Span::new(BufferId(0), at..at + 1);
     let access = |by, at, kind| Event::Access {
         by,
+        mask: None,
         bytes: byte(at),
         kind,
         precision: Precision::Exact,
@@ -516,6 +518,7 @@ fn after_a_flag(flag: AccessKind, writes: Writes) -> Vec<Conflict<usize>> {
         access(first, 2, AccessKind::Write),
         Event::Observe {
             by: second,
+            mask: None,
             bytes: byte(1),
             writes,
         },
@@ -551,6 +554,7 @@ fn observing_a_flag_orders_only_what_came_before_it() {
 fn an_approximate_write_hides_no_exact_one() {
     let write = |thread, precision| Event::Access {
         by: Actor::Thread(ThreadId(thread)),
+        mask: None,
         bytes: Span::new(BufferId(0), 0..1),
         kind: AccessKind::Write,
         precision,

@@ -2,4 +2,5 @@
 
 mod detector;
 mod happens_before;
+mod masks;
 mod shadow;
