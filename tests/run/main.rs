@@ -7,6 +7,7 @@ mod faults;
 mod io;
 mod limits;
 mod semantics;
+mod suspects;
 mod verdicts;
 mod watching;
 

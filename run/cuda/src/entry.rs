@@ -122,6 +122,11 @@ impl Cx<'_> {
         to_result(answer)
     }
 
+    /// As [`finish`](Self::finish), for a call that need not wait.
+    pub fn finish_implicitly(&self, commands: &[Ticket]) -> Result {
+        to_result(self.wait_implicitly(commands))
+    }
+
     /// Asks whether the commands have finished. The caller must not hold the state's lock.
     pub fn poll(&self, commands: &[Ticket]) -> Result {
         to_result(self.query(Awaited::Commands(commands)))

@@ -21,6 +21,7 @@ pub fn kind(placement: Placement) -> Memory {
         Placement::Device => Memory::Device,
         Placement::StreamOrdered => Memory::StreamOrdered,
         Placement::Pinned | Placement::Registered => Memory::Pinned,
+        Placement::Managed => Memory::Managed,
     }
 }
 

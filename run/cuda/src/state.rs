@@ -201,6 +201,11 @@ pub fn free(cx: &Cx<'_>, address: Address, allowed: &[Placement]) -> Result {
         _ => Freeing::MayWait,
     };
     cx.free(address, how)?;
-    state.owners.remove(&address);
+    let owner = state.owners.remove(&address);
+    if let Some(owner) = owner.filter(|_| how == Freeing::MayWait) {
+        let work = state.all_work(owner.context)?;
+        drop(state);
+        cx.finish_implicitly(&work)?;
+    }
     Ok(())
 }

@@ -54,6 +54,17 @@ impl<'a> Row<'a> {
             marked: true,
         }
     }
+
+    fn text(&self) -> String {
+        let text = format!("{} {}", self.origin.title(), self.action);
+        match &self.origin.line {
+            Some((file, line)) => {
+                let name = file.rsplit('/').next().unwrap_or(file);
+                format!("{text} at {name}:{line}")
+            }
+            None => text.trim_end().into(),
+        }
+    }
 }
 
 /// Whether this is the first time that `what` is said of a call.
@@ -112,21 +123,30 @@ impl Findings {
         self.is_muted = true;
     }
 
-    pub(crate) fn conflict(&mut self, conflict: &Conflict<Label>) {
+    /// Reports a conflict, and says whether it was new. If it `relies_on_a_free`, only a wait that
+    /// the API does not promise orders its two sides.
+    pub(crate) fn conflict(&mut self, conflict: &Conflict<Label>, relies_on_a_free: bool) -> bool {
         let [first, second] = conflict.in_order(self);
         if !self.is_new(conflict.rule(), &first.label, &second.label) {
-            return;
+            return false;
         }
+        let excuse = if second.label.may_wait && first.operation != Operation::Free {
+            Some(" The free may wait for the device, but need not.")
+        } else {
+            relies_on_a_free
+                .then_some(" A free between them may wait for the device, but need not.")
+        };
         let mut report = conflict.report(self);
-        if second.label.may_wait && first.operation != Operation::Free {
+        if let Some(excuse) = excuse {
             report.verdict = Verdict::NonPortable;
-            report.summary += " The free may wait for the device, but need not.";
+            report.summary += excuse;
         }
         let waiter = second.label.queue.map_or(Waiter::Host, |_| Waiter::Queue);
         channel::send(&Record::Finding(Finding {
             waiter: Some(waiter).filter(|_| !report.next.is_empty()),
             ..self.finding(report, &self.rows(conflict, first, second))
         }));
+        true
     }
 
     /// Reports a call that names `bytes` after `free`, which may only have been submitted. `verb`
@@ -222,9 +242,7 @@ impl Findings {
     fn timeline_of(&self, rows: &[Row]) -> Timeline {
         let step = |row: &Row| Step {
             column: self.column(row.origin).into(),
-            text: format!("{} {}", row.origin.title(), row.action)
-                .trim_end()
-                .into(),
+            text: row.text(),
             site: String::new(),
             after: Vec::new(),
             marked: row.marked,

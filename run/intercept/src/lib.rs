@@ -3,11 +3,13 @@
 #![allow(unsafe_code)]
 
 mod address;
+mod budget;
 pub mod channel;
 mod entry;
 pub mod findings;
 mod handle;
 mod heap;
+mod implicit_waits;
 mod monitor;
 mod origin;
 mod pointer;
@@ -15,10 +17,12 @@ mod progress;
 pub mod python;
 mod schedule;
 mod site;
+mod suspects;
 pub mod threads;
 pub mod watch;
 
 pub use address::Address;
+pub use budget::Budget;
 pub use entry::guard;
 pub use handle::{BadHandle, Handle, Table};
 pub use heap::Heap;
@@ -27,3 +31,4 @@ pub use origin::{Label, Origin};
 pub use pointer::{In, NullPointer, Out};
 pub use schedule::{Schedule, Suspect, Token, TokenError};
 pub use site::{Frame, Site, SiteKey, Stack};
+pub use suspects::{Hold, Suspects};

@@ -4,11 +4,14 @@ use crate::{
     Site,
     channel::{self, Record},
     findings::Findings,
-    origin::Label,
+    implicit_waits::ImplicitWaits,
+    origin::{Label, Origin},
     progress::Progress,
+    suspects::Suspects,
 };
-use inflight_model::{Api, BufferId, Order, Place, QueueId};
-use inflight_races::{Actor, Conflict, Detector, Event, TraceWriter, VectorClock};
+use inflight_model::{Api, BufferId, Order, Place, QueueId, ThreadId};
+use inflight_races::{Actor, Conflict, Detector, Event, TraceWriter, VectorClock, Via};
+use rustc_hash::FxHashSet;
 use std::{env, fmt::Display, fs::File, path::Path, process};
 
 /// Names a folder in which each process saves its events.
@@ -20,6 +23,9 @@ pub struct Monitor {
     trace: Option<TraceWriter<File>>,
     findings: Findings,
     progress: Progress,
+    suspects: Suspects,
+    implicit_waits: ImplicitWaits,
+    threads: FxHashSet<ThreadId>,
     buffers: usize,
 }
 
@@ -40,8 +46,25 @@ impl Monitor {
             trace,
             findings: Findings::new(api),
             progress: Progress::default(),
+            suspects: Suspects::new(),
+            implicit_waits: ImplicitWaits::default(),
+            threads: FxHashSet::default(),
             buffers: 0,
         }
+    }
+
+    /// The actor for a thread of the program, which may synchronise with others unseen.
+    #[inline]
+    pub fn thread(&mut self, thread: ThreadId) -> Actor {
+        if self.threads.insert(thread) {
+            self.apply(Event::Unseen(Actor::Thread(thread)));
+        }
+        Actor::Thread(thread)
+    }
+
+    /// How many threads have acted.
+    pub fn threads(&self) -> usize {
+        self.threads.len()
     }
 
     /// Declares a queue, which findings call `name`.
@@ -105,10 +128,51 @@ impl Monitor {
         self.detector.conflicts().collect()
     }
 
-    /// Reports a conflict, unless its two sites have had one.
+    /// Reports a conflict, as a finding or as a suspect, unless its two sites have had one.
     #[cold]
     pub fn report(&mut self, conflict: &Conflict<Label>) {
-        self.findings.conflict(conflict);
+        let (earlier, later) = (&conflict.earlier, &conflict.later);
+        let (mut is_suspect, mut relies_on_a_free) = (conflict.is_suspect, false);
+        if let Some((queue, at)) = earlier.queue.zip(self.detector.clock(later.actor)) {
+            for wait in self.implicit_waits.of(queue, earlier.label.position) {
+                relies_on_a_free |= wait.precedes(at);
+                is_suspect |= self.detector.may_follow(later.actor, wait);
+            }
+        }
+        let (first, second) = (&earlier.label.site, &later.label.site);
+        if conflict.is_suspect || (is_suspect && !relies_on_a_free) {
+            // Only commands can be held.
+            match (earlier.queue, later.queue) {
+                (Some(_), Some(_)) => _ = self.suspects.add(first, second),
+                (Some(_), None) => _ = self.suspects.add(first, first),
+                (None, _) => {}
+            }
+        } else if self.findings.conflict(conflict, relies_on_a_free) {
+            self.suspects.confirm(first, second);
+        }
+    }
+
+    /// Notes that a call of `by` has waited for these commands of in-order queues, although the API
+    /// does not promise that. A conflict that only such a wait orders is non-portable.
+    pub fn waited_implicitly<'a>(&mut self, by: Actor, last: impl Iterator<Item = &'a Origin>) {
+        let (commands, via) = (Default::default(), Via::Wait);
+        self.apply(Event::Synchronise { by, commands, via });
+        for command in last {
+            if let Some((queue, returned)) = command.queue.zip(self.detector.clock(by)) {
+                self.implicit_waits.add(queue, command.position, returned);
+            }
+        }
+    }
+
+    /// Whether `actor` follows `earlier`, or could through synchronisation that is not seen.
+    #[inline]
+    pub fn may_follow(&self, actor: Actor, earlier: &VectorClock) -> bool {
+        self.detector.may_follow(actor, earlier)
+    }
+
+    /// The suspects that were found, and those to hold.
+    pub fn suspects(&mut self) -> &mut Suspects {
+        &mut self.suspects
     }
 
     /// The clock of a thread that has acted, or of a command that has started.

@@ -14,6 +14,8 @@ pub struct Origin {
     pub position: CommandId,
     /// The symbol of a kernel.
     pub kernel: Option<Arc<str>>,
+    /// The kernel's source file and line, for an access that has them.
+    pub line: Option<(Arc<str>, u32)>,
     /// The call or the access.
     pub site: Site,
     /// Whether it is a free that may wait for the device, so that a pending use is only non-portable.
@@ -46,9 +48,17 @@ impl Origin {
             queue: None,
             position,
             kernel: None,
+            line: None,
             site,
             may_wait: false,
         }
+    }
+
+    /// The same kernel, at a line of its source.
+    #[must_use]
+    pub fn at_line(self, file: &Arc<str>, line: u32) -> Self {
+        let line = Some((file.clone(), line));
+        Self { line, ..self }
     }
 
     /// The kernel, or else the entry point.

@@ -34,7 +34,8 @@ pub struct Observed {
     pub queues: u32,
     pub choices: BTreeSet<Choice>,
     pub has_part_of_a_page: bool,
-    pub suspects: BTreeSet<Suspect>,
+    /// In the order in which they were found.
+    pub suspects: Vec<Suspect>,
     pub settled: BTreeSet<Suspect>,
     /// How many of each thing were not checked.
     pub unwatched: BTreeMap<String, u64>,

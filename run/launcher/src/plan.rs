@@ -62,8 +62,8 @@ pub struct Plan {
     has_part_of_a_page: bool,
     has_watched_bytes: bool,
     probes: VecDeque<Trial>,
-    /// Each suspect that is not settled, with the schedule and the watching that showed it.
-    suspects: BTreeMap<Suspect, (Schedule, bool)>,
+    /// Each suspect that is not settled, with the schedule that showed it and its turn to be found.
+    suspects: BTreeMap<Suspect, (Schedule, usize)>,
     settled: BTreeSet<Suspect>,
     suspect_runs: usize,
     needs_plain_run: bool,
@@ -106,7 +106,8 @@ impl Plan {
             }
         }
         for &suspect in &observed.suspects {
-            (self.suspects.entry(suspect)).or_insert((schedule, trial.watches_bytes));
+            let turn = self.suspects.len() + self.settled.len();
+            self.suspects.entry(suspect).or_insert((schedule, turn));
         }
         self.settled.extend(&observed.settled);
         self.suspects.retain(|it, _| !self.settled.contains(it));
@@ -129,10 +130,24 @@ impl Plan {
             return None;
         }
         self.suspect_runs += 1;
-        let alike = || self.suspects.iter().filter(|(_, seen)| seen.0 == schedule);
-        let suspects = (alike().map(|(&it, _)| it).take(SUSPECTS_AT_ONCE)).collect();
-        let watches_bytes = alike().any(|(_, seen)| seen.1);
-        Some(Trial::probe(Token { schedule, suspects }, watches_bytes))
+        let mut alike = Vec::from_iter(self.suspects.iter().filter(|it| it.1.0 == schedule));
+        // When holds block each other, the first in the list gives way. Each run tries another order.
+        alike.sort_by_key(|(_, (_, turn))| turn);
+        let half = alike.len() / 2;
+        match self.suspect_runs {
+            1 => {}
+            2 => alike.reverse(),
+            _ => alike.rotate_left(half),
+        }
+        let suspects = alike
+            .iter()
+            .take(SUSPECTS_AT_ONCE)
+            .map(|it| *it.0)
+            .collect();
+        Some(Trial::probe(
+            Token { schedule, suspects },
+            self.has_part_of_a_page,
+        ))
     }
 
     fn next_schedule(&mut self) -> Option<Schedule> {
@@ -246,7 +261,7 @@ mod tests {
         );
         assert_eq!(simulated(Some(1), &observed), "");
         assert_eq!(runs(Plan::new(Device::Cuda(0), None), &observed), "");
-        observed.settled = observed.suspects.clone();
+        observed.settled.extend(&observed.suspects);
         assert_eq!(simulated(None, &observed), "overlap? overlap");
     }
 }

@@ -72,7 +72,7 @@ impl<'a> Reporter<'a> {
             Record::Progress { commands } => observed.commands += commands,
             Record::PartOfPage => observed.has_part_of_a_page = true,
             Record::Choice(choice) => _ = observed.choices.insert(choice),
-            Record::Suspect(suspect) => _ = observed.suspects.insert(suspect),
+            Record::Suspect(suspect) => observed.suspects.push(suspect),
             Record::Settled(suspect) => _ = observed.settled.insert(suspect),
             Record::Unwatched { what, count } => {
                 *observed.unwatched.entry(what).or_default() += count;

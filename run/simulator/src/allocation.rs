@@ -13,6 +13,8 @@ pub enum Placement {
     StreamOrdered,
     /// In host memory that the device can reach.
     Pinned,
+    /// In memory that the host and the device both use, as they do pinned memory.
+    Managed,
     /// As [`Pinned`](Self::Pinned), but the program's own: see [`Call::register`](crate::Call::register).
     Registered,
 }
@@ -20,7 +22,7 @@ pub enum Placement {
 impl Placement {
     /// Whether the host can dereference it.
     pub fn is_on_host(self) -> bool {
-        matches!(self, Self::Pinned | Self::Registered)
+        matches!(self, Self::Pinned | Self::Managed | Self::Registered)
     }
 }
 
@@ -54,7 +56,7 @@ impl Allocation {
 
     /// `range`, and if that ends pinned memory, the rest of its last page, which is nobody's.
     pub(crate) fn padded(&self, mut range: Range<Address>) -> Range<Address> {
-        if self.placement == Placement::Pinned && range.end == self.bytes().end {
+        if self.placement != Placement::Registered && range.end == self.bytes().end {
             // SAFETY: `sysconf` has no preconditions.
             let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
             range.end = Address(range.end.0.next_multiple_of(page as u64));

@@ -12,7 +12,7 @@ use std::{
 
 /// How long such work is held at first. It halves each time it runs out, down to nothing, so that
 /// a program which always waits in this way is not slowed for long.
-const FIRST_PATIENCE: Duration = Duration::from_millis(200);
+const FIRST_PATIENCE: Duration = Duration::from_millis(10);
 
 pub(crate) struct Background {
     /// Such commands, with when they were submitted. Some have finished.
@@ -35,7 +35,7 @@ impl Background {
 
     #[inline]
     pub fn has_work(&self, executor: &Executor) -> bool {
-        !self.visible.is_empty() || executor.is_polling()
+        !self.visible.is_empty() || executor.is_polling() || executor.is_holding()
     }
 
     /// Runs what has been held for too long, and lets commands that wait on memory look at it.

@@ -12,7 +12,7 @@ use inflight_model::{Api, Nanos, Order, QueueId};
 use std::fmt::Display;
 
 /// A call in progress. Each method locks the device by itself, so a driver may hold a lock of its
-/// own around any of them but [`wait`](Self::wait) and [`query`](Self::query).
+/// own around any of them but the waits and [`query`](Self::query).
 pub struct Call {
     api: Api,
     name: &'static str,
@@ -41,7 +41,7 @@ impl Call {
 
     /// Whether the caller is a [`Work::Host`](crate::Work::Host) function.
     pub fn is_in_host_function(&self) -> bool {
-        host_function::is_running_here()
+        host_function::running_here().is_some()
     }
 
     /// Whether this process was forked from one that had used the device, which it cannot use.
@@ -61,7 +61,7 @@ impl Call {
 
     /// The device's virtual time, as far as the host has seen it advance.
     pub fn now(&self) -> Nanos {
-        self.device().executor().clock().tick()
+        self.device().executor().clock().tick().shown
     }
 
     /// Whether the host has been told of a fault.
@@ -90,13 +90,25 @@ impl Call {
     }
 
     /// Blocks until `awaited` has happened, or for `timeout` of real time. [`Answer::Done`] orders
-    /// it before the host. A wait that can never end is reported, and ends the process.
+    /// it before this thread. A wait that can never end is reported, and ends the process.
     pub fn wait(&self, awaited: Awaited<'_>, timeout: Option<Nanos>) -> Answer {
         self.device().wait(self.name, awaited, timeout)
     }
 
+    /// Blocks until `work` has finished, as a call does that may wait for the device but need not.
+    /// A program that counts on that order is non-portable. Each ticket stands for all that is
+    /// before it in its queue.
+    pub fn wait_implicitly(&self, work: &[Ticket]) -> Answer {
+        self.device().wait_implicitly(self.name, work)
+    }
+
+    /// Whether some thread or host function is ordered after a command, and so may have told this one.
+    pub fn is_known(&self, command: &Ticket) -> bool {
+        (self.device()).may_know(Awaited::Commands(std::slice::from_ref(command)))
+    }
+
     /// Asks whether `awaited` has happened. The schedule may say no a few times, but a polling
-    /// loop ends. [`Answer::Done`] orders it before the host.
+    /// loop ends. [`Answer::Done`] orders it before this thread.
     pub fn query(&self, awaited: Awaited<'_>) -> Answer {
         self.device().query(self.name, awaited)
     }

@@ -2,20 +2,27 @@
 
 use crate::{
     allocation::{Allocation, BadAddress, Placement},
+    footprint::{Bytes, Part},
+    host_function,
     memory::Memory,
     ticket::{self, new_signal_id},
     watchpoints::Watchpoints,
 };
 use inflight_intercept::{
-    Address, Label, Monitor, Origin, Site,
+    Address, Label, Monitor, Origin, Site, threads,
     watch::{self, Forbid, Watchpoint},
 };
 use inflight_model::{Api, BufferId, Place, Span, ThreadId};
-use inflight_races::{AccessKind, Actor, Event, Precision, VectorClock, Writes};
+use inflight_races::{
+    AccessKind, Actor, Event, Operation, Precision, SignalId, VectorClock, Writes,
+};
+use rustc_hash::FxHashMap;
 use std::{fmt::Display, ops::Range};
 
-/// All threads of the program.
-pub(crate) const HOST: Actor = Actor::Thread(ThreadId::MAIN);
+/// Whoever polls flags in host memory, and whoever sets them. Each may be any thread, so what they
+/// know passes on unseen. They are two, or it would pass from one kernel to another for certain.
+const FLAG_READER: Actor = Actor::Thread(ThreadId(u32::MAX));
+const FLAG_WRITER: Actor = Actor::Thread(ThreadId(u32::MAX - 1));
 /// An address this far past an allocation is taken to be an overrun of it.
 const NEARBY_BYTES: usize = 64 << 10;
 
@@ -24,6 +31,8 @@ pub(crate) struct Checker {
     watchpoints: Watchpoints,
     memory: Memory,
     pageable: BufferId,
+    /// For a buffer, another that has its volatile data accesses as plain ones.
+    volatile: FxHashMap<BufferId, BufferId>,
 }
 
 impl Checker {
@@ -34,6 +43,7 @@ impl Checker {
             monitor,
             watchpoints: Watchpoints::default(),
             memory: Memory::default(),
+            volatile: FxHashMap::default(),
         }
     }
 
@@ -52,27 +62,49 @@ impl Checker {
         }
     }
 
-    /// Orders `later` after all that `earlier` has done.
-    pub fn order(&mut self, earlier: Actor, later: Actor) {
-        let signal = new_signal_id();
-        let by = earlier;
-        self.monitor.apply(Event::Signal { by, signal });
-        self.monitor.apply(Event::Await { by: later, signal });
-        self.monitor.apply(Event::ForgetSignal(signal));
-        if later == HOST {
-            self.lift_watchpoints();
+    /// The thread or host function that is making a call.
+    #[inline]
+    pub fn caller(&mut self) -> Actor {
+        thread_local!(static THREAD: ThreadId = threads::current());
+        match host_function::running_here() {
+            Some(command) => Actor::Command(command),
+            None => self.monitor.thread(THREAD.with(|thread| *thread)),
         }
     }
 
-    /// Whether the host is ordered after `clock`.
-    pub fn is_known(&self, clock: &VectorClock) -> bool {
-        (self.monitor.clock(HOST)).is_some_and(|host| clock.precedes(host))
+    /// Lets a command follow, unseen, whichever thread wrote the host memory that it has read.
+    pub fn read_flag(&mut self, by: Actor) {
+        let signal = new_signal_id();
+        self.monitor.apply(Event::Unseen(FLAG_WRITER));
+        self.monitor.apply(Event::Signal {
+            by: FLAG_WRITER,
+            signal,
+        });
+        self.monitor.apply(Event::Await { by, signal });
+        self.monitor.apply(Event::ForgetSignal(signal));
     }
 
-    /// Lifts the watchpoints of the commands that the host is ordered after.
-    pub fn lift_watchpoints(&mut self) {
-        if let Some(host) = self.monitor.clock(HOST) {
-            self.watchpoints.lift_before(host);
+    /// Lets any thread learn, unseen, all that a command added to `signal` as it wrote host memory.
+    pub fn show_flag(&mut self, signal: SignalId) {
+        self.monitor.apply(Event::Unseen(FLAG_READER));
+        self.monitor.apply(Event::Await {
+            by: FLAG_READER,
+            signal,
+        });
+        self.monitor.apply(Event::ForgetSignal(signal));
+        self.lift_watchpoints(FLAG_READER, || true);
+    }
+
+    /// Lifts the watchpoints of the commands that `actor` follows. If there are `others`, who may
+    /// touch those bytes without having been told, the commands become suspects.
+    #[inline]
+    pub fn lift_watchpoints(&mut self, actor: Actor, others: impl FnOnce() -> bool) {
+        let clock = self.monitor.clock(actor);
+        let lifted = clock.map_or_else(Vec::new, |clock| self.watchpoints.lift_before(clock));
+        if !lifted.is_empty() && others() {
+            for site in lifted {
+                self.monitor.suspects().add(&site, &site);
+            }
         }
     }
 
@@ -100,36 +132,51 @@ impl Checker {
 
     /// Bytes that one allocation, or pageable memory, holds.
     #[inline]
-    fn span(&self, range: &Range<Address>) -> Span {
-        match self.memory.block(range.start) {
+    pub fn bytes(&self, range: &Range<Address>) -> Bytes {
+        let span = match self.memory.block(range.start) {
             Some(block) => block.span(range),
             None => Span::new(self.pageable, range.start.0 as usize..range.end.0 as usize),
-        }
+        };
+        Bytes { span, mask: None }
     }
 
-    /// Records an access to bytes that one allocation, or pageable memory, holds.
     #[inline]
-    pub fn access(&mut self, by: Actor, range: &Range<Address>, kind: AccessKind, label: Label) {
-        self.monitor.apply(Event::Access {
-            by,
-            bytes: self.span(range),
-            kind,
-            precision: Precision::Exact,
-            label,
-        });
+    pub fn access(&mut self, by: Actor, bytes: Bytes, kind: AccessKind, label: Label) {
+        self.monitor.apply(access(by, bytes, kind, label));
     }
 
     /// Records an access of the host that a watchpoint caught.
-    pub fn host_access(&mut self, range: &Range<Address>, kind: AccessKind, label: Label) {
+    pub fn host_access(&mut self, by: Actor, range: &Range<Address>, kind: AccessKind, at: Label) {
         for part in Vec::from_iter(self.memory.parts_on_host(range)) {
-            self.access(HOST, &part, kind, label.clone());
+            self.access(by, self.bytes(&part), kind, at.clone());
         }
     }
 
-    /// Orders `by` after these `writes` to `range`.
-    pub fn observe(&mut self, by: Actor, range: &Range<Address>, writes: Writes) {
-        let bytes = self.span(range);
-        self.monitor.apply(Event::Observe { by, bytes, writes });
+    /// Records volatile accesses that are too many to be a flag, by a kernel that has not polled.
+    ///
+    /// If the reader comes first, it took whatever was there, which is a race. If it comes second,
+    /// it might have waited had it come first, and holding the writer back shows whether it does.
+    pub fn volatile_data(&mut self, by: Actor, part: &Part, kind: AccessKind) {
+        let (mut bytes, buffer) = (part.bytes.clone(), part.bytes.span.buffer);
+        let twin = self.volatile.entry(buffer);
+        bytes.span.buffer = *twin.or_insert_with(|| self.monitor.add_pageable());
+        for mut conflict in (self.monitor).record(access(by, bytes, kind, part.label.clone())) {
+            conflict.bytes.buffer = buffer;
+            conflict.is_suspect |= !kind.is_write();
+            if conflict.earlier.operation != Operation::Access(kind) {
+                self.monitor.report(&conflict);
+            }
+        }
+    }
+
+    /// Orders `by` after these `writes` to `bytes`.
+    pub fn observe(&mut self, by: Actor, Bytes { span, mask }: Bytes, writes: Writes) {
+        self.monitor.apply(Event::Observe {
+            by,
+            bytes: span,
+            mask,
+            writes,
+        });
     }
 
     /// Watches for the host racing with an access that a command made at `clock`.
@@ -142,11 +189,9 @@ impl Checker {
         } else {
             Forbid::Writes
         };
-        if !block.allocation.is_freed
-            && !self.is_known(&at)
-            && let Some(watchpoint) = Watchpoint::new(block.allocation.padded(range), forbid, site)
-        {
-            self.watchpoints.add(block.buffer, watchpoint, Some(at));
+        if !block.allocation.is_freed {
+            let watchpoint = Watchpoint::new(block.allocation.padded(range), forbid, site);
+            (self.watchpoints).add(block.buffer, watchpoint, Some((at, site.clone())));
         }
     }
 
@@ -171,12 +216,14 @@ impl Checker {
         self.monitor.apply(Event::Free { by, buffer, label });
         self.watchpoints.forget(buffer);
         self.memory.retire(start);
+        if let Some(twin) = self.volatile.remove(&buffer) {
+            self.monitor.apply(Event::ForgetBuffer(twin));
+        }
         if allocation.placement == Placement::Registered {
             self.monitor.apply(Event::ForgetBuffer(buffer));
-        } else if allocation.placement.is_on_host()
-            && let bytes = allocation.padded(allocation.bytes())
-            && let Some(watchpoint) = Watchpoint::new(bytes, Forbid::Access, &site)
-        {
+        } else if allocation.placement.is_on_host() {
+            let bytes = allocation.padded(allocation.bytes());
+            let watchpoint = Watchpoint::new(bytes, Forbid::Access, &site);
             self.watchpoints.add(buffer, watchpoint, None);
         }
     }
@@ -231,10 +278,23 @@ impl Checker {
     }
 }
 
+#[inline]
+fn access(by: Actor, Bytes { span, mask }: Bytes, kind: AccessKind, label: Label) -> Event<Label> {
+    Event::Access {
+        by,
+        bytes: span,
+        mask,
+        kind,
+        precision: Precision::Exact,
+        label,
+    }
+}
+
 fn add_buffer(monitor: &mut Monitor, placement: Placement, size: usize, site: Site) -> BufferId {
     let (kind, place) = match placement {
         Placement::Device => ("device", Place::Device),
         Placement::StreamOrdered => ("stream-ordered", Place::Device),
+        Placement::Managed => ("managed", Place::Host),
         Placement::Pinned | Placement::Registered => ("pinned", Place::Host),
     };
     monitor.add_buffer(kind, size, place, site)

@@ -1,61 +1,130 @@
-//! The host's virtual time.
+//! Virtual time.
 
 use inflight_model::Nanos;
-use std::cell::Cell;
+use std::{
+    cell::Cell,
+    ops::Add,
+    time::{Duration, Instant},
+};
 
 /// The virtual time that a call takes.
 const CALL_TIME: Nanos = Nanos::micros(1);
 
+/// An instant.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Time {
+    /// What decides queries. Real time does not move it, so a run can be replayed.
+    pub logical: Nanos,
+    /// What the program reads. It also counts the real time that the host spends.
+    pub shown: Nanos,
+}
+
+impl Time {
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            logical: self.logical.max(other.logical),
+            shown: self.shown.max(other.shown),
+        }
+    }
+}
+
+impl Add<Nanos> for Time {
+    type Output = Self;
+
+    fn add(self, span: Nanos) -> Self {
+        Self {
+            logical: self.logical + span,
+            shown: self.shown + span,
+        }
+    }
+}
+
+/// A time, and the host's real time up to which it has counted.
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    time: Time,
+    real: Nanos,
+}
+
+impl Reading {
+    fn count_until(&mut self, real: Nanos) {
+        self.time.shown = self.time.shown + (real - self.real);
+        self.real = self.real.max(real);
+    }
+}
+
 thread_local! {
     /// When this thread last submitted, if it has done nothing else with the device since.
-    static LAST_SUBMISSION: Cell<Option<Nanos>> = const { Cell::new(None) };
+    static LAST_SUBMISSION: Cell<Option<Reading>> = const { Cell::new(None) };
 }
 
 pub(crate) struct Clock {
-    host: Nanos,
-    latest_end: Nanos,
+    host: Reading,
+    latest_end: Time,
+    began: Instant,
+    /// The real time spent on the device's work, which is not the host's.
+    simulating: Duration,
 }
 
 impl Clock {
     pub fn new() -> Self {
         Self {
-            host: CALL_TIME,
-            latest_end: Nanos(0),
+            host: Reading::default(),
+            latest_end: Time::default(),
+            began: Instant::now(),
+            simulating: Duration::ZERO,
         }
     }
 
-    pub fn now(&self) -> Nanos {
-        self.host
+    fn real(&self) -> Nanos {
+        self.began.elapsed().saturating_sub(self.simulating).into()
     }
 
-    /// The time of a submission.
+    /// Says that the time from `since` on went on the device's work.
+    pub fn note_simulating(&mut self, since: Instant) {
+        self.simulating += since.elapsed();
+    }
+
+    pub fn now(&mut self) -> Time {
+        self.host.count_until(self.real());
+        self.host.time
+    }
+
+    /// The time of a submission. Real time counts only if the command `is_timed`, so that a host
+    /// that is preempted between two launches does not undo their overlap.
     ///
-    /// A wait takes no real time, so another thread's could move the clock far on between two
-    /// submissions and undo their overlap. A thread sees that only once it waits or asks itself.
-    pub fn tick_submission(&mut self) -> Nanos {
-        let time = LAST_SUBMISSION.get().unwrap_or(self.host) + CALL_TIME;
-        LAST_SUBMISSION.set(Some(time));
-        self.advance_to(time);
-        time
+    /// Another thread's wait could undo it too, since that moves the clock far on in no real time.
+    /// So a thread sees that only once it waits or asks itself.
+    pub fn tick_submission(&mut self, is_timed: bool) -> Time {
+        let mut own = LAST_SUBMISSION.get().unwrap_or(self.host);
+        own.time = own.time + CALL_TIME;
+        if is_timed {
+            let real = self.real();
+            own.count_until(real);
+            self.host.count_until(real);
+        }
+        LAST_SUBMISSION.set(Some(own));
+        self.advance_to(own.time);
+        own.time
     }
 
     /// Lets the time of any other call pass.
-    pub fn tick(&mut self) -> Nanos {
+    pub fn tick(&mut self) -> Time {
         LAST_SUBMISSION.set(None);
-        self.host = self.host + CALL_TIME;
-        self.host
+        self.host.time = self.now() + CALL_TIME;
+        self.host.time
     }
 
-    pub fn advance_to(&mut self, time: Nanos) {
-        self.host = self.host.max(time);
+    pub fn advance_to(&mut self, time: Time) {
+        self.host.time = self.host.time.max(time);
     }
 
-    pub fn note_end(&mut self, time: Nanos) {
+    pub fn note_end(&mut self, time: Time) {
         self.latest_end = self.latest_end.max(time);
     }
 
     /// The latest time that the host or any command has reached.
-    pub fn horizon(&self) -> Nanos {
-        self.latest_end.max(self.host)
+    pub fn horizon(&mut self) -> Time {
+        self.now().max(self.latest_end)
     }
 }

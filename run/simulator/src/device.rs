@@ -2,19 +2,18 @@
 
 use crate::{
     background::Background,
-    checker::HOST,
     executor::{Drive, Executor},
-    host_function::{self, Function},
+    host_function,
     stall::Stalls,
     ticket::{Answer, Awaited, Signal, Ticket},
     work::Submission,
 };
 use inflight_intercept::{
-    Label, channel, guard, threads,
+    Label, Origin, Site, channel, guard, threads,
     watch::{self, HostAccess},
 };
 use inflight_model::{Api, CommandId, Nanos, QueueId};
-use inflight_races::{Event, Via};
+use inflight_races::{Actor, Event, Via};
 use std::{
     cell::Cell,
     mem,
@@ -22,6 +21,7 @@ use std::{
         Condvar, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    thread,
     time::{Duration, Instant},
 };
 
@@ -100,7 +100,7 @@ impl Locked {
             channel::join(api);
             let lock = (&raw const DEVICE).addr();
             Mutex::new(Device {
-                executor: Executor::new(api, start_on_host),
+                executor: Executor::new(api, on_return),
                 stalls: Stalls::new(lock..lock + size_of_val(&DEVICE)),
                 background: Background::new(),
                 background_thread: BackgroundThread::Unstarted,
@@ -153,6 +153,10 @@ impl Locked {
         loop {
             let device = &mut *self.device;
             device.background.tick(&mut device.executor);
+            if device.executor.is_holding() {
+                let is_blocked = device.stalls.is_waiting_for_suspect(&device.executor);
+                device.executor.release_suspect(is_blocked);
+            }
             self.run_due();
             let device = &mut *self.device;
             let limit = device.background.has_work(&device.executor).then_some(TICK);
@@ -175,21 +179,57 @@ impl Locked {
     }
 
     pub fn set(&mut self, signal: &Signal) {
-        let time = self.executor().clock().tick();
-        self.executor().set(signal, HOST, time, None);
+        let (time, by) = (self.executor().clock().tick(), self.executor().caller());
+        self.executor().set(signal, by, time, None);
         self.run_due();
     }
 
     pub fn wait(mut self, call: &'static str, awaited: Awaited, timeout: Option<Nanos>) -> Answer {
         self.executor().clock().tick();
+        let timeout = timeout.map(Duration::from);
+        if let Some(timeout) = timeout
+            && !self.may_know(awaited)
+            && self.starves(call, timeout)
+        {
+            drop(self);
+            thread::sleep(timeout);
+            return Answer::NotYet;
+        }
+        match self.block(call, awaited, timeout) {
+            Some(mut device) => device.synchronise(awaited, Via::Wait),
+            None => Answer::NotYet,
+        }
+    }
+
+    /// Blocks as a wait does, but orders nothing that a program may count on.
+    pub fn wait_implicitly(mut self, call: &'static str, work: &[Ticket]) -> Answer {
+        self.executor().clock().tick();
+        let awaited = Awaited::Commands(work);
+        let Some(mut device) = self.block(call, awaited, None) else {
+            return Answer::NotYet;
+        };
+        let (answer, by) = (device.take_time(awaited), device.executor().caller());
+        let monitor = device.executor().checker().monitor();
+        monitor.waited_implicitly(by, work.iter().map(|it| &**it.origin()));
+        device.run_due();
+        answer
+    }
+
+    /// Blocks until `awaited` has happened or failed. `None` means that the time ran out.
+    fn block(
+        mut self,
+        call: &'static str,
+        awaited: Awaited,
+        timeout: Option<Duration>,
+    ) -> Option<Self> {
         let mut began = None;
         let mut nap = SHORTEST_NAP;
         while self.executor().reach(awaited) != Drive::Finished {
             self.run_due();
             let waited = began.get_or_insert_with(Instant::now).elapsed();
             let device = &mut *self.device;
-            match timeout.map(|timeout| Duration::from(timeout).saturating_sub(waited)) {
-                Some(Duration::ZERO) => return Answer::NotYet,
+            match timeout.map(|timeout| timeout.saturating_sub(waited)) {
+                Some(Duration::ZERO) => return None,
                 Some(left) => nap = nap.min(left),
                 None if (device.stalls).note_blocked(&mut device.executor, call, awaited) => {
                     continue;
@@ -202,17 +242,31 @@ impl Locked {
         if began.is_some() {
             self.device.stalls.note_unblocked();
         }
-        self.synchronise(awaited, Via::Wait)
+        Some(self)
+    }
+
+    /// Whether some thread or host function follows `awaited`, and so may have told the caller.
+    pub fn may_know(&mut self, awaited: Awaited<'_>) -> bool {
+        let by = self.executor().caller();
+        let monitor = self.executor().checker().monitor();
+        monitor.apply(Event::Unseen(by));
+        awaited.all(|point| monitor.may_follow(by, &point.clock))
+    }
+
+    fn starves(&mut self, call: &'static str, lasts: Duration) -> bool {
+        self.executor().starves(|| Site::capture(call), lasts)
     }
 
     /// The result depends on the schedule and on what the host already knows, and not on how far
     /// the device happens to have come in real time.
     pub fn query(mut self, call: &'static str, awaited: Awaited<'_>) -> Answer {
-        let executor = self.executor();
-        executor.clock().tick();
-        if awaited.all(|point| executor.checker().is_known(&point.clock)) {
+        self.executor().clock().tick();
+        if self.may_know(awaited) {
             return self.synchronise(awaited, Via::Status);
+        } else if self.starves(call, Duration::ZERO) {
+            return Answer::NotYet;
         }
+        let executor = self.executor();
         let refused = executor.policy().refuse();
         if executor.policy().may_grant(refused) {
             let mut drive = executor.reach(awaited);
@@ -225,7 +279,9 @@ impl Locked {
             let until = clock.now() + Nanos(QUERY_TIME.0 << refused.min(16));
             if drive == Drive::Stuck {
                 device.stalls.note_polling(&mut device.executor, call);
-            } else if awaited.has_happened() && !awaited.all(|point| point.time <= until) {
+            } else if awaited.has_happened()
+                && !awaited.all(|point| point.time.logical <= until.logical)
+            {
                 // It has ended in real time, but not yet in virtual time.
                 clock.advance_to(until);
             } else {
@@ -237,19 +293,30 @@ impl Locked {
         Answer::NotYet
     }
 
-    /// Orders the host after `awaited`, which has happened or failed.
-    fn synchronise(&mut self, awaited: Awaited<'_>, via: Via) -> Answer {
-        let (executor, by) = (self.executor(), HOST);
+    /// Takes the host's time to the end of `awaited`, which has happened or failed.
+    fn take_time(&mut self, awaited: Awaited<'_>) -> Answer {
+        let clock = self.executor().clock();
+        clock.now();
         let is_done = awaited.all(|point| {
-            executor.clock().advance_to(point.time);
+            clock.advance_to(point.time);
             true
         });
+        if is_done {
+            return Answer::Done;
+        }
+        IS_SHOWN_LOST.store(true, Relaxed);
+        self.executor().checker().stop();
+        Answer::Lost
+    }
+
+    /// Orders the caller after `awaited`, which has happened or failed.
+    fn synchronise(&mut self, awaited: Awaited<'_>, via: Via) -> Answer {
+        let answer = self.take_time(awaited);
+        let executor = self.executor();
+        let (by, has_host_functions) = (executor.caller(), executor.has_host_functions());
         let checker = executor.checker();
         match awaited {
-            _ if !is_done => {
-                IS_SHOWN_LOST.store(true, Relaxed);
-                checker.stop();
-            }
+            _ if answer == Answer::Lost => {}
             Awaited::Commands(all) => {
                 all.iter().for_each(Ticket::note_awaited);
                 let commands = all.iter().map(Ticket::id).collect();
@@ -261,9 +328,9 @@ impl Locked {
                 }
             }
         }
-        checker.lift_watchpoints();
+        checker.lift_watchpoints(by, || has_host_functions || threads::others_exist());
         self.run_due();
-        if is_done { Answer::Done } else { Answer::Lost }
+        answer
     }
 
     fn nap(mut self, limit: Duration) -> Self {
@@ -287,20 +354,32 @@ impl Locked {
     }
 }
 
-fn start_on_host(id: CommandId, function: Function) {
-    host_function::start(function, move || {
-        Locked::with_existing("a host function's return", |mut device| {
-            device.executor().returned(id);
-            device.run_due();
-        });
+fn on_return(id: CommandId) {
+    Locked::with_existing("a host function's return", |mut device| {
+        device.executor().returned(id);
+        device.run_due();
     });
 }
 
 fn on_host_access(access: HostAccess) {
     Locked::with_existing("a watchpoint", |mut device| {
         let executor = device.executor();
-        let origin = Label::new(executor.host_origin(access.site));
-        (executor.checker()).host_access(&access.bytes, access.kind, origin);
+        let function = host_function::running_on(access.thread);
+        let (by, origin) = match function.filter(|_| !is_shown_lost()) {
+            Some(function) => {
+                let site = access.site;
+                let origin = Origin {
+                    site,
+                    ..Origin::clone(&function)
+                };
+                (Actor::Command(function.position), origin)
+            }
+            None => (
+                executor.checker().monitor().thread(access.thread),
+                executor.host_origin(access.site),
+            ),
+        };
+        (executor.checker()).host_access(by, &access.bytes, access.kind, Label::new(origin));
     });
 }
 

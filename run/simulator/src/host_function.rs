@@ -1,6 +1,7 @@
-//! Host functions, each with a thread to itself so that one may block without stalling another.
+//! The threads that run host functions. Each running function has one to itself.
 
-use inflight_intercept::threads::spawn;
+use inflight_intercept::{Label, threads};
+use inflight_model::{CommandId, ThreadId};
 use std::{
     cell::Cell,
     sync::{
@@ -10,41 +11,61 @@ use std::{
 };
 
 pub(crate) type Function = Box<dyn FnOnce() + Send>;
-/// The program's function, and what follows it.
-type Job = (Function, Function);
 
-thread_local! {
-    static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
+/// A command, the program's function, and what is called when that has returned.
+type Task = (Label, Function, fn(CommandId));
+
+struct Pool {
+    spare: Vec<Sender<Task>>,
+    running: Vec<(ThreadId, Label)>,
 }
 
-pub(crate) fn is_running_here() -> bool {
-    IS_RUNNING.get()
+fn pool() -> MutexGuard<'static, Pool> {
+    static POOL: Mutex<Pool> = Mutex::new(Pool {
+        spare: Vec::new(),
+        running: Vec::new(),
+    });
+    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+thread_local! {
+    static RUNNING: Cell<Option<CommandId>> = const { Cell::new(None) };
+}
+
+/// The host function that this thread is running.
+pub(crate) fn running_here() -> Option<CommandId> {
+    RUNNING.get()
+}
+
+/// The host function that `thread` is running.
+pub(crate) fn running_on(thread: ThreadId) -> Option<Label> {
+    let pool = pool();
+    let found = pool.running.iter().find(|it| it.0 == thread);
+    found.map(|it| it.1.clone())
 }
 
 /// Runs `function` on a thread that has nothing else to do, and then `returned`.
-pub(crate) fn start(function: Function, returned: impl FnOnce() + Send + 'static) {
-    let mut job: Job = (function, Box::new(returned));
-    if let Some(thread) = spare().pop() {
+pub(crate) fn start(command: Label, function: Function, returned: fn(CommandId)) {
+    let mut task = (command, function, returned);
+    if let Some(thread) = pool().spare.pop() {
         // A thread never drops its receiver.
-        return drop(thread.send(job));
+        return drop(thread.send(task));
     }
-    spawn("inflight-host", || {
-        let (sender, receiver) = mpsc::channel();
+    threads::spawn("inflight-host", || {
+        let (thread, (sender, receiver)) = (threads::current(), mpsc::channel());
         loop {
-            let (function, returned) = job;
-            IS_RUNNING.set(true);
+            let (command, function, returned) = task;
+            let id = command.position;
+            pool().running.push((thread, command));
+            RUNNING.set(Some(id));
             function();
-            IS_RUNNING.set(false);
+            RUNNING.set(None);
+            pool().running.retain(|it| it.0 != thread);
             // The next function of its queue then finds this thread awake.
-            spare().push(sender.clone());
-            returned();
+            pool().spare.push(sender.clone());
+            returned(id);
             let Ok(next) = receiver.recv() else { return };
-            job = next;
+            task = next;
         }
     });
-}
-
-fn spare() -> MutexGuard<'static, Vec<Sender<Job>>> {
-    static SPARE: Mutex<Vec<Sender<Job>>> = Mutex::new(Vec::new());
-    SPARE.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,7 +5,8 @@
 //! told of each wait and of the bytes that each command touches. Findings leave through the
 //! [`channel`].
 //!
-//! All calls of all threads count as one host timeline, in the order in which they arrive.
+//! Each host thread has a clock of its own. What threads, host functions and flags in pinned memory
+//! pass on to one another is not seen, so a conflict that they could excuse is only a suspect.
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 #![allow(unsafe_code)]
 
@@ -16,7 +17,10 @@ mod checker;
 mod clock;
 mod device;
 mod executor;
+mod footprint;
+mod holds;
 mod host_function;
+pub mod kernel;
 mod memory;
 mod policy;
 mod run;

@@ -56,7 +56,8 @@ pub(crate) struct Memory {
     by_start: BTreeMap<Address, usize>,
     /// The block that was last found or made. A command looks its own up several times.
     recent: Cell<usize>,
-    kept: VecDeque<Address>,
+    /// Freed allocations, oldest first, with the bytes that each still has.
+    kept: VecDeque<(Address, usize)>,
     kept_bytes: usize,
     device_bytes: usize,
     host_blocks: usize,
@@ -163,16 +164,23 @@ impl Memory {
 
     /// Keeps an allocation whose life has ended, unless its bytes are the program's.
     pub fn retire(&mut self, start: Address) {
-        match self.block(start) {
-            Some(block) if block.allocation.placement == Placement::Registered => {
-                self.remove(start);
-            }
-            Some(block) => {
-                self.kept_bytes += block.allocation.size;
-                self.kept.push_back(start);
-            }
-            None => {}
+        let Some(block) = self.block_mut(start) else {
+            return;
+        };
+        let Allocation {
+            size, placement, ..
+        } = block.allocation;
+        if placement == Placement::Registered {
+            return drop(self.remove(start));
         }
+        // Only after a free that may wait can a working program have commands that need the bytes.
+        let is_needed = placement.is_on_host() || block.free.as_ref().is_some_and(|it| it.may_wait);
+        if !is_needed {
+            block.backing = Backing::Late(size, OnceCell::new());
+        }
+        let bytes = if is_needed { size } else { 0 };
+        self.kept_bytes += bytes;
+        self.kept.push_back((start, bytes));
     }
 
     pub fn keeps_too_much(&self) -> bool {
@@ -182,12 +190,13 @@ impl Memory {
     /// Drops the older half of what is kept, and tells `dropping` of each.
     pub fn evict(&mut self, mut dropping: impl FnMut(BufferId)) {
         while self.kept_bytes > KEPT_BYTES / 2 || self.kept.len() > KEPT_BLOCKS / 2 {
-            let oldest = self.kept.pop_front();
-            let Some(block) = oldest.and_then(|start| self.remove(start)) else {
+            let Some((start, bytes)) = self.kept.pop_front() else {
                 return;
             };
-            dropping(block.buffer);
-            self.kept_bytes -= block.allocation.size;
+            self.kept_bytes -= bytes;
+            if let Some(block) = self.remove(start) {
+                dropping(block.buffer);
+            }
         }
     }
 

@@ -1,12 +1,18 @@
 //! Which work a run holds back.
 
 use inflight_intercept::{
-    Schedule,
-    channel::{self, Record},
+    Budget, Schedule, SiteKey,
+    channel::{self, Choice, Record},
 };
 use inflight_model::QueueId;
 use inflight_sim_backend::{Chooser, Seeded};
 use rustc_hash::FxHashMap;
+use std::time::{Duration, Instant};
+
+/// A starved poll is refused so many times in a row, if its time lasts.
+const STARVED_POLLS: u32 = 10_000;
+/// And so many loops are starved at one site.
+const STARVED_LOOPS: u32 = 16;
 
 /// A schedule's choices. Only calls of the program draw them, so that real time changes none.
 pub(crate) struct Policy {
@@ -18,6 +24,18 @@ pub(crate) struct Policy {
     refused: u32,
     /// Queries to refuse before the next may.
     to_refuse: u32,
+    starved: FxHashMap<SiteKey, Starvation>,
+    budget: Budget,
+    /// The choices that the launcher has been told of.
+    told: Vec<Choice>,
+}
+
+/// The polls of one site.
+#[derive(Default)]
+struct Starvation {
+    loops: u32,
+    /// When the present loop began, and its refusals so far.
+    present: Option<(Instant, u32)>,
 }
 
 impl Policy {
@@ -32,6 +50,9 @@ impl Policy {
             numbers: FxHashMap::default(),
             refused: 0,
             to_refuse: 0,
+            starved: FxHashMap::default(),
+            budget: Budget::default(),
+            told: Vec::new(),
         };
         policy.granted();
         policy
@@ -54,6 +75,38 @@ impl Policy {
         }
     }
 
+    /// Tells the launcher that the program could see the effect of another schedule.
+    #[inline]
+    pub fn note(&mut self, choice: Choice) {
+        if !self.told.contains(&choice) {
+            self.told.push(choice);
+            channel::send(&Record::Choice(choice));
+        }
+    }
+
+    /// Whether to refuse a poll that takes `lasts`, so that a loop which gives up does so.
+    pub fn starves(&mut self, site: impl FnOnce() -> SiteKey, lasts: Duration) -> bool {
+        self.note(Choice::Poll);
+        if self.schedule != Schedule::Starve {
+            return false;
+        }
+        let site = site();
+        let polls = self.starved.entry(site).or_default();
+        let limit = self
+            .budget
+            .limit(site)
+            .filter(|_| polls.loops < STARVED_LOOPS);
+        let (since, refused) = polls.present.get_or_insert_with(|| (Instant::now(), 0));
+        *refused += 1;
+        let fits = limit.is_some_and(|limit| since.elapsed().saturating_add(lasts) < limit);
+        let starves = fits && *refused <= STARVED_POLLS;
+        if !starves {
+            self.budget.spend(site, *since);
+            (polls.loops, polls.present) = (polls.loops.saturating_add(1), None);
+        }
+        starves
+    }
+
     /// Whether, after so many refusals, a query may see work finished that the host does not know to be.
     pub fn may_grant(&self, refused: u32) -> bool {
         refused >= self.to_refuse
@@ -69,8 +122,7 @@ impl Policy {
     pub fn granted(&mut self) {
         self.refused = 0;
         self.to_refuse = match self.schedule {
-            Schedule::Overlap => 0,
-            Schedule::Starve => 10_000,
+            Schedule::Overlap | Schedule::Starve => 0,
             Schedule::HoldAll => 1,
             Schedule::Hold(_) => 2,
             Schedule::Random(_) => self.chooser.choose(4),

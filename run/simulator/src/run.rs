@@ -2,32 +2,82 @@
 
 use crate::{
     allocation::BadAddress,
-    checker::{Checker, HOST},
+    checker::Checker,
+    footprint::{self, Part},
+    memory::Block,
+    ticket::new_signal_id,
 };
 use inflight_intercept::{
     Address, Label,
     watch::{self, Opened},
 };
+use inflight_kernels::{Access, AccessKind as KernelAccess, Scope};
 use inflight_model::{Nanos, Rule};
-use inflight_races::{AccessKind, Actor, VectorClock, Writes};
+use inflight_races::{AccessKind, Actor, Event, SignalId, VectorClock, Writes};
 use std::{
     cell::RefCell,
     fmt::Display,
     ops::Range,
-    sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst},
+    slice,
+    sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst, fence},
 };
+
+/// A lone run of at most so many bytes may be a flag.
+const WORD_BYTES: usize = 8;
+/// Volatile accesses to more bytes than this carry data.
+const FLAGS_BYTES: usize = 16;
+
+/// The start of a host allocation, and an aligned copy of its bytes.
+type Copied = (Address, Vec<u128>);
 
 /// One stretch of a command's execution.
 pub struct Run<'a> {
     checker: &'a mut Checker,
     origin: &'a Label,
     now: Nanos,
-    /// Whether the host could see a write of this stretch by polling memory.
-    is_seen_by_host: bool,
-    is_fenced: bool,
+    /// What the host could learn by polling memory that this stretch has written.
+    flag: Option<SignalId>,
     /// The host memory that it may touch although that is watched.
     opened: RefCell<Vec<(Range<Address>, Opened)>>,
     to_watch: Vec<(Range<Address>, AccessKind, VectorClock)>,
+    /// If its writes are to be hidden from the host, copies of the host allocations that it uses.
+    copies: Option<RefCell<Vec<Copied>>>,
+    hidden: Vec<(Range<Address>, AccessKind)>,
+}
+
+/// What a stretch has done that the host is yet to see.
+#[must_use]
+pub(crate) struct Unpublished {
+    flag: Option<SignalId>,
+    writes: Vec<(Address, Vec<u8>)>,
+    opened: Vec<(Range<Address>, Opened)>,
+}
+
+impl Unpublished {
+    pub fn has_flag(&self) -> bool {
+        self.flag.is_some()
+    }
+
+    /// Lets the watchpoints stand while the command is held.
+    pub fn close(&mut self) {
+        self.opened.clear();
+    }
+
+    #[inline]
+    pub fn publish(self, checker: &mut Checker) {
+        if let Some(flag) = self.flag {
+            checker.show_flag(flag);
+        }
+        for (to, bytes) in self.writes {
+            let range = to..to.offset(bytes.len());
+            if let Some(block) = checker.memory().holding(&range) {
+                let (offset, _opened) = (block.span(&range).start, watch::open(range));
+                fence(SeqCst);
+                // SAFETY: the block holds that many bytes there.
+                unsafe { (block.bytes().add(offset)).copy_from(bytes.as_ptr(), bytes.len()) };
+            }
+        }
+    }
 }
 
 /// An allocation, for a kernel that reaches into it directly.
@@ -42,15 +92,46 @@ pub struct Region {
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn new(checker: &'a mut Checker, origin: &'a Label, now: Nanos) -> Self {
+    /// If it `is_hidden`, the host sees its writes only once they are published.
+    pub(crate) fn new(
+        checker: &'a mut Checker,
+        by: &'a Label,
+        now: Nanos,
+        is_hidden: bool,
+    ) -> Self {
         Self {
             checker,
-            origin,
+            origin: by,
             now,
-            is_seen_by_host: false,
-            is_fenced: false,
+            flag: None,
             opened: RefCell::default(),
             to_watch: Vec::new(),
+            copies: is_hidden.then(RefCell::default),
+            hidden: Vec::new(),
+        }
+    }
+
+    /// Ends the stretch, and watches the host memory that it used.
+    #[inline]
+    pub(crate) fn finish(mut self) -> Unpublished {
+        for (range, kind, clock) in self.to_watch.drain(..) {
+            self.checker.watch(range, kind, clock, &self.origin.site);
+        }
+        // Flags go last.
+        (self.hidden)
+            .sort_by_key(|(at, kind)| (kind.is_atomic(), at.end.since(at.start) <= WORD_BYTES));
+        let writes = self.hidden.iter().filter_map(|(range, _)| {
+            let block = self.checker.memory().holding(range)?;
+            let span = block.span(range);
+            // SAFETY: the copy has all the bytes of the block.
+            let bytes =
+                unsafe { slice::from_raw_parts(self.base(block).add(span.start), span.len()) };
+            Some((range.start, bytes.to_vec()))
+        });
+        Unpublished {
+            flag: self.flag,
+            writes: writes.collect(),
+            opened: self.opened.into_inner(),
         }
     }
 
@@ -66,48 +147,79 @@ impl<'a> Run<'a> {
         if block.allocation.placement.is_on_host() {
             self.open(block.allocation.bytes());
         }
-        let bytes = block.bytes();
+        let bytes = self.base(block);
         Some(Region { start, size, bytes })
     }
 
-    /// Says that the command may order its plain accesses through memory, as a fence does. Its
-    /// atomic updates then acquire and release, and it may be in step with the host.
-    pub fn fence(&mut self) {
-        self.is_fenced = true;
+    /// Records a kernel's accesses to [`Region`]s, which happened in no known order. `fence` is the
+    /// widest that the kernel can reach, and `has_polled` says whether it has spun on memory.
+    pub fn touched(&mut self, accesses: &[Access], fence: Option<Scope>, has_polled: bool) {
+        let parts = footprint::parts(accesses, self.checker.memory(), self.origin);
+        let is_fenced = has_polled || fence >= Some(Scope::Device);
+        let is_host_fenced = fence == Some(Scope::System);
+        let on_host = || parts.iter().filter(|part| part.is_on_host);
+
+        let listens = |part: &Part| has_polled || is_host_fenced || !part.kind.is_plain();
+        if on_host().any(|part| part.kind != KernelAccess::VolatileWrite && listens(part)) {
+            self.checker.read_flag(self.actor());
+        }
+        self.acquire(&parts, is_fenced);
+
+        // A flag tells the host of all but the plain writes to its memory, which need a fence of
+        // system scope. With such a fence, a plain write can be the flag.
+        let has_flag = on_host().any(|it| it.kind.is_write() && !it.kind.is_plain());
+        let is_untold =
+            |it: &&Part| it.is_on_host && it.kind == KernelAccess::Write && !is_host_fenced;
+        let record = |run: &mut Self, part: &Part| {
+            let kind = detected(part.kind, is_fenced);
+            (run.checker).access(run.actor(), part.bytes.clone(), kind, part.label.clone());
+            let may_be_flag = match kind {
+                AccessKind::Read => has_polled || is_host_fenced,
+                _ => is_host_fenced && !has_flag,
+            };
+            for range in part.is_on_host.then(|| part.runs()).into_iter().flatten() {
+                let is_flag = may_be_flag && range.end.since(range.start) <= WORD_BYTES;
+                run.used_host_memory(range, kind, is_flag || kind.is_atomic());
+            }
+        };
+        for part in parts.iter().filter(|part| !is_untold(part)) {
+            record(self, part);
+        }
+        if has_flag || (is_host_fenced && on_host().any(|part| part.kind.is_write())) {
+            self.raise_flag();
+        }
+        for part in parts.iter().filter(is_untold) {
+            record(self, part);
+        }
     }
 
-    /// Records a kernel's accesses to ranges of [`Region`]s, which happened in no known order.
-    pub fn touched(
-        &mut self,
-        accesses: impl Iterator<Item = (Range<Address>, AccessKind)> + Clone,
-    ) {
-        let (by, is_fenced) = (self.actor(), self.is_fenced);
-        let may_signal = |kind: AccessKind| is_fenced || kind.is_atomic();
-        for (range, kind) in accesses.clone() {
-            if self.is_on_host(range.start) {
-                // The host may be polling these bytes, or have written them to release the kernel.
-                self.is_seen_by_host |= may_signal(kind) && kind.is_write();
-                self.checker.order(HOST, by);
-            }
-            match kind {
-                AccessKind::Read | AccessKind::Write => {}
-                // Launches that only share a counter stay unordered, or it would hide their races.
-                AccessKind::AtomicWrite if !is_fenced => {
-                    self.checker.observe(by, &range, Writes::Fenced);
-                }
-                _ => self.checker.observe(by, &range, Writes::Atomic),
-            }
+    /// Orders the kernel after the atomic and volatile writes that it may have seen.
+    fn acquire(&mut self, parts: &[Part], is_fenced: bool) {
+        let by = self.actor();
+        let is_data = |part: &&Part| {
+            matches!(
+                part.kind,
+                KernelAccess::VolatileRead | KernelAccess::VolatileWrite
+            ) && !(is_fenced || part.is_on_host)
+                && part.has_more_than(FLAGS_BYTES)
+        };
+        let observe = |checker: &mut Checker, part: &Part| match detected(part.kind, is_fenced) {
+            AccessKind::Read | AccessKind::Write => {}
+            // Launches that only share a counter stay unordered, or it would hide their races.
+            AccessKind::AtomicWrite => checker.observe(by, part.bytes.clone(), Writes::Fenced),
+            _ => checker.observe(by, part.bytes.clone(), Writes::Atomic),
+        };
+        for part in parts.iter().filter(|part| !is_data(part)) {
+            observe(self.checker, part);
         }
-        for (range, kind) in accesses {
-            match kind {
-                AccessKind::AtomicWrite if is_fenced => {
-                    self.record(&range, AccessKind::FencedWrite)
-                }
-                _ => self.record(&range, kind),
-            }
-            if !may_signal(kind) {
-                self.watch(range, kind);
-            }
+        for part in parts.iter().filter(is_data) {
+            let kind = if part.kind.is_write() {
+                AccessKind::Write
+            } else {
+                AccessKind::Read
+            };
+            self.checker.volatile_data(by, part, kind);
+            observe(self.checker, part);
         }
     }
 
@@ -123,7 +235,7 @@ impl<'a> Run<'a> {
 
     /// Reads bytes of an allocation.
     pub fn read(&mut self, from: Address, bytes: &mut [u8]) -> Result<(), BadAddress> {
-        let source = self.touch(from, bytes.len(), AccessKind::Read)?;
+        let source = self.touch(from, bytes.len(), KernelAccess::Read)?;
         // SAFETY: `touch` found that many bytes there.
         unsafe { source.copy_to(bytes.as_mut_ptr(), bytes.len()) };
         Ok(())
@@ -131,7 +243,7 @@ impl<'a> Run<'a> {
 
     /// Writes bytes of an allocation.
     pub fn write(&mut self, to: Address, bytes: &[u8]) -> Result<(), BadAddress> {
-        let destination = self.touch(to, bytes.len(), AccessKind::Write)?;
+        let destination = self.touch(to, bytes.len(), KernelAccess::Write)?;
         // SAFETY: `touch` found that many bytes there.
         unsafe { destination.copy_from(bytes.as_ptr(), bytes.len()) };
         Ok(())
@@ -139,7 +251,7 @@ impl<'a> Run<'a> {
 
     /// Reads a little-endian word of at most 8 bytes atomically.
     pub fn load(&mut self, from: Address, size: usize) -> Result<u64, BadAddress> {
-        let word = self.touch(from, size, AccessKind::AtomicRead)?;
+        let word = self.touch(from, size, KernelAccess::AtomicRead)?;
         // SAFETY: `touch` found that many bytes there.
         Ok(unsafe { load(word, size) })
     }
@@ -147,13 +259,26 @@ impl<'a> Run<'a> {
     /// Writes a little-endian word of at most 8 bytes after a fence, atomically if it is aligned.
     pub fn store(&mut self, to: Address, size: usize, value: u64) -> Result<(), BadAddress> {
         let range = to..to.offset(size);
+        self.store_unordered(to, size, value)?;
+        self.record(&range, AccessKind::FencedWrite);
+        if self.is_on_host(to) {
+            self.raise_flag();
+        }
+        Ok(())
+    }
+
+    /// As [`store`](Self::store) with no fence, so that it tells nobody anything.
+    pub(crate) fn store_unordered(
+        &mut self,
+        to: Address,
+        size: usize,
+        value: u64,
+    ) -> Result<(), BadAddress> {
+        let range = to..to.offset(size);
         let word = self.locate(&range)?;
         if self.is_on_host(to) {
-            self.is_seen_by_host = true;
-            self.checker.order(HOST, self.actor());
+            self.used_host_memory(range, AccessKind::AtomicWrite, true);
         }
-        self.fence();
-        self.record(&range, AccessKind::FencedWrite);
         // SAFETY: `locate` found that many bytes there.
         unsafe { store(word, size, value) };
         Ok(())
@@ -172,9 +297,10 @@ impl<'a> Run<'a> {
         let passes = test(unsafe { load(word, size) });
         if passes {
             if self.is_on_host(address) {
-                self.checker.order(HOST, self.actor());
+                self.checker.read_flag(self.actor());
             }
-            self.checker.observe(self.actor(), &range, Writes::Any);
+            let bytes = self.checker.bytes(&range);
+            self.checker.observe(self.actor(), bytes, Writes::Any);
         }
         Ok(passes)
     }
@@ -192,7 +318,9 @@ impl<'a> Run<'a> {
             range.start.0 as *mut u8
         };
         self.record(&range, kind);
-        self.watch(range, kind);
+        if self.is_on_host(range.start) {
+            self.used_host_memory(range, kind, false);
+        }
         Ok(bytes)
     }
 
@@ -208,11 +336,44 @@ impl<'a> Run<'a> {
         Actor::Command(self.origin.position)
     }
 
-    fn touch(&mut self, at: Address, len: usize, kind: AccessKind) -> Result<*mut u8, BadAddress> {
-        let range = at..at.offset(len);
-        let bytes = self.locate(&range)?;
-        self.touched(std::iter::once((range, kind)));
+    fn touch(
+        &mut self,
+        at: Address,
+        len: usize,
+        kind: KernelAccess,
+    ) -> Result<*mut u8, BadAddress> {
+        let bytes = self.locate(&(at..at.offset(len)))?;
+        let start = self.checker.memory().describe(at).map_or(at, |it| it.start);
+        let access = Access {
+            allocation: start.0,
+            range: at.since(start)..at.since(start) + len,
+            mask: None,
+            kind,
+            scope: None,
+            source: None,
+        };
+        self.touched(&[access], None, false);
         Ok(bytes)
+    }
+
+    /// Where this stretch finds the bytes of an allocation.
+    fn base(&self, block: &Block) -> *mut u8 {
+        let allocation = block.allocation;
+        let Some(copies) = (self.copies.as_ref()).filter(|_| allocation.placement.is_on_host())
+        else {
+            return block.bytes();
+        };
+        let mut copies = copies.borrow_mut();
+        let found = copies.iter().position(|it| it.0 == allocation.start);
+        let at = found.unwrap_or_else(|| {
+            let mut copy = vec![0u128; allocation.size.div_ceil(size_of::<u128>())];
+            self.open(allocation.bytes());
+            // SAFETY: both have that many bytes.
+            unsafe { (block.bytes()).copy_to(copy.as_mut_ptr().cast(), allocation.size) };
+            copies.push((allocation.start, copy));
+            copies.len() - 1
+        });
+        copies[at].1.as_mut_ptr().cast()
     }
 
     fn locate(&mut self, range: &Range<Address>) -> Result<*mut u8, BadAddress> {
@@ -222,7 +383,7 @@ impl<'a> Run<'a> {
         if block.allocation.placement.is_on_host() {
             self.open(range.clone());
         }
-        Ok(block.bytes().wrapping_add(block.span(range).start))
+        Ok(self.base(block).wrapping_add(block.span(range).start))
     }
 
     fn open(&self, range: Range<Address>) {
@@ -238,28 +399,36 @@ impl<'a> Run<'a> {
     }
 
     fn record(&mut self, range: &Range<Address>, kind: AccessKind) {
-        (self.checker).access(self.actor(), range, kind, self.origin.clone());
+        let bytes = self.checker.bytes(range);
+        (self.checker).access(self.actor(), bytes, kind, self.origin.clone());
     }
 
-    /// Makes it a race for the host to touch `range` before it is ordered after this access.
-    fn watch(&mut self, range: Range<Address>, kind: AccessKind) {
+    /// Unless `range` is a flag, makes it a race for the host to touch it before it follows this access.
+    fn used_host_memory(&mut self, range: Range<Address>, kind: AccessKind, is_flag: bool) {
+        if kind.is_write() && self.copies.is_some() {
+            self.hidden.push((range.clone(), kind));
+        }
         let by = self.actor();
-        if self.is_on_host(range.start)
-            && let Some(clock) = self.checker.monitor().clock(by)
-        {
+        if let Some(clock) = self.checker.monitor().clock(by).filter(|_| !is_flag) {
             self.to_watch.push((range, kind, clock.clone()));
         }
     }
+
+    /// Lets the host learn of all that the command has done so far.
+    fn raise_flag(&mut self) {
+        let (by, signal) = (self.actor(), *self.flag.get_or_insert_with(new_signal_id));
+        self.checker.monitor().apply(Event::Signal { by, signal });
+    }
 }
 
-impl Drop for Run<'_> {
-    fn drop(&mut self) {
-        if self.is_seen_by_host {
-            self.checker.order(self.actor(), HOST);
-        }
-        for (range, kind, clock) in self.to_watch.drain(..) {
-            self.checker.watch(range, kind, clock, &self.origin.site);
-        }
+/// What the detector makes of an access by a kernel.
+fn detected(kind: KernelAccess, is_fenced: bool) -> AccessKind {
+    match kind {
+        KernelAccess::Read => AccessKind::Read,
+        KernelAccess::Write => AccessKind::Write,
+        KernelAccess::VolatileRead | KernelAccess::AtomicRead => AccessKind::AtomicRead,
+        _ if is_fenced => AccessKind::FencedWrite,
+        _ => AccessKind::AtomicWrite,
     }
 }
 

@@ -75,7 +75,7 @@ impl Stalls {
         if !self.blocked.contains(&threads::current()) {
             self.blocked.push(threads::current());
         }
-        if self.looked.elapsed() < LOOK_EVERY {
+        if self.looked.elapsed() < LOOK_EVERY || executor.is_holding() {
             return false;
         }
         self.looked = Instant::now();
@@ -91,6 +91,19 @@ impl Stalls {
         }
         self.give_up_if_late(executor, Rule::Deadlock, call);
         false
+    }
+
+    /// Whether the program can do nothing until a command that is held for a suspect goes on.
+    pub fn is_waiting_for_suspect(&mut self, executor: &Executor) -> bool {
+        if self.changes != executor.changes() {
+            self.restart(executor.changes());
+        }
+        // Looking is slow, so it gets rarer as the hold goes on.
+        let is_due = 4 * self.looked.elapsed() > self.since.elapsed();
+        if is_due {
+            self.looked = Instant::now();
+        }
+        is_due && self.is_program_blocked()
     }
 
     fn is_program_blocked(&self) -> bool {
@@ -109,7 +122,7 @@ impl Stalls {
 
     fn give_up_if_late(&self, executor: &mut Executor, rule: Rule, call: &'static str) {
         let patience = channel::settings().patience;
-        if self.since.elapsed() >= patience {
+        if self.since.elapsed() >= patience && !executor.is_holding() {
             let ending = format!("has seen no progress for {} s", patience.as_secs());
             channel::end_process(&Record::Stalled(finding(executor, rule, call, &ending)));
         }

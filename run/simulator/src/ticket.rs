@@ -1,5 +1,6 @@
 //! Handles to commands and signals.
 
+use crate::clock::Time;
 use inflight_intercept::Label;
 use inflight_model::{CommandId, Nanos, Stamps};
 use inflight_races::{Actor, Event, SignalId, VectorClock};
@@ -12,7 +13,7 @@ use std::sync::{
 #[derive(Clone, Debug)]
 pub(crate) struct Point {
     pub clock: VectorClock,
-    pub time: Nanos,
+    pub time: Time,
 }
 
 /// Events that let the detector forget the commands and signals whose last handle has gone.
@@ -76,7 +77,7 @@ impl Ticket {
         self.0.is_awaited.store(true, Ordering::Release);
     }
 
-    /// Whether a wait or a query has named it and found it done, so that all later work follows it.
+    /// Whether a wait or a query of some thread has named it and found it done.
     pub fn is_awaited(&self) -> bool {
         self.0.is_awaited.load(Ordering::Acquire)
     }
@@ -86,7 +87,7 @@ impl Ticket {
         self.0.span.get().map(|(start, end)| Stamps {
             submit: Some(self.0.submitted),
             start: *start,
-            end: end.time,
+            end: end.time.shown,
             error: Nanos(0),
         })
     }

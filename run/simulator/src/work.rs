@@ -103,6 +103,8 @@ pub enum Work {
         size: usize,
         /// Its value.
         value: u64,
+        /// Whether whoever sees it is ordered after all that came before it.
+        has_barrier: bool,
     },
     /// Begins the life of a [`Placement::StreamOrdered`](crate::Placement::StreamOrdered) allocation.
     Allocate(Address),
@@ -215,7 +217,18 @@ impl Work {
         match self {
             Self::Kernel { body, .. } => return Ok(body(run)),
             Self::Reset(signal) => signal.reset(),
-            Self::Store { to, size, value } => run.store(*to, *size, *value)?,
+            &mut Self::Store {
+                to,
+                size,
+                value,
+                has_barrier,
+            } => {
+                if has_barrier {
+                    run.store(to, size, value)?;
+                } else {
+                    run.store_unordered(to, size, value)?;
+                }
+            }
             Self::Allocate(start) => run.begin_life(*start),
             Self::Release(start) => run.end_life(*start),
             _ if len == 0 => {}

@@ -3,7 +3,6 @@
 use crate::{
     entry::Cx,
     error::{Error, Result, require},
-    kernel::Running,
     module::Function,
     state::state,
     stream::Stream,
@@ -101,11 +100,12 @@ fn launch(
     let parameters = parameters(&function.kernel, pointers, extra)?;
     let launch = Launch::new(&function.kernel, geometry, &parameters, &function.variables);
     let launch = launch.map_err(|_| Error::InvalidValue)?;
-    let mut running = Running::new(launch, geometry, function.kernel.fence().is_some());
-    let work = Work::Kernel {
-        name: function.name.clone(),
-        body: Box::new(move |run| running.resume(run)),
-    };
+    let work = Work::launch(
+        function.name.clone(),
+        launch,
+        geometry,
+        function.kernel.fence(),
+    );
     state.enqueue(cx, stream, work).map(drop)
 }
 

@@ -67,7 +67,16 @@ fn write_value(
     require(flags & !CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER == 0)?;
     check_word(cx, to, size)?;
     state()
-        .enqueue(cx, stream, Work::Store { to, size, value })
+        .enqueue(
+            cx,
+            stream,
+            Work::Store {
+                to,
+                size,
+                value,
+                has_barrier: flags == 0,
+            },
+        )
         .map(drop)
 }
 

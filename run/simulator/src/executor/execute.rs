@@ -2,21 +2,34 @@
 
 use super::{Command, Executor, Stage};
 use crate::{
-    checker::HOST,
-    host_function::Function,
-    run::Run,
+    clock::Time,
+    host_function::{self, Function},
+    run::{Run, Unpublished},
     ticket::{Point, Setting, Signal, Ticket, new_signal_id},
     work::{Condition, Progress},
 };
-use inflight_intercept::channel::{self, Record};
+use inflight_intercept::{
+    Hold,
+    channel::{self, Choice, Record},
+};
 use inflight_model::{
-    CommandId, Nanos,
+    Api, CommandId, Kind, Nanos,
     machine::{GateState, Step},
 };
 use inflight_races::{Actor, Event};
 use std::{mem, time::Instant};
 
 const HOST_FUNCTION_TIME: Nanos = Nanos::micros(10);
+
+impl Command {
+    /// How far it has come. That keeps up with real time while it polls.
+    fn now(&self) -> Time {
+        self.time
+            + self
+                .polls_since
+                .map_or(Nanos(0), |since| since.elapsed().into())
+    }
+}
 
 impl Executor {
     pub(super) fn start(&mut self, id: CommandId) {
@@ -54,7 +67,7 @@ impl Executor {
         self.put_back(command);
     }
 
-    fn test(&mut self, condition: &Condition, ticket: &Ticket, time: &mut Nanos) -> GateState {
+    fn test(&mut self, condition: &Condition, ticket: &Ticket, time: &mut Time) -> GateState {
         match condition {
             Condition::Set(signal) => {
                 let mut state = signal.state();
@@ -70,7 +83,7 @@ impl Executor {
                 address,
                 size,
                 test,
-            } => match Run::new(&mut self.checker, ticket.origin(), *time)
+            } => match Run::new(&mut self.checker, ticket.origin(), time.shown, false)
                 .poll(*address, *size, test)
             {
                 Ok(true) => *time = self.clock.horizon().max(*time),
@@ -89,51 +102,115 @@ impl Executor {
         let Some(mut command) = self.engine.payload(id).and_then(Option::take) else {
             return;
         };
-        if let Some(function) = command.work.take_function(false) {
-            // It can synchronise with any thread in ways that are not seen. So its start is ordered
-            // before the host, and the host before its end.
-            self.clock.advance_to(command.time);
-            self.checker.order(Actor::Command(id), HOST);
-            return self.hand_to_host(command, function);
+        if command.work.kind() == Kind::HostTask {
+            return self.call_host_function(command);
         }
-        let (since, waited) = match command.stage {
-            Stage::Polling(Some(since)) => (Some(since), since.elapsed().into()),
-            _ => (None, Nanos(0)),
-        };
-        let now = command.time + waited;
-        let mut run = Run::new(&mut self.checker, command.ticket.origin(), now);
-        let progress = command.work.perform(&mut run);
-        drop(run);
-        match progress.unwrap_or(Progress::Fault) {
-            Progress::Done(took) if since.is_some() => {
-                self.complete(&command, self.clock.horizon().max(now + took));
+        if let Some(outcome) = command.outcome.take() {
+            return self.conclude(command, outcome.0, outcome.1);
+        }
+        let origin = command.ticket.origin();
+        let hold = self.checker.monitor().suspects().hold(&origin.site);
+        let hold = match hold.filter(|_| !command.was_held) {
+            Some(hold) if hold.is_before_start => {
+                command.was_held = true;
+                return self.hold_for_suspect(command, hold);
             }
-            Progress::Done(took) => self.complete(&command, now + took),
+            hold => hold,
+        };
+        // A copy cannot be a flag, and the host's accesses to it are caught in place.
+        let is_hidden = hold.is_some() && command.work.transfers()[1].is_empty();
+        let (began, now) = (Instant::now(), command.now().shown);
+        let mut run = Run::new(&mut self.checker, origin, now, is_hidden);
+        let progress = command.work.perform(&mut run).unwrap_or(Progress::Fault);
+        let mut unpublished = run.finish();
+        if command.polls_since.is_none() {
+            self.clock.note_simulating(began);
+        }
+        match hold {
+            Some(hold) if matches!(progress, Progress::Done(_)) || unpublished.has_flag() => {
+                unpublished.close();
+                command.outcome = Some(Box::new((progress, unpublished)));
+                let since = Instant::now();
+                self.hold_for_suspect(command, Hold { since, ..hold });
+            }
+            _ => self.conclude(command, progress, unpublished),
+        }
+    }
+
+    fn hold_for_suspect(&mut self, mut command: Box<Command>, hold: Hold) {
+        self.holds.add(command.ticket.id(), hold);
+        command.stage = Stage::Suspect;
+        self.changes += 1;
+        self.put_back(command);
+    }
+
+    /// Shows the host what a stretch of a command has done, and ends the command or lets it go on.
+    fn conclude(&mut self, mut command: Box<Command>, progress: Progress, done: Unpublished) {
+        let id = command.ticket.id();
+        if done.has_flag() || !matches!(progress, Progress::Done(_)) {
+            self.policy.note(Choice::Order);
+        }
+        done.publish(&mut self.checker);
+        match progress {
+            Progress::Done(took) => {
+                let mut end = command.now() + took;
+                if command.polls_since.is_some() {
+                    end = end.max(self.clock.horizon());
+                }
+                self.complete(&command, end);
+            }
             Progress::Fault => {
                 channel::send(&Record::Lost);
                 self.end(Step::Fail(id));
             }
-            yields @ (Progress::Running | Progress::Spinning) => {
-                let since = since.or_else(|| (yields == Progress::Spinning).then(Instant::now));
-                command.stage = Stage::Polling(since);
+            Progress::Running | Progress::Spinning => {
+                if progress == Progress::Spinning {
+                    command.polls_since.get_or_insert_with(Instant::now);
+                }
+                command.stage = Stage::Polling;
                 self.polling.push_back(id);
                 self.put_back(command);
             }
         }
     }
 
+    fn call_host_function(&mut self, mut command: Box<Command>) {
+        let id = command.ticket.id();
+        if self.api == Api::Cuda && self.host_queue.front() != Some(&id) {
+            self.host_queue.push_back(id);
+        }
+        let has_thread = self.host_queue.front().is_none_or(|first| *first == id);
+        let function = has_thread
+            .then(|| command.work.take_function(false))
+            .flatten();
+        if has_thread {
+            // It may tell any thread of all that it follows.
+            self.clock.now();
+            self.clock.advance_to(command.time);
+            (self.checker.monitor()).apply(Event::Unseen(Actor::Command(id)));
+            self.checker.lift_watchpoints(Actor::Command(id), || true);
+        }
+        self.hand_to_host(command, function);
+    }
+
     pub(super) fn fail(&mut self, id: CommandId) {
-        if let Some(mut command) = self.engine.payload(id).and_then(Option::take)
-            && let Some(callback) = command.work.take_function(true)
-        {
-            self.failing_callbacks.push(id);
-            return self.hand_to_host(command, callback);
+        if let Some(mut command) = self.engine.payload(id).and_then(Option::take) {
+            let is_host_function = command.work.kind() == Kind::HostTask;
+            if let Some(callback) = command.work.take_function(true) {
+                self.failing_callbacks.push(id);
+                return self.hand_to_host(command, Some(callback));
+            }
+            if is_host_function {
+                self.end_host_function(id);
+            }
         }
         self.end(Step::Fail(id));
     }
 
-    fn hand_to_host(&mut self, mut command: Box<Command>, function: Function) {
-        (self.start_on_host)(command.ticket.id(), function);
+    fn hand_to_host(&mut self, mut command: Box<Command>, function: Option<Function>) {
+        if let Some(function) = function {
+            host_function::start(command.ticket.origin().clone(), function, self.on_return);
+        }
         command.stage = Stage::OnHost(Instant::now());
         self.changes += 1;
         self.put_back(command);
@@ -142,20 +219,34 @@ impl Executor {
     /// Ends a host function that has returned.
     pub fn returned(&mut self, id: CommandId) {
         self.failing_callbacks.retain(|other| *other != id);
+        self.end_host_function(id);
         let command = self.engine.payload(id).and_then(Option::take);
         let (Some(command), Ok(Step::Finish(_))) = (command, self.engine.next_step(id)) else {
             return self.end(Step::Fail(id));
         };
-        self.checker.order(HOST, Actor::Command(id));
+        // Any thread may have told it anything.
+        (self.checker.monitor()).apply(Event::Unseen(Actor::Command(id)));
         let end = self.clock.now().max(command.time) + HOST_FUNCTION_TIME;
         self.complete(&command, end);
     }
 
-    fn complete(&mut self, command: &Command, time: Nanos) {
+    /// Gives the thread of a host function to the next that waits for it.
+    fn end_host_function(&mut self, id: CommandId) {
+        self.host_functions -= 1;
+        if self.host_queue.pop_front_if(|first| *first == id).is_some()
+            && let Some(&next) = self.host_queue.front()
+            && let Some(command) = self.command(next)
+        {
+            (command.stage, command.is_held) = (Stage::Free, false);
+            self.due.push_back(next);
+        }
+    }
+
+    fn complete(&mut self, command: &Command, time: Time) {
         let ticket = &command.ticket;
         let actor = Actor::Command(ticket.id());
         if let Some(clock) = self.checker.monitor().clock(actor).cloned() {
-            ticket.complete(command.time, Point { clock, time });
+            ticket.complete(command.time.shown, Point { clock, time });
         }
         self.staged_bytes -= command.work.staged_bytes();
         self.clock.note_end(time);
@@ -176,7 +267,7 @@ impl Executor {
     }
 
     /// Sets a signal, as the host or as the command `setter`.
-    pub fn set(&mut self, signal: &Signal, by: Actor, time: Nanos, setter: Option<&Ticket>) {
+    pub fn set(&mut self, signal: &Signal, by: Actor, time: Time, setter: Option<&Ticket>) {
         let mut state = signal.state();
         // Setting it again changes nothing, and a waiter may be let through by the first setter.
         if state.set.is_none() {

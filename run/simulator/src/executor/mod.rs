@@ -7,24 +7,28 @@ pub(crate) use step::Drive;
 
 use crate::{
     allocation::{BadAddress, Freeing, Placement},
-    checker::{Checker, HOST},
-    clock::Clock,
-    host_function::Function,
+    checker::Checker,
+    clock::{Clock, Time},
+    holds::Holds,
     policy::Policy,
+    run::Unpublished,
     ticket::{Signal, Ticket},
-    work::{Condition, Submission, Work},
+    work::{Condition, Progress, Submission, Work},
 };
 use inflight_intercept::{
     Address, Label, Origin, Site,
-    channel::{self, Record},
+    channel::{self, Choice, Record},
 };
 use inflight_model::{
-    Api, CommandId, GateId, Hold, Kind, Nanos, Order, QueueId,
+    Api, CommandId, GateId, Hold, Kind, Order, QueueId,
     machine::{Engine, QueueTail},
 };
-use inflight_races::Event;
+use inflight_races::{Actor, Event};
 use smallvec::SmallVec;
-use std::{collections::VecDeque, time::Instant};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 /// The most commands that a schedule holds, which is about as many as a GPU's queue takes.
 const MOST_HELD: usize = 1024;
@@ -37,13 +41,19 @@ const MOST_COMMANDS: usize = 4_000_000_000;
 type Payload = Option<Box<Command>>;
 
 pub(crate) struct Executor {
+    api: Api,
     engine: Engine<Payload>,
     checker: Checker,
     policy: Policy,
     clock: Clock,
     queues: Vec<QueueTail<Ticket>>,
-    /// Starts a host function, and calls [`returned`](Self::returned) when it has.
-    start_on_host: fn(CommandId, Function),
+    /// What a host function's thread calls when it returns. It calls [`returned`](Self::returned).
+    on_return: fn(CommandId),
+    /// The host functions that have not ended.
+    host_functions: usize,
+    /// Under CUDA, where they share a thread: the one that runs, and then those that wait for it.
+    host_queue: VecDeque<CommandId>,
+    holds: Holds,
     /// Held commands, oldest first. Some have finished.
     held: VecDeque<CommandId>,
     /// The bytes that unfinished commands keep for their uploads.
@@ -69,29 +79,41 @@ struct Command {
     sets: Vec<Signal>,
     is_held: bool,
     /// When it was submitted, and from its start on how far it has come.
-    time: Nanos,
+    time: Time,
     stage: Stage,
+    /// Since when a kernel has been polling.
+    polls_since: Option<Instant>,
+    /// Whether it has been held for a suspect before it ran.
+    was_held: bool,
+    /// What it did before it was held for a suspect.
+    outcome: Option<Box<(Progress, Unpublished)>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
     /// Only the model can hold it.
     Free,
-    /// A kernel that has yielded, and since when it has been polling if it has.
-    Polling(Option<Instant>),
-    /// A host function that has been running since then.
+    /// A kernel that has yielded.
+    Polling,
+    /// It is held to settle a suspect.
+    Suspect,
+    /// A host function that has been running, or waiting for a thread, since then.
     OnHost(Instant),
 }
 
 impl Executor {
-    pub fn new(api: Api, start_on_host: fn(CommandId, Function)) -> Self {
+    pub fn new(api: Api, on_return: fn(CommandId)) -> Self {
         Self {
+            api,
             engine: Engine::new(api.contract()),
             checker: Checker::new(api),
             policy: Policy::new(channel::settings().schedule),
             clock: Clock::new(),
             queues: Vec::new(),
-            start_on_host,
+            on_return,
+            host_functions: 0,
+            host_queue: VecDeque::new(),
+            holds: Holds::default(),
             held: VecDeque::new(),
             staged_bytes: 0,
             due: VecDeque::new(),
@@ -122,6 +144,26 @@ impl Executor {
         self.engine.state().phase(id).is_finished()
     }
 
+    /// The thread or host function that is making a call.
+    #[inline]
+    pub fn caller(&mut self) -> Actor {
+        let caller = self.checker.caller();
+        if self.checker.monitor().threads() > 1 {
+            self.policy.note(Choice::Order);
+        }
+        caller
+    }
+
+    /// Whether the schedule refuses a poll from `site` that takes `lasts`.
+    pub fn starves(&mut self, site: impl FnOnce() -> Site, lasts: Duration) -> bool {
+        let key = || self.checker.monitor().suspects().key(&site());
+        self.policy.starves(key, lasts)
+    }
+
+    pub fn has_host_functions(&self) -> bool {
+        self.host_functions > 0
+    }
+
     /// What the host does now at `site`.
     pub fn host_origin(&self, site: Site) -> Origin {
         Origin::host(self.engine.machine().graph.next_command(), site)
@@ -140,7 +182,13 @@ impl Executor {
     }
 
     fn forget_known(&mut self, queue: QueueId) {
-        let is_known = |it: &Ticket| it.end().is_some_and(|it| self.checker.is_known(&it.clock));
+        let caller = self.caller();
+        let own = self.checker.monitor().clock(caller);
+        let is_known = |it: &Ticket| {
+            it.end()
+                .zip(own)
+                .is_some_and(|(end, own)| end.clock.precedes(own))
+        };
         self.queues[queue.index()].retain(|ticket| !is_known(ticket));
     }
 
@@ -173,8 +221,15 @@ impl Executor {
         if let Work::Release(start) = work {
             self.checker.disown(start, origin.clone());
         }
-        let time = self.clock.tick_submission();
-        let ticket = Ticket::new(origin, time);
+        let time = self
+            .clock
+            .tick_submission(kind == Kind::Marker || !sets.is_empty());
+        let ticket = Ticket::new(origin, time.shown);
+        self.host_functions += usize::from(kind == Kind::HostTask);
+        // Level Zero lets the host reset events and hand over pageable memory at any time.
+        if kind == Kind::HostTask || !until.is_empty() || self.api != Api::Cuda {
+            self.policy.note(Choice::Order);
+        }
 
         let tail = &mut self.queues[queue.index()];
         let mut after = SmallVec::<[Ticket; 2]>::new();
@@ -185,8 +240,9 @@ impl Executor {
             self.forget_known(queue);
         }
         self.checker.forget_dropped();
+        let by = self.caller();
         self.checker.monitor().apply(Event::Submit {
-            by: HOST,
+            by,
             command: id,
             queue,
             kind,
@@ -206,8 +262,7 @@ impl Executor {
         until.reverse();
         let command = Box::new(Command {
             ticket: ticket.clone(),
-            // A host function orders the host after its past, so running it early would hide races.
-            is_held: is_held || kind == Kind::HostTask,
+            is_held,
             work,
             after,
             until,
@@ -215,6 +270,9 @@ impl Executor {
             sets,
             time,
             stage: Stage::Free,
+            polls_since: None,
+            was_held: false,
+            outcome: None,
         });
         let hold = gate.map(Hold::During);
         (self.engine).submit(queue, kind, &wait_list, hold, Some(command));
@@ -222,7 +280,7 @@ impl Executor {
         self.changes += 1;
 
         if is_held {
-            self.hold(id);
+            self.hold_for_schedule(id);
         } else {
             self.due.push_back(id);
         }
@@ -234,7 +292,7 @@ impl Executor {
         ticket
     }
 
-    fn hold(&mut self, id: CommandId) {
+    fn hold_for_schedule(&mut self, id: CommandId) {
         self.held.push_back(id);
         if self.held.len() > MOST_HELD
             && let Some(id) = self.held.pop_front()
@@ -257,7 +315,8 @@ impl Executor {
             while self.force_progress() {}
         }
         self.checker.disown(start, origin.clone());
-        self.checker.end_life(HOST, start, origin);
+        let by = self.caller();
+        self.checker.end_life(by, start, origin);
         self.evict_if_full();
         Ok(())
     }

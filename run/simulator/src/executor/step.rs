@@ -117,11 +117,13 @@ impl Executor {
 
     /// Runs what can run without the program's code or its pageable memory, which may be gone.
     pub fn drain(&mut self) {
-        while self.step_any(|memory, command| {
-            let is_safe = |range: &Range<_>| range.is_empty() || memory.is_known(range.start);
-            !matches!(command.work, Work::Host(_) | Work::Callback(_))
-                && command.work.transfers().iter().all(is_safe)
-        }) {}
+        while self.release_suspect(true)
+            || self.step_any(|memory, command| {
+                let is_safe = |range: &Range<_>| range.is_empty() || memory.is_known(range.start);
+                !matches!(command.work, Work::Host(_) | Work::Callback(_))
+                    && command.work.transfers().iter().all(is_safe)
+            })
+        {}
     }
 
     fn step_any(&mut self, wanted: impl Fn(&Memory, &Command) -> bool) -> bool {
@@ -140,6 +142,27 @@ impl Executor {
         let command = self.engine.payload(id)?.as_deref()?;
         let stage = wanted(self.checker.memory(), command).then_some(command.stage)?;
         (self.engine.next_step(id).ok()).filter(|&step| is_free(stage, step))
+    }
+
+    /// Whether any command is held to settle a suspect.
+    pub fn is_holding(&self) -> bool {
+        !self.holds.is_empty()
+    }
+
+    /// Lets one such command go on, if its time is up or the program `is_blocked` without it.
+    pub fn release_suspect(&mut self, is_blocked: bool) -> bool {
+        let Some(id) = self
+            .holds
+            .release(self.checker.monitor().suspects(), is_blocked)
+        else {
+            return false;
+        };
+        if let Some(command) = self.command(id).filter(|it| it.stage == Stage::Suspect) {
+            (command.stage, command.is_held) = (Stage::Free, false);
+            self.due.push_back(id);
+        }
+        self.changes += 1;
+        true
     }
 
     /// Whether any command waits for memory to change.
@@ -181,7 +204,7 @@ impl Executor {
             };
             let why = match (command.stage, command.until.last()) {
                 (Stage::OnHost(_), _) => "runs a host function that has not returned",
-                (Stage::Polling(_), _) => {
+                (Stage::Polling | Stage::Suspect, _) => {
                     may_end = true;
                     "has not ended"
                 }
@@ -204,7 +227,7 @@ impl Executor {
 fn is_free(stage: Stage, step: Step) -> bool {
     match stage {
         Stage::Free => true,
-        Stage::Polling(_) => matches!(step, Step::Fail(_)),
+        Stage::Polling | Stage::Suspect => matches!(step, Step::Fail(_)),
         Stage::OnHost(_) => false,
     }
 }

@@ -1,0 +1,35 @@
+//! The real time that a run may spend holding the program back.
+
+use crate::SiteKey;
+use rustc_hash::FxHashMap;
+use std::time::{Duration, Instant};
+
+const PER_SITE: Duration = Duration::from_millis(1250);
+const PER_RUN: Duration = Duration::from_secs(10);
+const SHORTEST: Duration = Duration::from_millis(1);
+
+/// Time for each site, and for all together.
+#[derive(Default)]
+pub struct Budget {
+    by_site: FxHashMap<SiteKey, Duration>,
+    total: Duration,
+    /// The end of the last delay. Delays that overlap count once in the total.
+    counted_until: Option<Instant>,
+}
+
+impl Budget {
+    /// How long the next delay at `site` may last: a second at first, and always most of what is left.
+    pub fn limit(&self, site: SiteKey) -> Option<Duration> {
+        let spent = self.by_site.get(&site).copied().unwrap_or_default();
+        let limit = PER_SITE.saturating_sub(spent) * 4 / 5;
+        (limit >= SHORTEST && self.total < PER_RUN).then_some(limit)
+    }
+
+    /// Counts a delay at `site` that began at `since` and ends now.
+    pub fn spend(&mut self, site: SiteKey, since: Instant) {
+        let now = Instant::now();
+        *self.by_site.entry(site).or_default() += now - since;
+        let counted = self.counted_until.replace(now);
+        self.total += now - counted.map_or(since, |until| until.max(since));
+    }
+}

@@ -1,0 +1,133 @@
+//! Conflicts that synchronisation which Inflight does not see could excuse.
+//!
+//! A suspect is settled by holding its first access back, as RaceFuzzer does. Nobody can then learn
+//! of that access, by any means. So if the second is made meanwhile, the detector finds a certain race.
+
+use crate::{
+    Site, SiteKey,
+    budget::Budget,
+    channel::{self, Record, Suspect},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::time::{Duration, Instant};
+
+/// The suspects of this run: those that it finds, and those that the launcher wants held.
+pub struct Suspects {
+    known: FxHashSet<Suspect>,
+    to_hold: FxHashMap<SiteKey, Group>,
+    keys: FxHashMap<Site, SiteKey>,
+    budget: Budget,
+}
+
+/// A site whose commands are held.
+struct Group {
+    rank: usize,
+    is_only_first: bool,
+    /// The suspects that the next complete hold settles.
+    unsettled: Vec<Suspect>,
+}
+
+/// The holding of one command.
+#[derive(Clone, Copy, Debug)]
+pub struct Hold {
+    /// The command's site.
+    pub site: SiteKey,
+    /// The site's place in the launcher's list.
+    pub rank: usize,
+    /// Whether it is enough to hold the command before it runs. Otherwise let it run, so that its
+    /// watchpoints stand, and hold its end.
+    pub is_before_start: bool,
+    /// When it began.
+    pub since: Instant,
+    /// The longest that it may last.
+    pub limit: Duration,
+}
+
+impl Suspects {
+    pub(crate) fn new() -> Self {
+        let mut suspects = Self {
+            known: FxHashSet::default(),
+            to_hold: FxHashMap::default(),
+            keys: FxHashMap::default(),
+            budget: Budget::default(),
+        };
+        for &suspect in &channel::settings().suspects {
+            suspects.hold_from_now_on(suspect);
+        }
+        suspects
+    }
+
+    /// What names `site` in every run.
+    pub fn key(&mut self, site: &Site) -> SiteKey {
+        *self.keys.entry(site.clone()).or_insert_with(|| site.key())
+    }
+
+    /// Has both sites of a suspect held, since another time they may come in the other order.
+    pub fn hold_from_now_on(&mut self, suspect: Suspect) {
+        self.known.insert(suspect);
+        for (site, is_first) in [(suspect.first, true), (suspect.second, false)] {
+            let rank = self.to_hold.len();
+            let group = self.to_hold.entry(site).or_insert(Group {
+                rank,
+                is_only_first: true,
+                unsettled: Vec::new(),
+            });
+            group.is_only_first &= is_first;
+            group.unsettled.extend(is_first.then_some(suspect));
+        }
+    }
+
+    /// Tells the launcher of a suspect, and gives it, if it is new. With one site twice, it also
+    /// stands for that command against the host's accesses to its bytes.
+    pub fn add(&mut self, first: &Site, second: &Site) -> Option<Suspect> {
+        let [suspect, reversed] = self.pairs(first, second);
+        if self.known.contains(&reversed) || !self.known.insert(suspect) {
+            return None;
+        }
+        channel::send(&Record::Suspect(suspect));
+        Some(suspect)
+    }
+
+    /// Notes a finding between two sites, which then need no more holding.
+    pub(crate) fn confirm(&mut self, first: &Site, second: &Site) {
+        for suspect in self.pairs(first, second) {
+            if !self.known.insert(suspect) {
+                channel::send(&Record::Settled(suspect));
+            }
+        }
+    }
+
+    fn pairs(&mut self, first: &Site, second: &Site) -> [Suspect; 2] {
+        let (one, other) = (self.key(first), self.key(second));
+        [(one, other), (other, one)].map(|(first, second)| Suspect { first, second })
+    }
+
+    /// A hold from now on for a command from `site`, if that is a suspect's and has time left.
+    #[inline]
+    pub fn hold(&mut self, site: &Site) -> Option<Hold> {
+        if self.to_hold.is_empty() {
+            return None;
+        }
+        let site = self.key(site);
+        let group = self.to_hold.get(&site)?;
+        Some(Hold {
+            site,
+            rank: group.rank,
+            is_before_start: group.is_only_first,
+            since: Instant::now(),
+            limit: self.budget.limit(site)?,
+        })
+    }
+
+    /// Ends a hold. It `is_complete` if the rest of the program went as far as it could meanwhile.
+    /// If it is not, its suspects are left for another run.
+    pub fn release(&mut self, hold: Hold, is_complete: bool) {
+        self.budget.spend(hold.site, hold.since);
+        let group = self.to_hold.get_mut(&hold.site);
+        for suspect in group.into_iter().flat_map(|it| it.unsettled.drain(..)) {
+            if is_complete {
+                channel::send(&Record::Settled(suspect));
+            }
+        }
+    }
+}

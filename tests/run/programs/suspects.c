@@ -1,0 +1,273 @@
+/* Bugs that one run does not show, or that depend on what a driver does unasked. If the variable
+ * FIXED is set, each is its correct twin. */
+#include "cases.h"
+#include <sys/resource.h>
+#include <time.h>
+
+#define fixed (getenv("FIXED") != NULL)
+
+static sem_t told;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+__attribute__((constructor)) static void init(void) {
+    sem_init(&told, 0, 0);
+}
+
+static pthread_t spawn(void *(*body)(void *), long argument) {
+    pthread_t thread;
+    assert(!pthread_create(&thread, NULL, body, (void *)argument));
+    return thread;
+}
+
+static void download(void) {
+    CU(cuMemsetD32Async(x, 7, N, s1));
+    CU(cuMemcpyDtoHAsync(h, x, BYTES, s1));
+}
+
+static void read_result(void) {
+    printf("%d\n", *(volatile int *)h);
+}
+
+static void use_other_kernels(void) {
+    CU(cuModuleLoad(&module, "suspects.ptx"));
+}
+
+static void *use_scratch(void *delay) {
+    CU(cuCtxSetCurrent(context));
+    usleep((long)delay);
+    if (fixed)
+        pthread_mutex_lock(&lock);
+    CU(cuMemsetD32Async(x, 7, N, CU_STREAM_PER_THREAD));
+    CU(cuStreamSynchronize(CU_STREAM_PER_THREAD));
+    if (fixed)
+        pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+CASE(two_threads_share_a_buffer) {
+    pthread_t first = spawn(use_scratch, 2000), second = spawn(use_scratch, 20000);
+    pthread_join(first, NULL);
+    pthread_join(second, NULL);
+}
+
+static void *wait_and_tell(void *unused) {
+    CU(cuCtxSetCurrent(context));
+    CU(cuStreamSynchronize(s1));
+    post(&told);
+    return NULL;
+}
+
+CASE(another_thread_waits) {
+    download();
+    pthread_t waiter = spawn(wait_and_tell, 0);
+    if (fixed)
+        take(&told);
+    usleep(20000);
+    read_result();
+    pthread_join(waiter, NULL);
+}
+
+/* As when a neighbouring test synchronises the context. */
+CASE(another_thread_waits_between_two_streams) {
+    add(s1, x, 0, 1);
+    pthread_t waiter = spawn(wait_and_tell, 0);
+    usleep(20000);
+    if (fixed)
+        join(s2, s1);
+    add(s2, y, x, 1);
+    pthread_join(waiter, NULL);
+}
+
+CASE(nobody_waits_for_a_host_function) {
+    CU(cuMemsetD32Async(x, 7, N, s1));
+    CU(cuLaunchHostFunc(s1, post, &told));
+    if (fixed)
+        take(&told);
+    else
+        usleep(300000);
+    add(s2, y, x, 1);
+    CU(cuCtxSynchronize());
+}
+
+CASE(the_host_does_not_wait_for_its_host_function) {
+    download();
+    CU(cuLaunchHostFunc(s1, post, &told));
+    if (fixed)
+        take(&told);
+    usleep(20000);
+    read_result();
+}
+
+static void read_on_host(void *unused) {
+    read_result();
+}
+
+CASE(a_host_function_is_on_the_wrong_stream) {
+    download();
+    CU(cuLaunchHostFunc(fixed ? s1 : s2, read_on_host, NULL));
+    CU(cuCtxSynchronize());
+}
+
+CASE(a_poll_gives_up) {
+    download();
+    for (int i = 0; i < 100 && cuStreamQuery(s1); i++) {
+    }
+    if (fixed)
+        CU(cuStreamSynchronize(s1));
+    read_result();
+}
+
+CASE(a_fence_has_device_scope) {
+    use_other_kernels();
+    launch("device_fence", 1, s1, (CUdeviceptr)h, 0, 7);
+    if (fixed)
+        CU(cuStreamSynchronize(s1));
+    read_result();
+}
+
+static void await_flag(volatile int *flag) {
+    while (!*flag)
+        usleep(100);
+}
+
+CASE(a_flag_follows_a_fence_of_device_scope) {
+    int *flag = new_pinned(4);
+    use_other_kernels();
+    launch(fixed ? "system_fence" : "device_fence", N, s1, (CUdeviceptr)h, (CUdeviceptr)flag, 7);
+    await_flag(flag);
+    assert(h[0] == 7);
+}
+
+CASE(the_host_ignores_a_kernels_flag) {
+    int *flag = new_pinned(4);
+    use_other_kernels();
+    launch("system_fence", N, s1, (CUdeviceptr)h, (CUdeviceptr)flag, 7);
+    if (fixed)
+        await_flag(flag);
+    read_result();
+    assert(!fixed || h[N - 1] == 7);
+}
+
+CASE(the_host_ignores_a_written_value) {
+    int *flag = new_pinned(4);
+    download();
+    CU(cuStreamWriteValue32(s1, (CUdeviceptr)flag, 1, 0));
+    if (fixed)
+        await_flag(flag);
+    read_result();
+}
+
+CASE(a_value_is_written_with_no_barrier) {
+    add(s1, x, 0, 1);
+    CU(cuStreamWriteValue32(s1, y, 1, fixed ? 0 : 1));
+    CU(cuStreamWaitValue32(s2, y, 1, 0));
+    add(s2, x, x, 2);
+    CU(cuCtxSynchronize());
+}
+
+CASE(volatile_data_has_no_flag) {
+    use_other_kernels();
+    launch("put", N, s1, x, 0, 1);
+    launch("get", N, s2, y, x, fixed);
+    CU(cuCtxSynchronize());
+}
+
+CASE(volatile_data_is_read_first) {
+    use_other_kernels();
+    launch("get", N, s2, y, x, fixed);
+    launch("put", N, s1, x, 0, 1);
+    CU(cuCtxSynchronize());
+}
+
+CASE(interleaved_fields_meet) {
+    use_other_kernels();
+    launch("strided", N / 4, s1, x, 0, 16);
+    launch("strided", N / 8, s2, x + 4, 0, fixed ? 24 : 28);
+    CU(cuCtxSynchronize());
+}
+
+CASE(host_functions_meet) {
+    CU(cuLaunchHostFunc(s1, fixed ? post : take, &told));
+    if (fixed)
+        join(s2, s1);
+    CU(cuLaunchHostFunc(s2, fixed ? take : post, &told));
+    CU(cuCtxSynchronize());
+}
+
+CASE(a_free_is_behind_a_host_function) {
+    CU(cuLaunchHostFunc(s1, take, &told));
+    if (fixed)
+        post(&told);
+    CU(cuMemFree(y));
+    post(&told);
+}
+
+CASE(a_free_serves_as_a_wait) {
+    download();
+    if (fixed)
+        CU(cuStreamSynchronize(s1));
+    CU(cuMemFree(y));
+    assert(h[0] == 7);
+}
+
+static void *free_something(void *unused) {
+    CU(cuCtxSetCurrent(context));
+    CU(cuMemFree(y));
+    return NULL;
+}
+
+CASE(another_thread_frees_between_two_streams) {
+    add(s1, x, 0, 1);
+    pthread_t other = spawn(free_something, 0);
+    usleep(20000);
+    if (fixed)
+        join(s2, s1);
+    add(s2, x, x, 1);
+    pthread_join(other, NULL);
+}
+
+/* The rest are correct either way. */
+
+CASE(a_host_function_starts_at_once) {
+    CU(cuMemsetD32Async(x, 7, N, s1));
+    CU(cuLaunchHostFunc(s1, post, &told));
+    struct timespec end;
+    clock_gettime(CLOCK_REALTIME, &end);
+    end.tv_nsec += 190000000;
+    end.tv_sec += end.tv_nsec / 1000000000;
+    end.tv_nsec %= 1000000000;
+    assert(!sem_timedwait(&told, &end));
+}
+
+CASE(event_times_count_the_hosts_time) {
+    float milliseconds;
+    CUevent end = new_event();
+    for (int waits = 0; waits < 2; waits++) {
+        CU(cuEventRecord(e, s1));
+        if (waits)
+            CU(cuEventSynchronize(e));
+        usleep(50000);
+        CU(cuEventRecord(end, s1));
+        CU(cuEventSynchronize(end));
+        CU(cuEventElapsedTime(&milliseconds, e, end));
+        assert(milliseconds >= 50);
+    }
+}
+
+CASE(a_query_agrees_with_what_another_thread_told) {
+    add(s1, x, 0, 1);
+    pthread_join(spawn(wait_and_tell, 0), NULL);
+    CU(cuStreamQuery(s1));
+}
+
+CASE(freed_stream_ordered_memory_takes_no_room) {
+    struct rusage usage;
+    for (int i = 0; i < 1000; i++) {
+        CU(cuMemAllocAsync(&x, 1 << 20, s1));
+        CU(cuMemsetD32Async(x, 1, 1 << 18, s1));
+        CU(cuMemFreeAsync(x, s1));
+    }
+    CU(cuCtxSynchronize());
+    getrusage(RUSAGE_SELF, &usage);
+    assert(usage.ru_maxrss < 100 << 10);
+}
