@@ -172,7 +172,7 @@ pub enum FaultKind {
         /// The number of bytes.
         size: usize,
     },
-    /// A `trap` or `brkpt` ran.
+    /// A `trap`, `brkpt` or `OpUnreachable` ran, or `free` got an address that `malloc` did not give.
     #[error("trap")]
     Trap,
     /// An `assert` failed.

@@ -13,17 +13,31 @@ const PAGE: usize = 64 * WORDS;
 type Page = Option<Box<[u64; WORDS]>>;
 
 #[derive(Default)]
-pub struct Footprint(FxHashMap<(u64, AccessClass), ByteSet>);
+pub struct Footprint {
+    sets: Vec<((u64, AccessClass), ByteSet)>,
+    /// Where in `sets` each allocation and packed class is.
+    index: FxHashMap<(u64, u64), usize>,
+}
 
 impl Footprint {
     /// The bytes of the allocation at `allocation` that accesses of `class` have touched.
     #[inline]
     pub fn of(&mut self, allocation: u64, class: AccessClass) -> &mut ByteSet {
-        self.0.entry((allocation, class)).or_default()
+        let index = self.index.get(&(allocation, class.packed())).copied();
+        let index = index.unwrap_or_else(|| self.add(allocation, class));
+        &mut self.sets[index].1
+    }
+
+    #[cold]
+    fn add(&mut self, allocation: u64, class: AccessClass) -> usize {
+        self.index
+            .insert((allocation, class.packed()), self.sets.len());
+        self.sets.push(((allocation, class), ByteSet::default()));
+        self.sets.len() - 1
     }
 
     pub fn into_accesses(self, sources: &[SourceLine]) -> Vec<Access> {
-        let mut sets: Vec<_> = self.0.into_iter().collect();
+        let mut sets = self.sets;
         sets.sort_unstable_by_key(|set| set.0);
         let mut accesses = Vec::new();
         for ((allocation, class), set) in sets {

@@ -52,6 +52,11 @@ impl Kernel {
         self.0.program.fence
     }
 
+    /// Whether it calls `malloc` or `free`, and so needs a [`Heap`](crate::Heap).
+    pub fn uses_heap(&self) -> bool {
+        self.0.program.uses_heap
+    }
+
     /// The only size of block that it runs in, if it asks for one.
     pub fn required_block(&self) -> Option<[u32; 3]> {
         self.0.required_block

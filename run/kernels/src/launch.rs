@@ -4,7 +4,7 @@ use crate::geometry::{Setup, volume};
 use crate::interpreter::{Block, LoadStore, Polls, Slice, Stop};
 use crate::ir::window;
 use crate::{
-    Access, Clock, Fault, Geometry, Kernel, LaunchError, Memory, ParameterKind, Space, limits,
+    Access, Clock, Fault, Geometry, Heap, Kernel, LaunchError, Memory, ParameterKind, Space, limits,
 };
 use std::collections::VecDeque;
 
@@ -58,6 +58,7 @@ pub struct Launch {
     resident: VecDeque<Box<Block>>,
     /// A finished block, whose storage the next one takes.
     spare: Option<Box<Block>>,
+    heap: Option<Heap>,
     printed: usize,
     fault: Option<Fault>,
 }
@@ -115,6 +116,7 @@ impl Launch {
             begun: 0,
             resident: VecDeque::new(),
             spare: None,
+            heap: None,
             printed: 0,
             fault: None,
         })
@@ -135,6 +137,13 @@ impl Launch {
         self
     }
 
+    /// Lets `malloc` take from `heap`. Without one it gives null.
+    #[must_use]
+    pub fn with_heap(mut self, heap: &Heap) -> Self {
+        self.heap = Some(heap.clone());
+        self
+    }
+
     /// The number of blocks that have finished, and of all blocks.
     pub fn progress(&self) -> (u64, u64) {
         (
@@ -147,7 +156,9 @@ impl Launch {
     /// has ended, this does nothing and gives the same status.
     pub fn run(&mut self, memory: &dyn Memory, clock: Clock, steps: u64) -> Progress {
         let (kernel, mut parameters) = (self.kernel.clone(), std::mem::take(&mut self.parameters));
+        let heap = self.heap.clone();
         let mut slice = Slice {
+            heap: heap.as_ref(),
             program: &kernel.0.program,
             load_store: LoadStore::new(memory, &mut parameters),
             clock,
@@ -157,7 +168,7 @@ impl Launch {
         };
         let status = self.advance(&mut slice);
         self.printed += slice.printed.len();
-        let progress = Progress {
+        let mut progress = Progress {
             status,
             steps: steps - slice.steps_left,
             accesses: slice
@@ -166,6 +177,11 @@ impl Launch {
                 .into_accesses(&kernel.0.program.sources),
             printed: slice.printed,
         };
+        if let Some(heap) = &heap {
+            progress
+                .accesses
+                .retain(|access| !heap.contains(access.allocation));
+        }
         self.parameters = parameters;
         progress
     }

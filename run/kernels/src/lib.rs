@@ -9,6 +9,7 @@ mod bitmap;
 mod error;
 mod footprint;
 mod geometry;
+mod heap;
 mod interpreter;
 mod ir;
 mod kernel;
@@ -25,6 +26,7 @@ pub use error::{
     Fault, FaultKind, KernelError, LaunchError, Location, ParseError, ParseErrorKind, Space,
 };
 pub use geometry::{Clock, Geometry};
+pub use heap::Heap;
 pub use ir::{Parameter, ParameterKind};
 pub use kernel::Kernel;
 pub use launch::{Launch, Progress, Status};

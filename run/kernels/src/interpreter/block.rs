@@ -7,7 +7,7 @@ use super::registers::Registers;
 use super::spin::{Polls, Spin};
 use crate::geometry::Setup;
 use crate::ir::{Affine, Op, Preset, Program, Reg};
-use crate::{Clock, Fault, FaultKind, Geometry, limits};
+use crate::{Clock, Fault, FaultKind, Geometry, Heap, limits};
 use smallvec::SmallVec;
 
 /// What one call of [`Launch::run`](crate::Launch::run) gives its blocks, and takes from them.
@@ -15,6 +15,7 @@ pub struct Slice<'a> {
     pub program: &'a Program,
     pub load_store: LoadStore<'a>,
     pub clock: Clock,
+    pub heap: Option<&'a Heap>,
     pub steps_left: u64,
     pub printed: Vec<u8>,
     /// How long `printed` may grow.

@@ -115,7 +115,9 @@ impl<'a> LoadStore<'a> {
                         #[inline(always)]
                         |lanes, base| {
                             let row = bounds.row(base, stride as isize, lanes.clone());
-                            row.map(|row| visit(row, lanes)).is_some()
+                            let Some(row) = row else { return false };
+                            visit(row, lanes);
+                            true
                         },
                     )
                 },

@@ -104,6 +104,24 @@ impl Block {
                     format,
                     arguments,
                 } => self.print(slice, target(self, count), [format, arguments])?,
+                Op::Allocate { address, size } => {
+                    let allocate =
+                        |size| slice.heap.and_then(|heap| heap.allocate(size)).unwrap_or(0);
+                    self.registers
+                        .set_each(target(self, address), &lanes, |registers, lane| {
+                            allocate(registers.get(size, lane))
+                        });
+                }
+                Op::Free(address) => {
+                    let frees =
+                        |address| address == 0 || slice.heap.is_some_and(|heap| heap.free(address));
+                    if let Some(lane) = lanes
+                        .iter()
+                        .find(|&lane| !frees(self.registers.get(address, lane)))
+                    {
+                        return Err(Box::new((lane, FaultKind::Trap)));
+                    }
+                }
                 Op::Assert(operands) => {
                     let operands = operands.map(|register| self.registers.get(register, first));
                     let mut read = |address, size| self.read(slice, first, address, size);
@@ -209,8 +227,6 @@ impl Block {
         at: &Transfer,
     ) -> Result<(), ThreadFault> {
         self.registers.produce(to, |registers, values: &mut [W]| {
-            let mut visit =
-                |row: Row, lanes: Range<usize>| row.load::<SIZE, W>(&mut values[lanes], W::cut);
             if let Some(bases) = registers.affine(at.place.base)
                 && slice.load_store.by_rows(
                     &mut self.private,
@@ -218,11 +234,14 @@ impl Block {
                     bases,
                     registers.layout(),
                     &self.active,
-                    &mut visit,
+                    #[inline(always)]
+                    |row, lanes| row.load::<SIZE, W>(&mut values[lanes], W::cut),
                 )
             {
                 return Ok(());
             }
+            let visit =
+                |row: Row, lanes: Range<usize>| row.load::<SIZE, W>(&mut values[lanes], W::cut);
             registers.expand::<u64>(at.place.base);
             let bases = registers.column(at.place.base);
             slice
@@ -269,14 +288,14 @@ impl Block {
         registers.expand::<W>(from);
         if let Some(bases) = registers.affine(at.place.base) {
             let values = registers.column::<W>(from);
-            let visit = |row: Row, lanes: Range<usize>| row.store::<SIZE, W>(&values[lanes]);
             if slice.load_store.by_rows(
                 &mut self.private,
                 at,
                 bases,
                 registers.layout(),
                 &self.active,
-                visit,
+                #[inline(always)]
+                |row, lanes| row.store::<SIZE, W>(&values[lanes]),
             ) {
                 return Ok(());
             }
@@ -326,7 +345,7 @@ impl Block {
         address: u64,
         size: usize,
     ) -> Result<u64, ThreadFault> {
-        let at = Transfer::scalar(Place::new(None, Reg::SINK, 0), size, AccessKind::Read);
+        let at = Transfer::scalar(Place::generic(Reg::SINK), size, AccessKind::Read);
         Ok(slice
             .load_store
             .one(&mut self.private, &at, lane, address)?

@@ -3,6 +3,7 @@
 mod affine;
 mod allocate;
 mod builder;
+mod copy;
 pub mod float;
 mod formula;
 pub mod integer;

@@ -141,6 +141,10 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn generic(address: Reg) -> Self {
+        Self::new(None, address, 0)
+    }
+
     pub fn new(space: Option<Space>, base: Reg, offset: u64) -> Self {
         Self {
             space,
@@ -166,6 +170,18 @@ pub struct AccessClass {
     pub kind: AccessKind,
     pub scope: Option<Scope>,
     pub source: Option<SourceId>,
+}
+
+impl AccessClass {
+    /// A number of its own, which is quicker to hash.
+    #[inline]
+    pub fn packed(self) -> u64 {
+        let (scope, source) = (
+            self.scope.map_or(3, |scope| scope as u64),
+            self.source.map_or(u32::MAX, |id| id.0),
+        );
+        self.kind as u64 | scope << 8 | u64::from(source) << 16
+    }
 }
 
 /// One scalar access.
@@ -255,6 +271,12 @@ pub enum Op {
         format: Reg,
         arguments: Reg,
     },
+    /// `malloc`, which gives zero if the heap is full.
+    Allocate {
+        address: Reg,
+        size: Reg,
+    },
+    Free(Reg),
     /// The condition, file, line and function of a failed assertion.
     Assert([Reg; 4]),
     Trap,
@@ -277,7 +299,9 @@ impl Op {
             Self::Branch {
                 predicate: only, ..
             }
-            | Self::Switch { index: only, .. } => read(&mut [only]),
+            | Self::Switch { index: only, .. }
+            | Self::Allocate { size: only, .. }
+            | Self::Free(only) => read(&mut [only]),
             Self::Barrier(barrier) => {
                 read(&mut [&mut barrier.id]);
                 read(barrier.threads.as_mut().as_mut_slice());
@@ -310,7 +334,8 @@ impl Op {
             })
             | Self::Warp(Warp { to, .. })
             | Self::ActiveMask(to)
-            | Self::Print { count: to, .. } => Some(to),
+            | Self::Print { count: to, .. }
+            | Self::Allocate { address: to, .. } => Some(to),
             _ => None,
         }
     }
@@ -403,6 +428,7 @@ pub struct Program {
     pub shared_bytes: usize,
     pub local_bytes: usize,
     pub fence: Option<Scope>,
+    pub uses_heap: bool,
 }
 
 impl Program {

@@ -23,6 +23,8 @@ pub struct Module {
 
 impl Module {
     /// Reads PTX. An unsupported instruction refuses only the kernels that can reach it.
+    ///
+    /// Several texts, one after another, are linked.
     pub fn parse(source: &str) -> Result<Self, ParseError> {
         Position::START.within(source.len(), limits::SOURCE_BYTES, "bytes of PTX")?;
         let source = source.trim_start_matches('\u{feff}').trim_end_matches('\0');
@@ -32,6 +34,11 @@ impl Module {
             kernels: vec![OnceLock::new(); outline.functions.len()],
             outline,
         })
+    }
+
+    /// The compute capability that it was written for, as in `sm_90`.
+    pub fn target(&self) -> u32 {
+        self.outline.target
     }
 
     /// The names of the kernels, in the order of the text.
@@ -44,7 +51,8 @@ impl Module {
 
     /// The kernel of that name. Only the first call for a name does any work.
     pub fn kernel(&self, name: &str) -> Result<Kernel, KernelError> {
-        let Some(&Item::Function(index)) = self.outline.items.get(name) else {
+        let item = (0..self.outline.units.len()).find_map(|unit| self.outline.item(unit, name));
+        let Some(&Item::Function(index)) = item else {
             return Err(KernelError::NotFound);
         };
         let function = &self.outline.functions[index];

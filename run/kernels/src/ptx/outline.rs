@@ -22,6 +22,10 @@ pub enum Item {
 pub struct Function {
     pub name: String,
     pub is_kernel: bool,
+    pub is_weak: bool,
+    pub unit: usize,
+    /// The directive before its body that is unsupported.
+    pub refusal: Option<ParseError>,
     pub at: Position,
     pub results: Vec<Formal>,
     pub parameters: Vec<Formal>,
@@ -36,11 +40,32 @@ pub struct Function {
 /// Everything at the top level of a module.
 #[derive(Debug, Default)]
 pub struct Outline {
-    pub items: FxHashMap<String, Item>,
+    pub units: Vec<Unit>,
+    /// The names that all units see.
+    pub linked: FxHashMap<String, Item>,
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,
     /// The size of an element of each variable.
     pub strides: Vec<usize>,
+    /// The greatest `sm_NN` that a unit is for.
+    pub target: u32,
+}
+
+impl Outline {
+    /// What `name` stands for in a unit.
+    pub fn item(&self, unit: usize, name: &str) -> Option<&Item> {
+        self.units[unit]
+            .items
+            .get(name)
+            .or_else(|| self.linked.get(name))
+    }
+}
+
+/// The text from one `.version` to the next, as one run of a compiler wrote it.
+#[derive(Debug, Default)]
+pub struct Unit {
+    /// The names that other units do not see.
+    pub items: FxHashMap<String, Item>,
     /// The source files, by their numbers in `.loc`.
     pub files: FxHashMap<u64, Arc<str>>,
 }

@@ -2,25 +2,44 @@
 
 use super::declaration::Declaration;
 use super::lower;
-use super::outline::{Function, Item, Outline, Summary};
+use super::outline::{Function, Item, Outline, Summary, Unit};
 use super::tokens::{Parsed, Position, Token, Tokens};
 use crate::ir::FUNCTION_WINDOW;
 use crate::variable::{Pointer, Variable};
 use crate::{ParseError, ParseErrorKind, limits};
+use rustc_hash::FxHashMap;
+
+/// Which units see a name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Linkage {
+    Own,
+    Visible,
+    /// Another definition may take its place.
+    Weak,
+    External,
+}
 
 impl Outline {
     pub fn read(source: &str) -> Parsed<Self> {
         let mut outline = Self::default();
         let tokens = &mut Tokens::new(source, Position::START);
-        if !tokens.eat_token(Token::Dotted("version")) {
+        if tokens.next != Token::Dotted("version") {
             return Err(tokens.expected("`.version`"));
-        }
-        tokens.literal()?;
-        if tokens.next != Token::Dotted("target") {
-            return Err(tokens.expected("`.target`"));
         }
         while tokens.next != Token::End {
             outline.directive(tokens)?;
+        }
+        // A later unit may have defined the variable that a function was refused for.
+        for index in 0..outline.functions.len() {
+            let Function {
+                body, ref summary, ..
+            } = outline.functions[index];
+            if let Some(body) = body
+                && summary.refusal.is_some()
+                && outline.units.len() > 1
+            {
+                outline.check(index, &mut tokens.resume(body))?;
+            }
         }
         Ok(outline)
     }
@@ -30,16 +49,37 @@ impl Outline {
             let mut fields = *tokens;
             fields.advance();
             if let (Ok(number), Token::Quoted(path)) = (fields.integer(), fields.next) {
-                self.files.insert(number, path.into());
+                let unit = self.unit();
+                self.units[unit].files.insert(number, path.into());
             }
             tokens.skip_line();
             return Ok(());
         }
-        let external = tokens.eat_token(Token::Dotted("extern"));
+        let mut linkage = Linkage::Own;
+        while let Token::Dotted(word @ ("extern" | "visible" | "weak" | "common")) = tokens.next {
+            linkage = match word {
+                "extern" => Linkage::External,
+                "visible" => Linkage::Visible,
+                _ => Linkage::Weak,
+            };
+            tokens.advance();
+        }
         let before = *tokens;
         match tokens.dotted() {
-            Some("visible" | "weak" | "common") => {}
-            Some("target") => while tokens.name().map(|_| tokens.eat(','))? {},
+            Some("version") => {
+                tokens.literal()?;
+                self.units.push(Unit::default());
+                if tokens.next != Token::Dotted("target") {
+                    return Err(tokens.expected("`.target`"));
+                }
+            }
+            Some("target") => loop {
+                let digits = tokens.name()?.trim_matches(|c: char| !c.is_ascii_digit());
+                self.target = self.target.max(digits.parse().unwrap_or(0));
+                if !tokens.eat(',') {
+                    break;
+                }
+            },
             Some("address_size") => {
                 if tokens.integer()? != 64 {
                     return Err(before.at.unsupported("addresses of other than 64 bits"));
@@ -47,9 +87,9 @@ impl Outline {
             }
             Some("section") => tokens.skip_past('}')?,
             Some("pragma") => tokens.skip_past(';')?,
-            Some(kind @ ("entry" | "func")) => self.function(tokens, kind == "entry")?,
+            Some(kind @ ("entry" | "func")) => self.function(tokens, kind == "entry", linkage)?,
             Some(space @ ("global" | "const" | "shared")) => {
-                self.variables(tokens, space == "shared", external)?;
+                self.variables(tokens, space == "shared", linkage)?
             }
             Some(word @ ("alias" | "tex" | "local" | "reg")) => {
                 return Err(before.at.unsupported(format!(".{word} outside a function")));
@@ -59,14 +99,28 @@ impl Outline {
         Ok(())
     }
 
-    fn define(&mut self, name: &str, item: Item, at: Position) -> Parsed<()> {
-        match self.items.insert(name.to_owned(), item) {
+    /// The unit being read.
+    fn unit(&self) -> usize {
+        self.units.len() - 1
+    }
+
+    fn items(&mut self, linkage: Linkage) -> &mut FxHashMap<String, Item> {
+        let unit = self.unit();
+        if linkage == Linkage::Own {
+            &mut self.units[unit].items
+        } else {
+            &mut self.linked
+        }
+    }
+
+    fn define(&mut self, name: &str, item: Item, linkage: Linkage, at: Position) -> Parsed<()> {
+        match self.items(linkage).insert(name.to_owned(), item) {
             None | Some(Item::Unsupported(_) | Item::DynamicShared(_)) => Ok(()),
             Some(_) => Err(at.misused(name, "is defined twice")),
         }
     }
 
-    fn variables(&mut self, tokens: &mut Tokens, shared: bool, external: bool) -> Parsed<()> {
+    fn variables(&mut self, tokens: &mut Tokens, shared: bool, linkage: Linkage) -> Parsed<()> {
         let element = match tokens.element() {
             Err(ParseError {
                 kind: ParseErrorKind::Unsupported(what),
@@ -75,7 +129,7 @@ impl Outline {
                 while !matches!(tokens.next, Token::Name(_) | Token::End) {
                     tokens.advance();
                 }
-                self.define(tokens.name()?, Item::Unsupported(what), tokens.at)?;
+                self.define(tokens.name()?, Item::Unsupported(what), linkage, tokens.at)?;
                 return tokens.skip_past(';');
             }
             element => element?,
@@ -83,14 +137,24 @@ impl Outline {
         loop {
             let declared = tokens.declaration(element)?;
             let (name, at) = (declared.name.clone(), declared.at);
-            match (shared, external) {
-                (true, true) => self.define(&name, Item::DynamicShared(declared.stride), at)?,
-                (true, false) => self.define(&name, Item::Shared(declared), at)?,
-                (false, true) => {
+            let is_defined = matches!(
+                self.items(linkage).get(&name),
+                Some(Item::Variable(_) | Item::Shared(_))
+            );
+            match (shared, linkage) {
+                (_, Linkage::Weak) if is_defined => return tokens.skip_past(';'),
+                (true, Linkage::External) => self.define(
+                    &name,
+                    Item::DynamicShared(declared.stride),
+                    Linkage::Own,
+                    at,
+                )?,
+                (true, _) => self.define(&name, Item::Shared(declared), linkage, at)?,
+                (false, Linkage::External) => {
                     let item = Item::Unsupported(format!("external variable {name}"));
-                    self.items.entry(name).or_insert(item);
+                    self.linked.entry(name).or_insert(item);
                 }
-                (false, false) => self.variable(tokens, declared)?,
+                (false, _) => self.variable(tokens, declared, linkage)?,
             }
             if !tokens.eat(',') {
                 return tokens.expect(';');
@@ -98,9 +162,12 @@ impl Outline {
         }
     }
 
-    fn function(&mut self, tokens: &mut Tokens, is_kernel: bool) -> Parsed<()> {
+    fn function(&mut self, tokens: &mut Tokens, is_kernel: bool, linkage: Linkage) -> Parsed<()> {
         let mut function = Function {
             is_kernel,
+            is_weak: linkage == Linkage::Weak,
+            unit: self.unit(),
+            refusal: None,
             at: tokens.at,
             results: tokens.formals()?,
             name: tokens.name()?.to_owned(),
@@ -111,46 +178,64 @@ impl Outline {
             address_taken: false,
             summary: Summary::default(),
         };
-        let refusal = function.tuning(tokens)?;
+        function.refusal = function.tuning(tokens)?;
         function.body = (!tokens.eat(';') && tokens.next == Token::Mark('{')).then_some(tokens.at);
-        let defines = function.body.is_some();
-        let index = match self.items.get(&function.name) {
+        let (defines, new) = (function.body.is_some(), self.functions.len());
+        let index = match self.items(linkage).get(&function.name) {
             Some(&Item::Function(_)) if !defines => return Ok(()),
-            Some(&Item::Function(index)) if self.functions[index].body.is_none() => {
-                let declared = &mut self.functions[index];
-                if declared.shape() != function.shape() {
+            Some(&Item::Function(index)) => {
+                let known = &mut self.functions[index];
+                if known.shape() != function.shape() {
                     return Err(function.at.malformed("this differs from the declaration"));
                 }
-                function.address_taken = declared.address_taken;
-                *declared = function;
+                match known.body {
+                    Some(_) if function.is_weak => return tokens.skip_braces(),
+                    Some(_) if !known.is_weak => {
+                        return Err(function.at.misused(&function.name, "is defined twice"));
+                    }
+                    _ => {
+                        *known = Function {
+                            address_taken: known.address_taken,
+                            ..function
+                        }
+                    }
+                }
                 index
             }
             _ => {
-                self.define(
-                    &function.name,
-                    Item::Function(self.functions.len()),
-                    function.at,
-                )?;
+                self.define(&function.name, Item::Function(new), linkage, function.at)?;
                 self.functions.push(function);
-                self.functions.len() - 1
+                new
             }
         };
         if defines {
-            let mut summary = lower::check(self, index, tokens)?;
-            summary.refusal = refusal.or(summary.refusal);
-            for &pointed in &summary.pointed_to {
-                self.functions[pointed].address_taken = true;
-            }
-            self.functions[index].summary = summary;
+            self.check(index, tokens)
+        } else {
+            Ok(())
         }
+    }
+
+    /// Checks a function's body, and moves `tokens` past it.
+    fn check(&mut self, index: usize, tokens: &mut Tokens) -> Parsed<()> {
+        let summary = lower::check(self, index, tokens)?;
+        for &pointed in &summary.pointed_to {
+            self.functions[pointed].address_taken = true;
+        }
+        self.functions[index].summary = summary;
         Ok(())
     }
 
     /// Adds a declared variable, reading its `= …` if it has one.
-    fn variable(&mut self, tokens: &mut Tokens, declared: Declaration) -> Parsed<()> {
+    fn variable(
+        &mut self,
+        tokens: &mut Tokens,
+        declared: Declaration,
+        linkage: Linkage,
+    ) -> Parsed<()> {
         self.define(
             &declared.name,
             Item::Variable(self.variables.len()),
+            linkage,
             tokens.at,
         )?;
         let mut variable = Variable {
@@ -215,7 +300,7 @@ impl Outline {
             tokens.expect(')')?;
         }
         let offset = tokens.offset()?;
-        match self.items.get(name) {
+        match self.item(self.unit(), name) {
             Some(&Item::Variable(variable)) => {
                 let at = holder.initial.len();
                 holder.pointers.push(Pointer {

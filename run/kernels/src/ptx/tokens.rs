@@ -189,11 +189,29 @@ impl<'a> Tokens<'a> {
         Some(word)
     }
 
-    pub fn skip_past(&mut self, mark: char) -> Parsed<()> {
+    pub fn skip_to(&mut self, mark: char) {
         while ![Token::Mark(mark), Token::End].contains(&self.next) {
             self.advance();
         }
+    }
+
+    pub fn skip_past(&mut self, mark: char) -> Parsed<()> {
+        self.skip_to(mark);
         self.expect(mark)
+    }
+
+    /// Skips from an opening brace past the one that closes it.
+    pub fn skip_braces(&mut self) -> Parsed<()> {
+        let mut open = 0;
+        loop {
+            match self.advance() {
+                Token::Mark('{') => open += 1,
+                Token::Mark('}') if open <= 1 => return Ok(()),
+                Token::Mark('}') => open -= 1,
+                Token::End => return Err(self.expected("`}`")),
+                _ => {}
+            }
+        }
     }
 
     /// Skips a debugging directive that ends with its line.

@@ -1,7 +1,8 @@
 //! The statements of a function, and the names that they declare.
 
 use super::lowerer::{Lowerer, Scope, Symbol};
-use crate::ir::{Label, Place, Preset, Table, Width};
+use crate::ir::{Label, Place, Preset, Table};
+use crate::number::Type;
 use crate::ptx::declaration::Declaration;
 use crate::ptx::outline::Item;
 use crate::ptx::tokens::{Parsed, Token};
@@ -46,7 +47,7 @@ impl<'a> Lowerer<'a> {
                 self.scope()
                     .families
                     .entry(name)
-                    .or_insert((u64::MAX, Width::Wide));
+                    .or_insert((u64::MAX, Type::U64));
             }
         }
         self.tokens.expect(';')
@@ -115,7 +116,10 @@ impl<'a> Lowerer<'a> {
             }
         }
         let written = |&[file, line, _]: &[u64; 3]| {
-            let (file, line) = (self.outline.files.get(&file)?.clone(), line as u32);
+            let (file, line) = (
+                self.outline.units[self.unit].files.get(&file)?.clone(),
+                line as u32,
+            );
             (line > 0).then_some(SourceLine { file, line })
         };
         let own = written(&positions[0]);
@@ -183,7 +187,7 @@ impl<'a> Lowerer<'a> {
             } else if element.vector > 1 {
                 return Err(self.at.unsupported("vector registers"));
             } else {
-                self.declare_registers(Width::of_bytes(element.ty.bytes()))?;
+                self.declare_registers(element.ty)?;
             }
             if !self.tokens.eat(',') {
                 return self.tokens.expect(';');
@@ -191,14 +195,14 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    fn declare_registers(&mut self, width: Width) -> Parsed<()> {
+    fn declare_registers(&mut self, ty: Type) -> Parsed<()> {
         let name = self.tokens.name()?;
         if self.tokens.eat('<') {
             let count = self.tokens.integer()?;
-            self.scope().families.insert(name, (count, width));
+            self.scope().families.insert(name, (count, ty));
             return self.tokens.expect('>');
         }
-        let register = self.own_register(width);
+        let register = self.own_register(ty);
         self.declare(name, Symbol::Register(register));
         Ok(())
     }
@@ -220,17 +224,17 @@ impl<'a> Lowerer<'a> {
             if let Some(&symbol) = scope.symbols.get(name) {
                 return Ok(Some(symbol));
             }
-            if let Some(&(count, width)) = scope.families.get(prefix)
+            if let Some(&(count, ty)) = scope.families.get(prefix)
                 && name[prefix.len()..]
                     .parse()
                     .is_ok_and(|index: u64| index < count)
             {
-                let symbol = Symbol::Register(self.own_register(width));
+                let symbol = Symbol::Register(self.own_register(ty));
                 self.scopes[depth].symbols.insert(name.into(), symbol);
                 return Ok(Some(symbol));
             }
         }
-        let (place, stride) = match self.outline.items.get(name) {
+        let (place, stride) = match self.outline.item(self.unit, name) {
             None => return Ok(None),
             Some(&Item::Function(index)) => return Ok(Some(Symbol::Function(index))),
             Some(Item::Unsupported(what)) => return Err(self.at.unsupported(what)),
@@ -246,11 +250,11 @@ impl<'a> Lowerer<'a> {
                 stride,
             ),
             Some(Item::Shared(declared)) => {
-                let offset = match self.shared.get(name) {
+                let offset = match self.shared.get(&(declared.at.line, name)) {
                     Some(&offset) => offset,
                     None => self.reserve_shared(declared)?,
                 };
-                self.shared.insert(name, offset);
+                self.shared.insert((declared.at.line, name), offset);
                 let address = Preset::Value(offset as u64);
                 (self.fixed(Space::Shared, address), declared.stride)
             }

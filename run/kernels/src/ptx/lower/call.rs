@@ -120,10 +120,18 @@ impl Lowerer<'_> {
                     format,
                     arguments,
                 });
-                match *result {
-                    Actual::Memory(place) => self.ir.store(place, count, 4),
-                    Actual::Register(register) => self.ir.copy(register, count),
-                }
+                self.give(result, count, 4);
+            }
+            ("malloc", [result, size]) => {
+                let (address, size) = (self.temporary(Width::Wide), self.fetch(size, 8));
+                self.ir.emit(Op::Allocate { address, size });
+                self.ir.program.uses_heap = true;
+                self.give(result, address, 8);
+            }
+            ("free", [address]) => {
+                let address = self.fetch(address, 8);
+                self.ir.emit(Op::Free(address));
+                self.ir.program.uses_heap = true;
             }
             ("__assertfail", [condition, file, line, function, _]) => {
                 let operands = [(condition, 8), (file, 8), (line, 4), (function, 8)];
@@ -133,6 +141,13 @@ impl Lowerer<'_> {
             _ => return false,
         }
         true
+    }
+
+    fn give(&mut self, result: &Actual, value: Reg, size: usize) {
+        match *result {
+            Actual::Memory(place) => self.ir.store(place, value, size),
+            Actual::Register(register) => self.ir.copy(register, value),
+        }
     }
 
     fn fetch(&mut self, actual: &Actual, size: usize) -> Reg {

@@ -53,8 +53,27 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    fn optional(&mut self, ty: Type) -> Parsed<Option<Reg>> {
+    pub fn optional(&mut self, ty: Type) -> Parsed<Option<Reg>> {
         self.tokens.eat(',').then(|| self.value(ty)).transpose()
+    }
+
+    /// The lowest lane wins.
+    pub fn elect(&mut self, op: &mut Opcode) -> Parsed<()> {
+        op.choice(&["sync"])?;
+        op.done()?;
+        let (to, is_elected) = (self.destination()?, self.second_destination()?);
+        let (members, one) = (self.source(Type::U32)?, self.ir.constant(1));
+        let present = self.ir.ballot(one, members);
+        let from = [
+            self.derive([present], |[present]| present.trailing_zeros().into()),
+            self.ir.preset(Preset::FlatThread),
+        ];
+        self.ir
+            .compute(is_elected.unwrap_or(Reg::SINK), from, |[leader, thread]| {
+                (leader == thread % 32).into()
+            });
+        self.ir.copy(to, from[0]);
+        Ok(())
     }
 
     pub fn warp(&mut self, op: &mut Opcode) -> Parsed<()> {

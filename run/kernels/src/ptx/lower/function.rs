@@ -6,6 +6,7 @@
 
 use super::lowerer::{Frame, Lowerer, Scope, Symbol};
 use crate::ir::{Label, Op, Place, Preset, Reg, Table, Width};
+use crate::number::Type;
 use crate::ptx::{declaration::Declaration, outline::Function, tokens::Parsed};
 use crate::{Parameter, ParameterKind, Space, limits};
 
@@ -17,7 +18,7 @@ impl<'a> Lowerer<'a> {
     pub fn function(&mut self, index: usize, reentrant: bool) -> Parsed<()> {
         let function = &self.outline.functions[index];
         self.move_to(function.at);
-        self.frame = Frame::default();
+        (self.frame, self.unit) = (Frame::default(), function.unit);
         self.ir.set_source(None);
         self.scopes.push(Scope::default());
         match function.is_kernel {
@@ -49,18 +50,15 @@ impl<'a> Lowerer<'a> {
 
     fn callee(&mut self, index: usize, reentrant: bool) -> Parsed<()> {
         let function = &self.outline.functions[index];
-        let (base, site) = (
-            self.own_register(Width::Wide),
-            self.own_register(Width::Wide),
-        );
+        let (base, site) = (self.own_register(Type::U64), self.own_register(Type::U64));
         let (body, leave) = (self.ir.label(), self.ir.label());
         self.frame.callee = Some((base, leave));
         let mut formals = Vec::new();
         for formal in function.results.iter().chain(&function.parameters) {
-            let pointer = self.own_register(Width::Wide);
+            let pointer = self.own_register(Type::U64);
             let value = formal
                 .in_register
-                .then(|| self.own_register(Width::of_bytes(formal.declaration.ty.bytes())));
+                .then(|| self.own_register(formal.declaration.ty));
             let symbol = Symbol::Memory(local(pointer, 0), formal.declaration.stride);
             let symbol = value.map_or(symbol, Symbol::Register);
             self.declare(&formal.declaration.name, symbol);
@@ -113,8 +111,10 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    pub fn own_register(&mut self, width: Width) -> Reg {
-        let register = self.ir.register(width);
+    pub fn own_register(&mut self, ty: Type) -> Reg {
+        let register = self.ir.register(Width::of_bytes(ty.bytes()));
+        self.predicates
+            .extend((ty == Type::Predicate).then_some(register.index()));
         self.frame.registers.push(register);
         register
     }

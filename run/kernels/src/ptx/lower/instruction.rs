@@ -7,11 +7,10 @@ use crate::number::Type;
 use crate::ptx::tokens::{Parsed, Token};
 
 /// The instructions of PTX 9.0 that are not simulated. Any other unknown name is malformed.
-const UNSUPPORTED: &str = "alloca applypriority clusterlaunchcontrol cp createpolicy discard elect \
-    getctarank griddepcontrol istypep ldmatrix mapa mbarrier mma movmatrix multimem setmaxnreg \
-    stackrestore stacksave stmatrix suld suq sured sust tcgen05 tensormap tex tld4 txq vabsdiff \
-    vabsdiff2 vabsdiff4 vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax vmax2 vmax4 vmin vmin2 vmin4 \
-    vset vset2 vset4 vshl vshr vsub vsub2 vsub4 wgmma wmma";
+const UNSUPPORTED: &str = "alloca clusterlaunchcontrol getctarank istypep ldmatrix mapa mma \
+    movmatrix multimem stackrestore stacksave stmatrix suld suq sured sust tcgen05 tensormap tex \
+    tld4 txq vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax vmax2 vmax4 \
+    vmin vmin2 vmin4 vset vset2 vset4 vshl vshr vsub vsub2 vsub4 wgmma wmma";
 
 impl<'a> Lowerer<'a> {
     /// An instruction after `@p` or `@!p`.
@@ -55,11 +54,16 @@ impl<'a> Lowerer<'a> {
             "cvta" | "isspacep" => self.address_space(op),
             "ld" | "ldu" | "st" => self.transfer(op),
             "atom" | "red" => self.atomic(op),
+            "cp" => self.asynchronous_copy(op),
+            "mbarrier" => self.memory_barrier(op),
+            "elect" => self.elect(op),
             "bar" | "barrier" => self.barrier(op),
             "shfl" | "vote" | "match" | "redux" | "activemask" => self.warp(op),
             "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt" => self.control(op),
-            // Accesses happen one at a time and in order, and the caller keeps the time.
-            "membar" | "fence" | "nanosleep" | "prefetch" | "prefetchu" | "pmevent" => {
+            // Accesses happen one at a time and in order, the caller keeps the time and
+            // orders launches, and there is no cache.
+            "membar" | "fence" | "nanosleep" | "prefetch" | "prefetchu" | "pmevent"
+            | "griddepcontrol" | "createpolicy" | "applypriority" | "discard" | "setmaxnreg" => {
                 // A fence between proxies orders only a thread's own accesses.
                 if matches!(name, "membar" | "fence")
                     && !op.flag("proxy")

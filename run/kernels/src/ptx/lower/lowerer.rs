@@ -2,9 +2,10 @@
 
 use crate::SourceLine;
 use crate::ir::{Builder, Formula, Label, Place, Reg, Table, Width};
+use crate::number::Type;
 use crate::ptx::outline::{Outline, Summary};
 use crate::ptx::tokens::{Position, Tokens};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 
 #[derive(Clone, Copy)]
@@ -22,8 +23,8 @@ pub enum Symbol {
 #[derive(Default)]
 pub struct Scope<'a> {
     pub symbols: FxHashMap<Cow<'a, str>, Symbol>,
-    /// The prefix, count and width of each `%r<9>`. A register is made when it is first named.
-    pub families: FxHashMap<&'a str, (u64, Width)>,
+    /// The prefix, count and type of each `%r<9>`. A register is made when it is first named.
+    pub families: FxHashMap<&'a str, (u64, Type)>,
     pub labels: FxHashMap<&'a str, usize>,
     /// Labels that were named here or further in, and may be defined later.
     pub wanted: Vec<(&'a str, Label, Position)>,
@@ -46,8 +47,12 @@ pub struct Lowerer<'a> {
     pub ir: Builder,
     pub summary: Summary,
     pub functions: FxHashMap<usize, Label>,
-    /// The offsets of the module's shared variables that are in use.
-    pub shared: FxHashMap<&'a str, usize>,
+    /// The offsets of the module's shared variables that are in use, by line and name.
+    pub shared: FxHashMap<(u32, &'a str), usize>,
+    /// The registers that were declared as predicates.
+    pub predicates: FxHashSet<usize>,
+    /// The unit of the function being lowered.
+    pub unit: usize,
     /// How many of the registers were made for one instruction.
     pub temporaries: usize,
     /// Registers that carry a call's return site and the addresses of its results and arguments.
@@ -68,6 +73,8 @@ impl<'a> Lowerer<'a> {
             summary: Summary::default(),
             functions: FxHashMap::default(),
             shared: FxHashMap::default(),
+            predicates: FxHashSet::default(),
+            unit: 0,
             temporaries: 0,
             arguments: Vec::new(),
             scopes: Vec::new(),

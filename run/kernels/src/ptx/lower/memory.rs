@@ -12,7 +12,7 @@ use crate::{AccessKind, Scope, Space};
 fn is_hint(word: &str) -> bool {
     ["weak", "mmio", "nc", "ca", "cs", "lu", "wb", "wt"].contains(&word)
         || word.starts_with("L1::")
-        || word.starts_with("L2::") && word != "L2::cache_hint"
+        || word.starts_with("L2::")
 }
 
 impl Lowerer<'_> {
@@ -23,7 +23,7 @@ impl Lowerer<'_> {
         let orders = op.one_of(&["acquire", "release"]).is_some();
         let (is_atomic, is_volatile) = (orders || op.flag("relaxed"), op.flag("volatile"));
         let scope = is_atomic.then_some(op.scope().unwrap_or(Scope::Device));
-        let fetches_again = op.flag("cv");
+        let (fetches_again, has_policy) = (op.flag("cv"), op.flag("L2::cache_hint"));
         let polls = op.flag("cg") || fetches_again || is_atomic || is_volatile;
         match scope {
             Some(scope) if orders => self.ir.fence(scope),
@@ -45,6 +45,9 @@ impl Lowerer<'_> {
             if count > 1 && registers.contains(&place.base) {
                 place.base = self.evaluate(place.base.width, &[place.base], integer::offset(0));
             }
+        }
+        if has_policy {
+            self.source(Type::U64)?;
         }
         if registers.len() != count {
             return Err(self.at.malformed(format!("expected {count} values")));
@@ -99,6 +102,7 @@ impl Lowerer<'_> {
         if op.one_of(&["acquire", "release", "acq_rel"]).is_some() {
             self.ir.fence(scope);
         }
+        let has_policy = op.flag("L2::cache_hint");
         op.ignore(|word| is_hint(word) || ["relaxed", "noftz"].contains(&word));
         op.done()?;
         let update = update(name, ty, space).ok_or_else(|| op.unsupported())?;
@@ -111,6 +115,9 @@ impl Lowerer<'_> {
         at.class.scope = Some(scope);
         let b = self.source(ty)?;
         let operands = [b, if name == "cas" { self.source(ty)? } else { b }];
+        if has_policy {
+            self.source(Type::U64)?;
+        }
         self.ir.emit(Op::Atomic {
             old,
             at,

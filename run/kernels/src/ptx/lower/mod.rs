@@ -3,6 +3,7 @@
 //! Each body is lowered once when its module is read, to check it, and again for each kernel that
 //! is asked for and reaches it.
 
+mod asynchronous;
 mod bits;
 mod body;
 mod call;
@@ -43,7 +44,11 @@ pub fn link(outline: &Outline, kernel: usize, source: &str) -> Parsed<Program> {
                 .at
                 .unsupported(format!("external function {}", function.name)));
         };
-        if let Some(refusal) = &function.summary.refusal {
+        if let Some(refusal) = function
+            .refusal
+            .as_ref()
+            .or(function.summary.refusal.as_ref())
+        {
             return Err(refusal.clone());
         }
         lowerer.tokens = Tokens::new(source, body);

@@ -113,7 +113,8 @@ impl<'a> Opcode<'a> {
     pub fn space(&mut self) -> Option<Space> {
         self.take_with(|word| match word {
             "global" | "const" => Some(Space::Global),
-            "shared" | "shared::cta" => Some(Space::Shared),
+            // A launch has no clusters, so a cluster's shared memory is the block's.
+            "shared" | "shared::cta" | "shared::cluster" => Some(Space::Shared),
             "local" | "param::func" => Some(Space::Local),
             "param" | "param::entry" => Some(Space::Parameter),
             _ => None,

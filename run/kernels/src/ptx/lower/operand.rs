@@ -44,6 +44,15 @@ impl<'a> Lowerer<'a> {
             "%nsmid" => Preset::Value(limits::MULTIPROCESSORS.into()),
             "%nwarpid" => Preset::Value(limits::MULTIPROCESSOR_THREADS as u64 / 32),
             "WARP_SZ" => Preset::Value(32),
+            // Cooperative groups keep 288 bytes there for tiles of several warps.
+            "%reserved_smem_offset_1" => {
+                let used = &mut self.ir.program.shared_bytes;
+                let offset = *self.shared.entry((0, "")).or_insert_with(|| {
+                    *used = used.next_multiple_of(16) + 288;
+                    *used - 288
+                });
+                Preset::Value(offset as u64)
+            }
             "%dynamic_smem_size" => Preset::DynamicSharedSize,
             // Cooperative groups find their workspace here, and fail without one.
             "%envreg2" => Preset::Workspace,

@@ -2,7 +2,7 @@
 
 use super::lowerer::{Callee, Lowerer, Registers, integer_of};
 use crate::error::Parsed;
-use crate::ir::{self, Label, Parameter, ParameterKind, Table, Width, integer, window};
+use crate::ir::{self, Label, Parameter, ParameterKind, Place, Table, Width, integer, window};
 use crate::number::Outcomes;
 use crate::spirv::binary::{Id, Instruction};
 use crate::spirv::order::order;
@@ -103,7 +103,11 @@ impl Lowerer<'_> {
                     .pointee(it, self.outline.result_type(it)?)?
                     .size;
                 let copy = self.reserve(it, Space::Local)?;
-                self.copy_known_bytes(copy, *original, size as u64);
+                self.ir.copy_known_bytes(
+                    Place::generic(copy),
+                    Place::generic(*original),
+                    size as u64,
+                );
                 self.define(it, [copy])?;
             }
             self.spend(0)?;

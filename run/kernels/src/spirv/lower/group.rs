@@ -4,7 +4,7 @@
 
 use super::arithmetic::exact;
 use super::lowerer::{Lowerer, Registers, format_of, integer_of};
-use super::memory::Manner;
+
 use crate::error::Parsed;
 use crate::ir::float::{self, Modifiers};
 use crate::ir::{
@@ -449,24 +449,20 @@ impl Lowerer<'_> {
             }
         );
         let index = self.with_constant(integer::and(), first, u32::MAX.into());
-        let (value, mut copied) = (self.registers(ty)?, Ok(()));
-        self.count_up(index, count, step, |this| {
-            let strided = this.wide(&[index, stride], integer::multiply());
-            let (written, read) = if gathers {
-                (index, strided)
-            } else {
-                (strided, index)
-            };
-            let (to, from, manner) = (
-                this.step(to, written, ty.size),
-                this.step(from, read, ty.size),
-                Manner::default(),
-            );
-            copied = this
-                .load_value(&value, ty, from, &manner)
-                .and_then(|()| this.store_value(to, ty, &value, &manner));
-        });
-        copied?;
+        let elements = self.ir.begin_loop(index, count);
+        let strided = self.wide(&[index, stride], integer::multiply());
+        let (written, read) = if gathers {
+            (index, strided)
+        } else {
+            (strided, index)
+        };
+        let [to, from] = [
+            self.step(to, written, ty.size),
+            self.step(from, read, ty.size),
+        ]
+        .map(Place::generic);
+        self.ir.copy_known_bytes(to, from, ty.size as u64);
+        self.ir.end_loop(elements, index, step);
         let event = self.ir.constant(1);
         self.define(it, [event])
     }

@@ -33,11 +33,15 @@ fn root(x: f64, n: i32) -> f64 {
     if n == 0 || x < 0.0 && n % 2 == 0 {
         return f64::NAN;
     }
+    if x.is_subnormal() {
+        let scale = 2f64.powi(54);
+        return root(x * scale, n) / root(scale, n);
+    }
     let (magnitude, n_real) = (x.abs(), f64::from(n));
     let guess = libm::pow(magnitude, n_real.recip());
     // The exponent was rounded, which one step of Newton's method makes up for.
     let error = magnitude / libm::pow(guess, n_real) - 1.0;
-    let root = if error.is_finite() && magnitude.is_normal() {
+    let root = if error.is_finite() {
         guess + guess * error / n_real
     } else {
         guess
@@ -57,7 +61,7 @@ fn real_power(x: f64, y: f64) -> f64 {
 fn of_one(function: Function) -> Option<fn(f64) -> f64> {
     Some(match function {
         acos => libm::acos,
-        acosh => libm::acosh,
+        acosh => |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) },
         acospi => |x| libm::acos(x) / PI,
         asin => libm::asin,
         asinh => libm::asinh,

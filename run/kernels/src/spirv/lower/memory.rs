@@ -4,14 +4,11 @@ use super::lowerer::{Lowerer, Registers, format_of, integer_of};
 use crate::error::Parsed;
 use crate::ir::float::{self, Modifiers};
 use crate::ir::{self, Place, Reg, Transfer, Width, formula, integer, window};
-use crate::number::{Arithmetic, Integer, Outcomes};
+use crate::number::{Arithmetic, Integer};
 use crate::spirv::binary::Instruction;
 use crate::spirv::types::{Scalar, Shape, Type};
 use crate::{AccessKind, Scope, Space, limits};
 use spirv::{Decoration, MemoryAccess, MemorySemantics, Op, StorageClass};
-
-/// The longest copy of known size that is not a loop.
-const UNROLLED_BYTES: u64 = 256;
 
 /// The memory operands of a load or a store.
 #[derive(Default)]
@@ -219,75 +216,18 @@ impl Lowerer<'_> {
     }
 
     pub fn copy_memory(&mut self, it: &Instruction) -> Parsed<()> {
-        let (to, from) = (self.scalar(it, 0)?, self.scalar(it, 1)?);
+        let [to, from] = [self.scalar(it, 0)?, self.scalar(it, 1)?].map(Place::generic);
         if it.op() == Some(Op::CopyMemory) {
             let pointer = self.operand(it, 0)?.ty;
-            self.copy_known_bytes(to, from, self.outline.pointee(it, pointer)?.size as u64);
+            self.ir
+                .copy_known_bytes(to, from, self.outline.pointee(it, pointer)?.size as u64);
         } else if let Some(size) = self.known(it, 2) {
-            self.copy_known_bytes(to, from, size);
+            self.ir.copy_known_bytes(to, from, size);
         } else {
             let size = self.extended(it, 2, false)?;
-            self.copy_bytes(to, from, size);
+            self.ir.copy_bytes(to, from, size);
         }
         Ok(())
-    }
-
-    pub fn copy_known_bytes(&mut self, to: Reg, from: Reg, size: u64) {
-        if size > UNROLLED_BYTES {
-            let size = self.ir.constant(size);
-            return self.copy_bytes(to, from, size);
-        }
-        let mut done = 0;
-        while done < size {
-            let piece = 1 << (size - done).min(8).ilog2();
-            self.copy_piece(to, from, done, piece);
-            done += piece;
-        }
-    }
-
-    fn copy_bytes(&mut self, to: Reg, from: Reg, size: Reg) {
-        let (done, zero) = (self.ir.register(Width::Wide), self.ir.constant(0));
-        self.ir.copy(done, zero);
-        for piece in [8, 1] {
-            let (end, step) = (
-                self.with_constant(integer::and(), size, !(piece - 1)),
-                self.ir.constant(piece),
-            );
-            self.count_up(done, end, step, |this| {
-                let [to, from] = [to, from].map(|start| this.step(start, done, 1));
-                this.copy_piece(to, from, 0, piece);
-            });
-        }
-    }
-
-    /// Runs `body` while `counter` is below `end`, adding `step` to it each time.
-    pub fn count_up(&mut self, counter: Reg, end: Reg, step: Reg, body: impl FnOnce(&mut Self)) {
-        let (again, after) = (self.ir.label(), self.ir.label());
-        self.ir.bind(again);
-        let is_below = integer::compare(Integer::new(64, false), Outcomes::LESS);
-        let is_below = self.narrow(&[counter, end], is_below);
-        self.ir.branch(is_below, false, after);
-        body(self);
-        self.ir.apply(counter, &[counter, step], integer::add());
-        self.ir.emit(ir::Op::Jump(again));
-        self.ir.bind(after);
-    }
-
-    fn copy_piece(&mut self, to: Reg, from: Reg, offset: u64, size: u64) {
-        let unaligned = |base, kind| Transfer {
-            align: 1,
-            ..Transfer::scalar(Place::new(None, base, offset), size as usize, kind)
-        };
-        let value = self.ir.register(Width::of_bytes(size as usize));
-        self.ir.emit(ir::Op::Load {
-            to: value,
-            from: unaligned(from, AccessKind::Read),
-            polls: false,
-        });
-        self.ir.emit(ir::Op::Store {
-            to: unaligned(to, AccessKind::Write),
-            from: value,
-        });
     }
 
     pub fn pointer_query(&mut self, it: &Instruction, op: Op) -> Parsed<()> {

@@ -105,7 +105,7 @@ impl Lowerer<'_> {
         } else {
             AccessKind::Write
         };
-        Ok(Transfer::scalar(Place::new(None, address, 0), size, kind))
+        Ok(Transfer::scalar(Place::generic(address), size, kind))
     }
 
     fn vector_load(&mut self, it: &Instruction, function: Function) -> Parsed<()> {

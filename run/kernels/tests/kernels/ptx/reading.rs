@@ -49,11 +49,11 @@ fn malformed_text_is_refused_with_its_line() {
 fn what_is_unsupported_refuses_only_the_kernels_that_reach_it() {
     let source = format!(
         "{HEADER}.global .texref image;
-        .extern .func (.param .b64 r) malloc (.param .b64 n);
+        .extern .func (.param .b64 r) elsewhere (.param .b64 n);
         .func tensor() {{ .reg .b32 r; mma.sync.aligned.m8n8k4 {{r, r}}, {{r}}; }}
         .entry calls() {{ call tensor; }}
         .entry samples() {{ .reg .b64 t; mov.u64 t, image; }}
-        .entry allocates() {{ .reg .b64 p; call (p), malloc, (8); }}
+        .entry imports() {{ .reg .b64 p; call (p), elsewhere, (8); }}
         .entry modifies() {{ .reg .b32 r; cvt.rna.tf32.f32 r, r; }}
         .entry plain() {{ ret; }}"
     );
@@ -65,7 +65,7 @@ fn what_is_unsupported_refuses_only_the_kernels_that_reach_it() {
     let expected = [
         Some("line 6: `mma.sync.aligned.m8n8k4` is not supported"),
         Some("line 8: `.texref` is not supported"),
-        Some("line 5: `external function malloc` is not supported"),
+        Some("line 5: `external function elsewhere` is not supported"),
         Some("line 10: `cvt.rna.tf32.f32` is not supported"),
         None,
     ];
@@ -158,4 +158,22 @@ fn parameters_are_aligned_and_launches_are_checked() {
         error(greedy, 52),
         Some(LaunchError::SharedMemory(limits::SHARED_BYTES + 100))
     );
+}
+
+#[test]
+fn units_that_follow_one_another_are_linked() {
+    let common = |own| {
+        format!(
+            "{HEADER}.global .u32 own = {own}; .weak .global .u32 once = 100;
+        .weak .func (.reg .u32 r) twice(.reg .u32 a) {{ {{ add.u32 r, a, a; }} }}"
+        )
+    };
+    let source = format!("{} .extern .global .u32 far; .extern .func (.reg .u32 r) other();
+        .entry k(.param .u64 out) {{ .reg .u64 at; .reg .u32 r; ld.param.u64 at, [out];
+        call (r), other; st.u8 [at], r; ld.u32 r, [own]; st.u8 [at+1], r; ld.u32 r, [far]; st.u8 [at+2], r; }}
+        {} .visible .global .u32 far = 7;
+        .visible .func (.reg .u32 r) other() {{ .reg .u32 a; ld.u32 a, [own]; call (r), twice, (a); ld.u32 a, [once]; add.u32 r, r, a; }}", common(1), common(2));
+    let (module, mut device) = (Module::parse(&source).unwrap(), Device::new(&[&[0; 3]]));
+    _ = device.run(&module, "k", line(1, 1));
+    assert_eq!((device.bytes(0), module.target()), (vec![104, 1, 7], 90));
 }

@@ -2,7 +2,7 @@
 
 use super::cases;
 use crate::device::{Device, HEADER, address, kernel, line, words};
-use inflight_kernels::{Clock, Geometry, Status, ptx::Module};
+use inflight_kernels::{Clock, Geometry, Heap, Status, ptx::Module};
 
 fn fault(module: &Module, name: &str) -> String {
     match Device::new(&[&[0; 402]])
@@ -246,4 +246,53 @@ fn an_index_after_an_array_counts_elements() {
         Status::Finished
     );
     assert_eq!(words(&device.bytes(0)), [12, 9]);
+}
+
+#[test]
+fn threads_wait_at_a_barrier_in_memory_for_asynchronous_copies() {
+    let body = ".shared .align 16 .b8 s[64]; .shared .b64 ready; .reg .pred q;
+        elect.sync _|q, -1; setp.ge.and.u32 p, i, 32, q; @p mbarrier.init.shared.b64 [ready], 64; bar.sync 0; @p bra copy;
+        mbarrier.arrive.shared.b64 x0, [ready];
+        wait: mbarrier.try_wait.shared.b64 q, [ready], x0; @!q bra wait;
+        mbarrier.test_wait.parity.shared.b64 q, [ready], 1; @q trap;
+        add.u32 r0, i, s; ld.shared.u8 r0, [r0]; mad.wide.u32 at, i, 1, base; st.u8 [at+64], r0; ret;
+        copy: cp.async.ca.shared.global [s], [base], 16, 5; cp.async.cg.shared.global [s+16], [0], 16, p;
+        cp.async.wait_all; mbarrier.arrive.expect_tx.shared.b64 _, [ready], 32;
+        cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [s+32], [base+32], 32, [ready];";
+    let mut device = Device::new(&[&Vec::from_iter(1..=128)]);
+    assert_eq!(
+        device.run(&kernel(body), "k", line(1, 64)).status,
+        Status::Finished
+    );
+    let expected = (1..=64).map(|byte| match byte {
+        6..=32 => 0,
+        33 => 97,
+        _ => byte,
+    });
+    assert_eq!(device.bytes(0)[64..], Vec::from_iter(expected));
+}
+
+#[test]
+fn malloc_takes_from_the_heap_until_it_is_full_and_free_gives_back() {
+    let source = format!("{HEADER}.extern .func (.param .b64 r) malloc (.param .b64 n); .extern .func free (.param .b64 p);
+        .entry k(.param .u64 out) {{ .reg .b64 at, p; ld.param.u64 at, [out]; mad.wide.u32 at, %tid.x, 16, at;
+        call (p), malloc, (20); st.u64 [at], p; call free, (p);
+        call (p), malloc, (64); st.u64 [at+8], p; call free, (at); }}");
+    let (module, mut device) = (
+        Module::parse(&source).unwrap(),
+        Device::new(&[&[0; 48], &[0; 64]]),
+    );
+    assert!(module.kernel("k").unwrap().uses_heap());
+    let mut launch = device
+        .launch(&module, "k", line(1, 3))
+        .with_heap(&Heap::new(address(1), 64));
+    let status = launch.run(&device, Clock::default(), u64::MAX).status;
+    assert!(
+        matches!(status, Status::Faulted(_)),
+        "the last address is not from malloc"
+    );
+    assert_eq!(
+        words(&device.bytes(0)),
+        [address(1), address(1), address(1) + 32, 0, 0, 0]
+    );
 }
