@@ -1,6 +1,6 @@
 //! The vocabulary of queues and commands.
 
-use crate::{CommandId, GateId, Nanos, QueueId};
+use crate::{CommandId, Feature, GateId, Nanos, QueueId};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
@@ -25,6 +25,39 @@ pub struct QueueOptions {
     pub order: Order,
     /// Whether its events carry [`Stamps`].
     pub profiling: bool,
+}
+
+/// How a queue relates to the others of its device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Display, EnumIter)]
+#[strum(serialize_all = "kebab-case")]
+pub enum QueueKind {
+    /// It is ordered with no other.
+    #[default]
+    Plain,
+    /// CUDA's legacy stream. Its commands follow the earlier ones of all blocking queues.
+    Legacy,
+    /// A stream whose commands follow the earlier ones of the legacy stream.
+    Blocking,
+    /// The calling thread's default stream, which is a blocking one.
+    PerThread,
+    /// A plain queue in another context of the device. Its commands use no device buffer.
+    SecondContext,
+}
+
+impl QueueKind {
+    /// Whether it is ordered with CUDA's legacy stream, or is that stream.
+    pub fn is_default_stream(self) -> bool {
+        matches!(self, Self::Legacy | Self::Blocking | Self::PerThread)
+    }
+
+    /// The feature that such a queue needs.
+    pub fn feature(self) -> Option<Feature> {
+        match self {
+            Self::Plain => None,
+            Self::SecondContext => Some(Feature::SecondContext),
+            _ => Some(Feature::DefaultStreams),
+        }
+    }
 }
 
 /// What a command is, without its operands.

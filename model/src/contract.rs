@@ -74,10 +74,53 @@ pub enum Feature {
     /// Host tasks that return an error, and [`Backend::take_errors`](crate::Backend::take_errors).
     #[strum(serialize = "asynchronous errors")]
     AsyncErrors,
+    /// [`Backend::on_finish`](crate::Backend::on_finish).
+    #[strum(serialize = "event callbacks")]
+    Callbacks,
+    /// [`Variant::Map`](crate::backend::Variant::Map) and its unmap.
+    #[strum(serialize = "mapped buffers")]
+    Mapping,
+    /// [`Variant::Blocking`](crate::backend::Variant::Blocking), on any queue.
+    #[strum(serialize = "blocking downloads")]
+    BlockingDownloads,
+    /// [`Variant::SubBuffers`](crate::backend::Variant::SubBuffers).
+    #[strum(serialize = "sub-buffers")]
+    SubBuffers,
+    /// [`Variant::Prefetch`](crate::backend::Variant::Prefetch).
+    #[strum(serialize = "prefetches")]
+    Prefetch,
+    /// [`Backend::begin_recording`](crate::Backend::begin_recording), and replays of the result.
+    #[strum(serialize = "graphs")]
+    Graphs,
+    /// A replay of a graph before the host has seen its previous replay finish.
+    #[strum(serialize = "replays of a graph that is still pending")]
+    PendingReplays,
+    /// Queues of [`QueueKind::SecondContext`](crate::QueueKind::SecondContext).
+    #[strum(serialize = "events across contexts")]
+    SecondContext,
+    /// CUDA's legacy, blocking and per-thread streams, and blocking downloads on the first.
+    #[strum(serialize = "default streams")]
+    DefaultStreams,
 }
 
 /// A set of features.
 pub type Features = EnumSet<Feature>;
+
+impl Feature {
+    /// Calls that only some driver APIs have. The model lowers them to ordinary commands, and the
+    /// typed API has none of them.
+    pub const DRIVER_CALLS: Features = enum_set!(
+        Self::Callbacks
+            | Self::Mapping
+            | Self::BlockingDownloads
+            | Self::SubBuffers
+            | Self::Prefetch
+            | Self::Graphs
+            | Self::PendingReplays
+            | Self::SecondContext
+            | Self::DefaultStreams
+    );
+}
 
 /// When submitted work is certain to have been handed to the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -135,12 +178,16 @@ const COMMON: Rules = enum_set!(
         | Rule::ValidCallSucceeds
 );
 const EMPTINESS: Rules = enum_set!(Rule::EmptySound | Rule::EmptyExact);
-const ONE_CLOCK: Rules = enum_set!(Rule::StampsOrdered | Rule::SubmitInCall | Rule::OneTimebase);
+const ONE_CLOCK: Rules =
+    enum_set!(Rule::StampsOrdered | Rule::SubmitInCall | Rule::OneTimebase | Rule::StampsKeepPace);
+const CALLBACKS: Rules = enum_set!(Rule::CallbackOnce | Rule::CallbackNotEarly);
 
 impl Api {
     /// The API's contract, with every optional part present.
     pub fn contract(self) -> Contract {
         use {Feature::*, Rule::*};
+        let basic = Features::all() - Feature::DRIVER_CALLS;
+        let shared = Prefetch | Graphs | PendingReplays | SecondContext;
         let sycl = Contract {
             api: self,
             promises: COMMON
@@ -156,7 +203,7 @@ impl Api {
                 | ErrorOnce
                 | ErrorRouting
                 | ThrowCompletes,
-            features: Features::all() - EventReuse - FailingGates - FaultingKernels,
+            features: (basic - EventReuse - FailingGates - FaultingKernels) | shared,
             flushing: Flushing::Transitive,
             shows_running: true,
             shows_failed: false,
@@ -175,6 +222,7 @@ impl Api {
             Self::Sycl => sycl,
             Self::Full => Contract {
                 promises: sycl.promises
+                    | CALLBACKS
                     | PollDrives
                     | LinkedQueuesProgress
                     | WaitSnapshots
@@ -189,13 +237,23 @@ impl Api {
             Self::OpenCl => Contract {
                 promises: COMMON
                     | ONE_CLOCK
+                    | CALLBACKS
                     | DropKeepsWork
                     | FlushDrives
                     | LinkedQueuesProgress
                     | ProfilingOptIn
                     | FailureTerminal
                     | FailedGateKills,
-                features: OutOfOrder | HoldBefore | HoldInKernel | Stamps | FailingGates,
+                features: OutOfOrder
+                    | HoldBefore
+                    | HoldInKernel
+                    | Stamps
+                    | FailingGates
+                    | Callbacks
+                    | Mapping
+                    | BlockingDownloads
+                    | SubBuffers
+                    | Graphs,
                 flushing: Flushing::OwnQueue,
                 survives_failure: false,
                 shares_buffers: false,
@@ -213,16 +271,25 @@ impl Api {
                     | PollDrives
                     | EmptyPublishes
                     | ProfilingOptIn
+                    | StampsKeepPace
                     | StickyFault
                     | FaultSkipsHostFn,
-                features: Features::all() - OutOfOrder - FailingGates - AsyncErrors,
+                features: (basic - OutOfOrder - FailingGates - AsyncErrors)
+                    | shared
+                    | DefaultStreams,
                 flushing: Flushing::AtSubmit,
                 shows_running: false,
                 ..rest
             },
             Self::LevelZero => Contract {
                 promises: COMMON | EmptySound | HostTaskOrdered | FlushDrives | StickyFault,
-                features: OutOfOrder | HostTasks | HoldBefore | HoldInKernel | Emptiness | Stamps,
+                features: OutOfOrder
+                    | HostTasks
+                    | HoldBefore
+                    | HoldInKernel
+                    | Emptiness
+                    | Stamps
+                    | Graphs,
                 flushing: Flushing::OwnQueue,
                 shows_running: false,
                 ..rest

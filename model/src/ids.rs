@@ -39,6 +39,8 @@ id! {
     CommandId "c";
     /// A gate, which holds commands until the host opens it.
     GateId "g";
+    /// Commands that were recorded to be replayed.
+    GraphId "r";
     /// A buffer, from its allocation to its release.
     BufferId "b";
     /// A host thread.

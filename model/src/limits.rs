@@ -12,6 +12,10 @@ pub const LINE_BYTES: usize = 1 << 20;
 pub const QUEUES: usize = 4096;
 /// Gates in a scenario.
 pub const GATES: usize = 4096;
+/// Graphs in a scenario, and also the commands of one.
+pub const GRAPHS: usize = 256;
+/// Levels of `repeat` in a scenario.
+pub const NESTING: usize = 16;
 /// Host threads in a scenario, besides the main one.
 pub const THREADS: usize = 64;
 /// Steps in a scenario, and also its commands and its buffers.

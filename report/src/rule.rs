@@ -49,13 +49,13 @@ rules! {
     StatusMonotone: "A status never moves back, and complete is final.",
         "SYCL 2020, event command status; OpenCL, Execution Model; CUDA, cuEventRecord";
     DepsBeforeStart: "No command starts before its dependencies complete.",
-        "SYCL 2020, depends_on; OpenCL, Event Objects; libcu++, Execution model";
+        "SYCL 2020, depends_on; OpenCL, Event Objects; libcu++, Execution model; CUDA, Stream synchronization behavior";
     InOrderChain: "In an in-order queue each command depends on the one before it.",
         "SYCL 2020, in_order; OpenCL, Execution Model; libcu++, Execution model";
     CompleteClosed: "Once an event is seen complete, its dependencies read complete too.",
         "SYCL 2020, event::wait; OpenCL, Execution Model; PTX ISA, API synchronization";
     WaitCompletes: "After a successful wait the event, or all earlier work of the queue, is complete.",
-        "SYCL 2020, queue::wait; OpenCL, clFinish; CUDA, cuStreamSynchronize";
+        "SYCL 2020, queue::wait; OpenCL, clFinish, clEnqueueReadBuffer, clEnqueueMapBuffer; CUDA, cuStreamSynchronize";
     WaitPublishes: "After a successful wait the work's writes are visible.",
         "SYCL 2020, Host-device coordination; OpenCL, Memory Ordering Rules; PTX ISA, API synchronization";
     MarkerCovers: "A marker completes after its wait list, or after all earlier work if it has none.",
@@ -95,12 +95,19 @@ rules! {
         "SYCL 2020, command_submit; OpenCL, CL_PROFILING_COMMAND_QUEUED";
     OneTimebase: "All stamps of a device are nanoseconds from one origin.",
         "SYCL 2020, Profiling information descriptors; OpenCL, clGetDeviceAndHostTimer";
+    StampsKeepPace: "The time between two stamps is the time that passed on the host.",
+        "SYCL 2020, Profiling information descriptors; OpenCL, Profiling Operations; CUDA, cuEventElapsedTime";
     StampsFollowDeps: "A dependency's end stamp is no later than its dependant's start stamp.",
         "no specification";
     ProfilingOptIn: "Asking for stamps is an error when profiling is off, and only then.",
         "SYCL 2020, get_profiling_info; OpenCL, clGetEventProfilingInfo; CUDA, cuEventElapsedTime";
     StampsWhenReady: "Stamps exist once the command is complete; an earlier query blocks or fails.",
         "SYCL 2020, get_profiling_info; OpenCL, clGetEventProfilingInfo; CUDA, cuEventElapsedTime";
+
+    CallbackOnce: "An event's callback is called exactly once, also if the command has failed or had finished already.",
+        "OpenCL, clSetEventCallback";
+    CallbackNotEarly: "An event's callback is called only once the command has finished.",
+        "OpenCL, clSetEventCallback";
 
     ErrorOnce: "An asynchronous error is delivered at most once.",
         "SYCL 2020, Asynchronous error handler";

@@ -1,6 +1,6 @@
 //! The steps that end every scenario.
 
-use crate::syntax::{Action, Op, Scenario};
+use crate::syntax::{Action, Op, Scenario, Then};
 use inflight_model::{BufferId, CommandId, Contract, Feature, GateId, QueueId, Span, Target};
 
 /// Opens each shut gate, waits for each queue, and looks at all that is left.
@@ -21,7 +21,9 @@ pub fn closing_checks(scenario: &Scenario, contract: &Contract) -> Vec<Action> {
     for step in &scenario.steps {
         match step.action {
             Action::Drop(Target::Queue(queue)) => queues[queue.index()] = false,
-            Action::Drop(Target::Event(event)) => events[event.index()] = false,
+            Action::Drop(Target::Event(event)) | Action::Callback(event, Then::Drop) => {
+                events[event.index()] = false
+            }
             Action::Free(buffer) => buffers[buffer.index()] = false,
             action => {
                 if let Some(gate) = action.settles() {
@@ -55,6 +57,10 @@ pub fn closing_checks(scenario: &Scenario, contract: &Contract) -> Vec<Action> {
             .map(Action::Wait),
     );
     checks.extend(live_events().map(|id| Action::Status(id, None)));
+    checks.extend(scenario.steps.iter().filter_map(|step| match step.action {
+        Action::Callback(id, _) => Some(Action::AwaitCallback(id)),
+        _ => None,
+    }));
     checks.extend(
         live_queues()
             .filter(|_| contract.has(Feature::Emptiness))

@@ -1,6 +1,6 @@
 //! A scenario's words for a race or a use after free.
 
-use crate::syntax::{Action, Scenario, Step};
+use crate::syntax::{Action, Scenario, Step, Then};
 use inflight_model::{Span, Target, ThreadId};
 use inflight_races::{Accessor, Cause, Conflict, Names, Operation};
 
@@ -49,6 +49,7 @@ impl<'a> Lines<'a> {
             .iter()
             .position(|step| match step.action {
                 Action::Drop(dropped) => dropped == target,
+                Action::Callback(id, Then::Drop) => Target::Event(id) == target,
                 Action::Submit(id) => {
                     self.scenario.command(id).reuses.map(Target::Event) == Some(target)
                 }

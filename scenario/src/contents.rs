@@ -31,7 +31,12 @@ impl Contents {
         &mut self.buffers[span.buffer.index()][span.range()]
     }
 
-    pub fn apply(&mut self, id: CommandId, op: &Op) {
+    pub fn apply(&mut self, scenario: &Scenario, id: CommandId, op: &Op) {
+        if let Op::Replay(graph) = op {
+            for (at, op) in scenario.graphs[graph.index()].ops.iter().enumerate() {
+                self.apply(scenario, CommandId::at(at), op);
+            }
+        }
         let (input, Some(output)) = op.operands() else {
             return;
         };

@@ -76,6 +76,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    pub fn require_end(&self) -> Parsed<()> {
+        if self.is_done() {
+            Ok(())
+        } else {
+            Err(self.expected("the end of the line"))
+        }
+    }
+
     /// Takes one of `choices`, or says which they are.
     pub fn one_of<T: Copy>(&mut self, choices: &[(&str, T)]) -> Parsed<T> {
         let token = self.peek();
@@ -114,6 +122,22 @@ impl<'a> Cursor<'a> {
             .ok_or_else(|| self.expected(what))?;
         self.take();
         Ok(number)
+    }
+
+    /// A number of bytes, perhaps with a binary unit, as in `4MiB`.
+    pub fn size(&mut self, what: &str) -> Parsed<usize> {
+        const UNITS: &[(&str, usize)] = &[("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)];
+        let (word, mut rest) = (self.peek(), *self);
+        let digits = word
+            .find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(word.len());
+        rest.skip(digits);
+        let unit = UNITS.iter().find(|(name, _)| rest.accept(name));
+        let Some((count, (_, unit))) = word[..digits].parse::<usize>().ok().zip(unit) else {
+            return self.number(what);
+        };
+        *self = rest;
+        Ok(count.saturating_mul(*unit))
     }
 
     pub fn duration(&mut self) -> Parsed<Nanos> {

@@ -7,6 +7,9 @@ mod closing;
 mod conflict;
 mod contents;
 mod cursor;
+mod declarations;
+mod lower;
+mod needs;
 mod ordering;
 mod parse;
 mod plan;
@@ -20,9 +23,11 @@ mod validate;
 pub use closing::closing_checks;
 pub use conflict::Lines;
 pub use contents::digest;
+pub use lower::{Implied, lowered_steps};
 pub use plan::Plan;
 pub use syntax::{
-    Action, BufferDecl, Command, Expect, Name, Op, QueueDecl, Scenario, Step, blocks,
+    Action, BufferDecl, Command, Expect, Form, GraphDecl, Name, Op, QueueDecl, Scenario, Step,
+    Then, blocks,
 };
 pub use trace::Tracer;
 pub use unfit::Unfit;

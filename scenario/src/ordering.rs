@@ -4,10 +4,10 @@
 mod execution;
 mod view;
 
-use crate::{Action, Lines, Scenario, Step, Unfit, blocks};
+use crate::{Action, Implied, Lines, Op, Scenario, Step, Then, Unfit, blocks};
 use execution::Execution;
 use inflight_model::{
-    CommandId, Contract, Flushing, Kind, QueueId, Rule, Target, ThreadId, history::Digest,
+    CommandId, Contract, Feature, Flushing, Kind, QueueId, Rule, Target, ThreadId, history::Digest,
 };
 use inflight_races::Via;
 use smallvec::SmallVec;
@@ -18,7 +18,10 @@ pub(super) struct Ordering<'a> {
     scenario: &'a Scenario,
     contract: &'a Contract,
     steps: &'a [Step],
+    implied: &'a Implied,
     execution: Execution<'a>,
+    /// The last replay of each graph.
+    replays: Vec<Option<CommandId>>,
     digest: fn(&[u8]) -> Digest,
     reads: Vec<(usize, Digest)>,
 }
@@ -29,12 +32,15 @@ impl<'a> Ordering<'a> {
         scenario: &'a Scenario,
         contract: &'a Contract,
         steps: &'a [Step],
+        implied: &'a Implied,
         digest: fn(&[u8]) -> Digest,
     ) -> Result<Vec<(usize, Digest)>, Unfit> {
         let mut this = Self {
             scenario,
             contract,
             steps,
+            implied,
+            replays: vec![None; scenario.graphs.len()],
             execution: Execution::new(scenario, contract),
             digest,
             reads: Vec::new(),
@@ -113,6 +119,20 @@ impl<'a> Ordering<'a> {
             Action::Open(gate) | Action::OpenAfter(gate, _) | Action::Fail(gate) => {
                 self.execution.open(thread, gate);
             }
+            Action::Callback(id, Then::Open(gate)) => {
+                let (queue, last) = self.reach(view, Target::Event(id));
+                if !self.contract.polls_end() || !self.is_flushed(view, queue, last) {
+                    let what = "need never be called: nothing has flushed that work";
+                    return Err(self.fault(Rule::Deadlock, at, what));
+                }
+                self.execution.open(thread, gate);
+            }
+            Action::Receive(id) => {
+                self.execution.receive(thread, id);
+                if let (queue, Some(id)) = self.reach(view, Target::Event(id)) {
+                    view.queue_mut(queue).include(id);
+                }
+            }
             Action::Wait(target) => {
                 self.flush(view, target);
                 self.observe(view, target, Via::Wait);
@@ -145,6 +165,8 @@ impl<'a> Ordering<'a> {
             | Action::Empty(..)
             | Action::Stamps(_)
             | Action::Errors(_)
+            | Action::Callback(..)
+            | Action::AwaitCallback(_)
             | Action::Sleep(_) => {}
         }
         self.require_no_conflict()
@@ -163,9 +185,17 @@ impl<'a> Ordering<'a> {
                 "waits for another queue's work that nothing has flushed",
             ));
         }
+        if let Op::Replay(graph) = command.op
+            && let Some(previous) = self.replays[graph.index()].replace(id)
+            && !self.contract.has(Feature::PendingReplays)
+            && !self.execution.has_seen(view.thread, previous)
+        {
+            return Err(Unfit::Lacks(Feature::PendingReplays));
+        }
         let (kind, has_wait_list) = (command.op.kind(), !command.after.is_empty());
         let mut after = view.implied(command.queue, kind, has_wait_list);
         after.extend_from_slice(&command.after);
+        after.extend(self.implied.all(id));
         view.queue_mut(command.queue).push(id, kind, has_wait_list);
         self.execution.submit(view.thread, id, after, at);
         Ok(())

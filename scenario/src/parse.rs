@@ -4,16 +4,19 @@ mod command;
 mod names;
 
 use super::{
-    Action, BufferDecl, Expect, QueueDecl, Scenario, Step, VERSION,
+    Action, BufferDecl, Command, Expect, GraphDecl, Name, QueueDecl, Scenario, Step, Then, VERSION,
     cursor::{Cursor, Parsed},
+    declarations::{check_graph, check_queues},
     validate::at_most,
 };
 use inflight_model::{
-    BufferId, GateId, Malformed, Order, Place, Position, QueueId, QueueOptions, Status, Target,
-    ThreadId, limits, numbered_lines,
+    BufferId, GateId, GraphId, Malformed, Order, Place, Position, QueueId, QueueKind, QueueOptions,
+    Status, Target, ThreadId, limits, numbered_lines,
 };
 use names::Named;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use std::num::NonZeroU64;
 
 const STATUSES: &[(&str, Status)] = &[
     ("submitted", Status::Submitted),
@@ -37,7 +40,11 @@ fn count_statements(text: &str) -> Parsed<()> {
         if declares("buffer") {
             buffers += 1;
             at_most(buffers, limits::STEPS, "buffers", cursor.at)?;
-        } else if !cursor.is_done() && !["flight", "queue", "gate"].into_iter().any(declares) {
+        } else if !cursor.is_done()
+            && !["flight", "queue", "gate", "graph", "repeat", "end"]
+                .into_iter()
+                .any(declares)
+        {
             steps += 1;
             at_most(steps, limits::STEPS, "steps", cursor.at)?;
         }
@@ -53,7 +60,7 @@ impl std::str::FromStr for Scenario {
         let mut parser = Parser::default();
         let mut in_preamble = true;
         for (number, line) in numbered_lines(text) {
-            let mut cursor = Cursor::new(number, line);
+            let cursor = Cursor::new(number, line);
             if line.len() > limits::LINE_BYTES {
                 return Err(cursor
                     .at
@@ -64,14 +71,11 @@ impl std::str::FromStr for Scenario {
                 about.extend([if about.is_empty() { "" } else { "\n" }, comment.trim()]);
             } else if !cursor.is_done() {
                 in_preamble = false;
-                parser.line(&mut cursor)?;
-                if !cursor.is_done() {
-                    return Err(cursor.expected("the end of the line"));
-                }
-                parser
-                    .scenario
-                    .check_sizes(parser.buffer_bytes, Cursor::new(number, line).at)?;
+                parser.take(cursor)?;
             }
+        }
+        if let Some(unended) = parser.repeats.first() {
+            return Err(unended.at.error("expected an `end` for this `repeat`"));
         }
         if parser.scenario.steps.is_empty() {
             return Err(
@@ -88,16 +92,35 @@ struct Parser<'a> {
     scenario: Scenario,
     names: FxHashMap<&'a str, Named>,
     buffer_bytes: usize,
+    /// The `repeat`s that have not ended, outermost first.
+    repeats: Vec<Repeat<'a>>,
+    is_repeating: bool,
+    /// The names that were made for events of later iterations.
+    renamed: FxHashSet<Name>,
+}
+
+struct Repeat<'a> {
+    at: Position,
+    count: usize,
+    body: Vec<Line<'a>>,
+    /// The lines that one iteration stands for.
+    size: usize,
+}
+
+enum Line<'a> {
+    Step(Cursor<'a>),
+    Repeat(Repeat<'a>),
 }
 
 type Statement<'a> = fn(&mut Parser<'a>, &mut Cursor<'a>) -> Parsed<Option<Action>>;
 
 impl<'a> Parser<'a> {
-    const STATEMENTS: [(&'static str, Statement<'a>); 19] = [
+    const STATEMENTS: [(&'static str, Statement<'a>); 22] = [
         ("flight", |_, c| Self::version(c).map(|()| None)),
         ("queue", |p, c| p.declare_queue(c).map(|()| None)),
         ("buffer", |p, c| p.declare_buffer(c).map(|()| None)),
         ("gate", |p, c| p.declare_gate(c).map(|()| None)),
+        ("graph", |p, c| p.declare_graph(c).map(|()| None)),
         ("flush", |p, c| Ok(Some(Action::Flush(p.queue(c)?)))),
         ("open", |p, c| {
             let gate = p.gate(c)?;
@@ -123,7 +146,78 @@ impl<'a> Parser<'a> {
         ("sleep", |_, c| Ok(Some(Action::Sleep(c.duration()?)))),
         ("drop", |p, c| Ok(Some(Action::Drop(p.target(c)?)))),
         ("free", |p, c| Ok(Some(Action::Free(p.buffer(c)?)))),
+        ("callback", |p, c| {
+            let event = p.event(c)?;
+            let then = if c.accept("opens") {
+                Then::Open(p.gate(c)?)
+            } else if c.accept("drops") {
+                Then::Drop
+            } else {
+                Then::Nothing
+            };
+            Ok(Some(Action::Callback(event, then)))
+        }),
+        ("receive", |p, c| Ok(Some(Action::Receive(p.event(c)?)))),
     ];
+
+    /// Takes the next line of the file. Those inside `repeat` wait for the outermost `end`.
+    fn take(&mut self, mut cursor: Cursor<'a>) -> Parsed<()> {
+        let (at, is_statement) = (cursor.at, !matches!(cursor.peek_second(), "=" | "."));
+        let (line, size) = if is_statement && cursor.accept("repeat") {
+            at_most(
+                self.repeats.len() + 1,
+                limits::NESTING,
+                "levels of `repeat`",
+                at,
+            )?;
+            let count = cursor.number::<NonZeroU64>("a count of 1 or more")?.get() as usize;
+            self.repeats.push(Repeat {
+                at,
+                count,
+                body: Vec::new(),
+                size: 0,
+            });
+            return cursor.require_end();
+        } else if is_statement && cursor.accept("end") {
+            cursor.require_end()?;
+            let ended = self.repeats.pop().filter(|ended| ended.size > 0);
+            let ended = ended
+                .ok_or_else(|| at.error("expected a `repeat` and a step before this `end`"))?;
+            let size = ended.size.saturating_mul(ended.count);
+            at_most(
+                size.saturating_add(self.scenario.steps.len()),
+                limits::STEPS,
+                "steps",
+                ended.at,
+            )?;
+            (Line::Repeat(ended), size)
+        } else {
+            (Line::Step(cursor), 1)
+        };
+        let Some(repeat) = self.repeats.last_mut() else {
+            self.is_repeating = matches!(line, Line::Repeat(_));
+            return self.expand(&line);
+        };
+        repeat.body.push(line);
+        repeat.size += size;
+        Ok(())
+    }
+
+    fn expand(&mut self, line: &Line<'a>) -> Parsed<()> {
+        match *line {
+            Line::Repeat(Repeat {
+                count, ref body, ..
+            }) => (0..count)
+                .flat_map(|_| body)
+                .try_for_each(|line| self.expand(line)),
+            Line::Step(mut cursor) => {
+                let at = cursor.at;
+                self.line(&mut cursor)?;
+                cursor.require_end()?;
+                self.scenario.check_sizes(self.buffer_bytes, at)
+            }
+        }
+    }
 
     fn line(&mut self, cursor: &mut Cursor<'a>) -> Parsed<()> {
         let at = cursor.at;
@@ -149,7 +243,14 @@ impl<'a> Parser<'a> {
             None if thread != ThreadId::MAIN => {
                 return Err(at.error("expected a step: a declaration has no thread"));
             }
+            None if self.is_repeating => {
+                return Err(at.error("expected a step: a declaration is not repeated"));
+            }
             None => {}
+        }
+        while matches!(action, Some(Action::Wait(_))) && cursor.accept(",") {
+            let action = Action::Wait(self.target(cursor)?);
+            self.scenario.steps.push(Step { thread, action, at });
         }
         Ok(())
     }
@@ -165,14 +266,22 @@ impl<'a> Parser<'a> {
     }
 
     fn declare_queue(&mut self, cursor: &mut Cursor<'a>) -> Parsed<()> {
-        let name = self.new_name(cursor)?;
+        let (at, name) = (cursor.at, self.new_name(cursor)?);
         let order = cursor.one_of(&[
             ("in-order", Order::InOrder),
             ("out-of-order", Order::OutOfOrder),
         ])?;
+        let profiling = cursor.accept("profiling");
+        let kinds = [
+            ("legacy", QueueKind::Legacy),
+            ("blocking", QueueKind::Blocking),
+            ("per-thread", QueueKind::PerThread),
+            ("second-context", QueueKind::SecondContext),
+        ];
+        let kind = kinds.into_iter().find(|(word, _)| cursor.accept(word));
         let options = QueueOptions {
             order,
-            profiling: cursor.accept("profiling"),
+            profiling: profiling || cursor.accept("profiling"),
         };
         self.names.insert(
             name,
@@ -181,13 +290,16 @@ impl<'a> Parser<'a> {
         self.scenario.queues.push(QueueDecl {
             name: name.into(),
             options,
+            kind: kind.map_or(QueueKind::Plain, |(_, kind)| kind),
         });
-        Ok(())
+        kind.map_or(Ok(()), |_| {
+            check_queues(&self.scenario).map_err(|message| at.error(message))
+        })
     }
 
     fn declare_buffer(&mut self, cursor: &mut Cursor<'a>) -> Parsed<()> {
         let name = self.new_name(cursor)?;
-        let bytes = cursor.number("a size in bytes")?;
+        let bytes = cursor.size("a size, such as `64` or `4MiB`")?;
         let place = if cursor.accept("host") {
             Place::Host
         } else {
@@ -211,6 +323,29 @@ impl<'a> Parser<'a> {
         self.names
             .insert(name, Named::Gate(GateId::at(self.scenario.gates.len())));
         self.scenario.gates.push(name.into());
+        Ok(())
+    }
+
+    fn declare_graph(&mut self, cursor: &mut Cursor<'a>) -> Parsed<()> {
+        let (at, name) = (cursor.at, self.new_name(cursor)?);
+        let queue = cursor.require("on").and_then(|()| self.queue(cursor))?;
+        cursor.require(":")?;
+        let mut graph = GraphDecl {
+            name: name.into(),
+            queue,
+            ops: Vec::new(),
+        };
+        while graph.ops.is_empty() || cursor.accept(";") {
+            let (at, command) = (cursor.at, self.command(cursor, queue)?);
+            if command != Command::new(queue, command.op) {
+                return Err(at.error("a command of a graph takes only `reads` and `writes`"));
+            }
+            graph.ops.push(command.op);
+        }
+        check_graph(&self.scenario, &graph).map_err(|message| at.error(message))?;
+        self.names
+            .insert(name, Named::Graph(GraphId::at(self.scenario.graphs.len())));
+        self.scenario.graphs.push(graph);
         Ok(())
     }
 

@@ -1,6 +1,8 @@
 //! A scenario that is fit to run on a driver.
 
-use crate::{Scenario, Step, Unfit, closing_checks, ordering::Ordering, schedule::schedule};
+use crate::{
+    Implied, Scenario, Step, Unfit, closing_checks, ordering::Ordering, schedule::schedule,
+};
 use inflight_model::{Contract, Position, ThreadId, history::Digest};
 
 /// A scenario that cannot race, deadlock or poll for ever under one contract, with its closing
@@ -11,6 +13,7 @@ pub struct Plan<'a> {
     steps: Vec<Step>,
     /// The position in `steps` of each read, in order.
     reads: Vec<(usize, Digest)>,
+    implied: Implied,
 }
 
 impl<'a> Plan<'a> {
@@ -40,11 +43,13 @@ impl<'a> Plan<'a> {
                     at: Position::default(),
                 }),
         );
-        let reads = Ordering::follow(scenario, contract, &steps, digest)?;
+        let implied = Implied::of(scenario);
+        let reads = Ordering::follow(scenario, contract, &steps, &implied, digest)?;
         Ok(Self {
             scenario,
             steps,
             reads,
+            implied,
         })
     }
 
@@ -53,7 +58,12 @@ impl<'a> Plan<'a> {
         self.scenario
     }
 
-    /// Its steps and then the closing checks, which have no position. One thread can take them in
+    /// The dependencies that its text does not show.
+    pub fn implied(&self) -> &Implied {
+        &self.implied
+    }
+
+    /// Its [lowered steps](crate::lowered_steps) and then the closing checks, which have no position. One thread can take them in
     /// this order, whichever threads they name.
     pub fn steps(&self) -> &[Step] {
         &self.steps

@@ -1,7 +1,9 @@
 //! From a scenario to text that parses back to it.
 
-use super::{Action, Command, Expect, Op, Scenario, VERSION};
-use inflight_model::{CommandId, Hold, Nanos, Place, Position, Route, Span, Target, ThreadId};
+use super::{Action, Command, Expect, Form, Op, Scenario, Then, VERSION};
+use inflight_model::{
+    CommandId, Hold, Nanos, Place, Position, QueueKind, Route, Span, Target, ThreadId,
+};
 use std::fmt::{self, Display, from_fn};
 
 fn duration(nanos: Nanos) -> impl Display {
@@ -23,7 +25,7 @@ impl Scenario {
                 Command {
                     event: Some(name), ..
                 } => name.fmt(f),
-                Command { op, .. } => write!(f, "the {}", op.kind()),
+                Command { op, .. } => write!(f, "the {}", op.keyword()),
             },
         })
     }
@@ -72,31 +74,33 @@ impl Scenario {
             Action::Write(span, value) => write!(f, "write {} with {value}", self.span_text(span)),
             Action::Sleep(delay) => write!(f, "sleep {}", duration(delay)),
             Action::Drop(target) => write!(f, "drop {}", self.name(target)),
+            Action::Callback(id, Then::Nothing) => write!(f, "callback {}", event(id)),
+            Action::Callback(id, Then::Drop) => write!(f, "callback {} drops", event(id)),
+            Action::Callback(id, Then::Open(gate)) => write!(
+                f,
+                "callback {} opens {}",
+                event(id),
+                self.gates[gate.index()]
+            ),
+            Action::AwaitCallback(id) => write!(f, "wait for the callback of {}", event(id)),
+            Action::Receive(id) => write!(f, "receive {}", event(id)),
             Action::Free(buffer) => write!(f, "free {}", self.buffers[buffer.index()].name),
         })
     }
 
     /// Gives each step the line on which this scenario's text has it.
     pub fn number_lines(&mut self) {
-        let declarations = self.queues.len() + self.buffers.len() + self.gates.len();
+        let declarations =
+            self.queues.len() + self.buffers.len() + self.gates.len() + self.graphs.len();
         let first = inflight_model::numbered_lines(&self.about).count() + declarations + 2;
         for (line, step) in (first as u32..).zip(&mut self.steps) {
             step.at = Position { line, column: 1 };
         }
     }
 
-    fn write_command(&self, f: &mut fmt::Formatter<'_>, id: CommandId) -> fmt::Result {
-        let command = self.command(id);
-        if let Some(name) = &command.event {
-            write!(f, "{name} = ")?;
-        }
-        write!(
-            f,
-            "{}.{}",
-            self.name(Target::Queue(command.queue)),
-            command.op.kind()
-        )?;
-        match command.op {
+    fn write_op(&self, f: &mut fmt::Formatter<'_>, op: Op) -> fmt::Result {
+        f.write_str(op.keyword())?;
+        match op {
             Op::Kernel { input, output, .. } | Op::HostTask { input, output, .. } => {
                 input.map_or(Ok(()), |span| write!(f, " reads {}", self.span_text(span)))?;
                 output.map_or(Ok(()), |span| write!(f, " writes {}", self.span_text(span)))?;
@@ -105,13 +109,31 @@ impl Scenario {
                 write!(f, " {} to {}", self.span_text(from), self.span_text(to))?
             }
             Op::Fill { to, value } => write!(f, " {} with {value}", self.span_text(to))?,
-            Op::Marker | Op::Barrier | Op::Blank => {}
+            Op::Map(range) => write!(f, " {}", self.span_text(range))?,
+            Op::Unmap(buffer) => write!(f, " {}", self.buffers[buffer.index()].name)?,
+            Op::Replay(graph) => write!(f, " {}", self.graphs[graph.index()].name)?,
+            Op::Marker | Op::Barrier | Op::Blank | Op::Prefetch => {}
         }
-        match command.op {
+        match op {
             Op::Kernel { faults: true, .. } => f.write_str(" faults")?,
             Op::HostTask { throws: true, .. } => f.write_str(" throws")?,
             _ => {}
         }
+        Ok(())
+    }
+
+    fn write_command(&self, f: &mut fmt::Formatter<'_>, id: CommandId) -> fmt::Result {
+        let command = self.command(id);
+        if let Some(name) = &command.event {
+            write!(f, "{name} = ")?;
+        }
+        write!(f, "{}.", self.name(Target::Queue(command.queue)))?;
+        self.write_op(f, command.op)?;
+        f.write_str(match command.form {
+            Form::Plain => "",
+            Form::Blocking => " blocking",
+            Form::SubBuffers => " sub-buffers",
+        })?;
         for (position, &dependency) in command.after.iter().enumerate() {
             write!(
                 f,
@@ -142,11 +164,13 @@ impl Display for Scenario {
             .try_for_each(|(_, line)| writeln!(f, "# {line}"))?;
         writeln!(f, "flight {VERSION}")?;
         for queue in &self.queues {
+            write!(f, "queue {} {}", queue.name, queue.options.order)?;
+            if queue.kind != QueueKind::Plain {
+                write!(f, " {}", queue.kind)?;
+            }
             writeln!(
                 f,
-                "queue {} {}{}",
-                queue.name,
-                queue.options.order,
+                "{}",
                 if queue.options.profiling {
                     " profiling"
                 } else {
@@ -170,6 +194,19 @@ impl Display for Scenario {
         self.gates
             .iter()
             .try_for_each(|gate| writeln!(f, "gate {gate}"))?;
+        for graph in &self.graphs {
+            write!(
+                f,
+                "graph {} on {}",
+                graph.name,
+                self.name(Target::Queue(graph.queue))
+            )?;
+            for (at, &op) in graph.ops.iter().enumerate() {
+                f.write_str(if at == 0 { ": " } else { "; " })?;
+                self.write_op(f, op)?;
+            }
+            writeln!(f)?;
+        }
         self.steps.iter().try_for_each(|step| match step.thread {
             ThreadId::MAIN => writeln!(f, "{}", self.action_text(step.action)),
             thread => writeln!(f, "{thread}: {}", self.action_text(step.action)),

@@ -1,7 +1,7 @@
 //! Refuses scenarios that can block behind a shut gate, and puts the others in an order that one
 //! thread can follow.
 
-use super::{Action, Scenario, Step, Unfit, blocks};
+use super::{Action, Scenario, Step, Unfit, blocks, lowered_steps};
 use inflight_model::{Contract, GateId, Rule, ThreadId};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -57,7 +57,7 @@ pub(super) fn schedule(scenario: &Scenario, contract: &Contract) -> Result<Vec<S
     let mut order = Vec::with_capacity(
         scenario.steps.len() + 2 * (scenario.commands.len() + scenario.queues.len()),
     );
-    for block in blocks(&scenario.steps) {
+    for block in blocks(&lowered_steps(scenario)) {
         if block[0].thread == ThreadId::MAIN {
             for step in block {
                 if let Some(&gate) = gates.holding.first().filter(|_| blocking(step)) {

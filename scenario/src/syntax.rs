@@ -1,8 +1,8 @@
 //! What a scenario is made of.
 
 use inflight_model::{
-    Access, BufferId, CommandId, Contract, Feature, Features, GateId, Hold, Kind, Nanos, Order,
-    Place, Position, QueueId, QueueOptions, Route, Span, Status, Target, ThreadId,
+    Access, BufferId, CommandId, GateId, GraphId, Hold, Kind, Nanos, Place, Position, QueueId,
+    QueueKind, QueueOptions, Route, Span, Status, Target, ThreadId,
 };
 use smallvec::SmallVec;
 
@@ -23,6 +23,8 @@ pub struct Scenario {
     pub buffers: Vec<BufferDecl>,
     /// The gates, which start shut.
     pub gates: Vec<Name>,
+    /// The graphs, which are recorded before the first step.
+    pub graphs: Vec<GraphDecl>,
     /// The commands, in the order of the steps that submit them, once each.
     pub commands: Vec<Command>,
     /// What the host does.
@@ -36,6 +38,8 @@ pub struct QueueDecl {
     pub name: Name,
     /// How it is created.
     pub options: QueueOptions,
+    /// How it relates to the other queues.
+    pub kind: QueueKind,
 }
 
 /// A buffer of a scenario.
@@ -47,6 +51,17 @@ pub struct BufferDecl {
     pub place: Place,
     /// Its size.
     pub bytes: usize,
+}
+
+/// Commands that are recorded once, to be replayed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GraphDecl {
+    /// Its name.
+    pub name: Name,
+    /// The in-order queue that records and replays it.
+    pub queue: QueueId,
+    /// Kernels, fills and copies on the device, in order. A kernel's position gives its salt.
+    pub ops: Vec<Op>,
 }
 
 /// A command of a scenario.
@@ -66,6 +81,36 @@ pub struct Command {
     pub reuses: Option<CommandId>,
     /// The entry point that submits it.
     pub route: Route,
+    /// The form of its call.
+    pub form: Form,
+}
+
+/// How a command is submitted, where the API has a choice that matters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    /// The call returns at once, and takes whole buffers.
+    #[default]
+    Plain,
+    /// A download or a map whose call returns once it is complete.
+    Blocking,
+    /// Each range on the device is passed as a sub-buffer, which counts as using the whole buffer.
+    SubBuffers,
+}
+
+impl Command {
+    /// `op` on `queue`, with no event and no clause.
+    pub fn new(queue: QueueId, op: Op) -> Self {
+        Self {
+            event: None,
+            queue,
+            op,
+            after: SmallVec::new(),
+            hold: None,
+            reuses: None,
+            route: Route::General,
+            form: Form::Plain,
+        }
+    }
 }
 
 /// What a command does. Kernels and host tasks compute [`mix`](inflight_model::mix), salted by
@@ -95,6 +140,15 @@ pub enum Op {
     Barrier,
     /// See [`Kind::Blank`].
     Blank,
+    /// Maps a range of a device buffer. Until the unmap, only the host uses the buffer, and only
+    /// within that range.
+    Map(Span),
+    /// Ends the mapping of a buffer.
+    Unmap(BufferId),
+    /// Prefetches memory that no other command uses.
+    Prefetch,
+    /// Runs the commands of a graph.
+    Replay(GraphId),
 }
 
 /// One thing that the host does.
@@ -147,6 +201,23 @@ pub enum Action {
     Drop(Target),
     /// Releases a buffer.
     Free(BufferId),
+    /// Sets the callback of an event.
+    Callback(CommandId, Then),
+    /// Blocks until that callback has been called. Only the closing checks do this.
+    AwaitCallback(CommandId),
+    /// Blocks until another thread of the block has submitted a command, and takes its event.
+    Receive(CommandId),
+}
+
+/// What an event's callback does, besides being counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Then {
+    /// Nothing.
+    Nothing,
+    /// It releases its event, which no later step can name.
+    Drop,
+    /// It opens a gate, which holds only later commands and only before they start.
+    Open(GateId),
 }
 
 /// What a scenario expects of a status.
@@ -169,12 +240,29 @@ impl Expect {
 }
 
 impl Op {
-    /// The kind of command.
+    /// The word for it in a file.
+    pub fn keyword(&self) -> &'static str {
+        match self {
+            Self::Kernel { .. } => "kernel",
+            Self::HostTask { .. } => "host-task",
+            Self::Copy { .. } => "copy",
+            Self::Fill { .. } => "fill",
+            Self::Marker => "marker",
+            Self::Barrier => "barrier",
+            Self::Blank => "blank",
+            Self::Map(_) => "map",
+            Self::Unmap(_) => "unmap",
+            Self::Prefetch => "prefetch",
+            Self::Replay(_) => "replay",
+        }
+    }
+
+    /// The kind of command that the model sees.
     pub fn kind(&self) -> Kind {
         match self {
-            Self::Kernel { .. } => Kind::Kernel,
+            Self::Kernel { .. } | Self::Replay(_) => Kind::Kernel,
             Self::HostTask { .. } => Kind::HostTask,
-            Self::Copy { .. } => Kind::Copy,
+            Self::Copy { .. } | Self::Map(_) | Self::Unmap(_) | Self::Prefetch => Kind::Copy,
             Self::Fill { .. } => Kind::Fill,
             Self::Marker => Kind::Marker,
             Self::Barrier => Kind::Barrier,
@@ -182,7 +270,7 @@ impl Op {
         }
     }
 
-    /// The range read and the range written.
+    /// The range read and the range written. See also [`Scenario::accesses`].
     pub fn operands(&self) -> (Option<Span>, Option<Span>) {
         match *self {
             Self::Kernel { input, output, .. } | Self::HostTask { input, output, .. } => {
@@ -190,7 +278,7 @@ impl Op {
             }
             Self::Copy { from, to } => (Some(from), Some(to)),
             Self::Fill { to, .. } => (None, Some(to)),
-            Self::Marker | Self::Barrier | Self::Blank => (None, None),
+            _ => (None, None),
         }
     }
 
@@ -216,102 +304,14 @@ impl Op {
     }
 }
 
-impl Scenario {
-    /// The salt of a kernel or a host task.
-    pub fn salt(command: CommandId) -> u8 {
-        (command.0 as u8).wrapping_add(1)
-    }
-
-    /// The command with this id.
-    pub fn command(&self, command: CommandId) -> &Command {
-        &self.commands[command.index()]
-    }
-
-    /// The features that a device needs to run this.
-    pub fn features(&self) -> Features {
-        let mut features = Features::new();
-        let mut need = |needed: bool, feature: Feature| needed.then(|| features.insert(feature));
-        for queue in &self.queues {
-            need(
-                queue.options.order == Order::OutOfOrder,
-                Feature::OutOfOrder,
-            );
-            need(queue.options.profiling, Feature::Stamps);
-        }
-        for command in &self.commands {
-            need(
-                matches!(command.op, Op::HostTask { .. }),
-                Feature::HostTasks,
-            );
-            need(
-                matches!(command.op, Op::HostTask { throws: true, .. }),
-                Feature::AsyncErrors,
-            );
-            need(
-                matches!(command.op, Op::Kernel { faults: true, .. }),
-                Feature::FaultingKernels,
-            );
-            need(command.op == Op::Blank, Feature::BlankEvents);
-            need(command.reuses.is_some(), Feature::EventReuse);
-            need(
-                matches!(command.hold, Some(Hold::Before(_))),
-                Feature::HoldBefore,
-            );
-            need(
-                matches!(
-                    (command.op, command.hold),
-                    (Op::Kernel { .. }, Some(Hold::During(_)))
-                ),
-                Feature::HoldInKernel,
-            );
-        }
-        for step in &self.steps {
-            match step.action {
-                Action::Empty(..) | Action::Poll(Target::Queue(_)) => {
-                    need(true, Feature::Emptiness)
-                }
-                Action::Stamps(_) => need(true, Feature::Stamps),
-                Action::Errors(_) => need(true, Feature::AsyncErrors),
-                Action::Fail(_) => need(true, Feature::FailingGates),
-                _ => None,
-            };
-        }
-        features
-    }
-
-    /// Whether the scenario makes the device fail, so that its buffers' contents are undetermined
-    /// and the device may be of no use afterwards.
-    pub fn breaks_device(&self) -> bool {
-        self.commands
-            .iter()
-            .any(|command| matches!(command.op, Op::Kernel { faults: true, .. }))
-            || self
-                .steps
-                .iter()
-                .any(|step| matches!(step.action, Action::Fail(_)))
-    }
-
-    /// Whether a driver may keep the caller until other work has finished.
-    pub fn may_block(&self, contract: &Contract, action: Action) -> bool {
-        match action {
-            Action::Wait(_)
-            | Action::Poll(_)
-            | Action::Free(_)
-            | Action::Drop(Target::Queue(_)) => true,
-            Action::Read(span) | Action::Write(span, _) => {
-                self.buffers[span.buffer.index()].place == Place::Device
-            }
-            Action::Stamps(_) => contract.stamps_block,
-            _ => false,
-        }
-    }
-}
-
 impl Action {
-    /// The gate that this opens or fails, now or after a delay.
+    /// The gate that this opens or fails, now or later.
     pub fn settles(self) -> Option<GateId> {
         match self {
-            Self::Open(gate) | Self::OpenAfter(gate, _) | Self::Fail(gate) => Some(gate),
+            Self::Open(gate)
+            | Self::OpenAfter(gate, _)
+            | Self::Fail(gate)
+            | Self::Callback(_, Then::Open(gate)) => Some(gate),
             _ => None,
         }
     }

@@ -1,12 +1,20 @@
 //! A scenario's steps as events of the race detector, for validation and `check` alike.
 
 use crate::syntax::{Action, Scenario};
-use inflight_model::{BufferId, CommandId, Contract, GateId, Hold, Kind, QueueId, ThreadId};
-use inflight_races::{AccessKind, Actor, Conflict, Detector, Event, Precision, SignalId, Via};
-use smallvec::SmallVec;
+use inflight_model::{
+    Access, BufferId, CommandId, Contract, GateId, Hold, Kind, QueueId, ThreadId,
+};
+use inflight_races::{Actor, Conflict, Detector, Event, Precision, SignalId, Via};
+use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
 
-/// Carries order from one thread to another. Gates have the signals below it.
+/// Carries order at a spawn or a join. Each gate has the signal with its own number.
 const HAND_OVER: SignalId = SignalId(u64::MAX);
+
+/// Carries order from the thread that submits a command to those that receive its event.
+fn sending_of(id: CommandId) -> SignalId {
+    SignalId(1 << u32::BITS | u64::from(id.0))
+}
 
 /// Tells the detector what a valid scenario does. Accesses are labelled with their steps.
 ///
@@ -14,6 +22,7 @@ const HAND_OVER: SignalId = SignalId(u64::MAX);
 pub struct Tracer<'a> {
     scenario: &'a Scenario,
     detector: Detector<usize>,
+    received: FxHashSet<CommandId>,
 }
 
 impl<'a> Tracer<'a> {
@@ -22,6 +31,12 @@ impl<'a> Tracer<'a> {
         let mut this = Self {
             scenario,
             detector: Detector::new(*contract),
+            received: (scenario.steps.iter())
+                .filter_map(|step| match step.action {
+                    Action::Receive(id) => Some(id),
+                    _ => None,
+                })
+                .collect(),
         };
         for (at, queue) in scenario.queues.iter().enumerate() {
             this.emit(Event::Queue {
@@ -74,6 +89,20 @@ impl<'a> Tracer<'a> {
             queue,
             kind,
             after,
+        });
+        if self.received.contains(&command) {
+            self.emit(Event::Signal {
+                by: Actor::Thread(by),
+                signal: sending_of(command),
+            });
+        }
+    }
+
+    /// A thread takes an event from the one that submitted it.
+    pub fn receive(&mut self, by: ThreadId, id: CommandId) {
+        self.emit(Event::Await {
+            by: Actor::Thread(by),
+            signal: sending_of(id),
         });
     }
 
@@ -130,24 +159,22 @@ impl<'a> Tracer<'a> {
 
     /// What `action` reads, writes or frees, if anything.
     pub fn access(&mut self, by: Actor, action: Action, label: usize) {
-        let (read, written) = match action {
-            Action::Submit(id) => self.scenario.command(id).op.operands(),
-            Action::Read(span) => (Some(span), None),
-            Action::Write(span, _) => (None, Some(span)),
+        let accesses = match action {
+            Action::Submit(id) => self.scenario.accesses(self.scenario.command(id)),
+            Action::Read(span) => smallvec![(span, Access::Read)],
+            Action::Write(span, _) => smallvec![(span, Access::Write)],
             Action::Free(buffer) => return self.emit(Event::Free { by, buffer, label }),
             _ => return,
         };
-        for (bytes, kind) in [(read, AccessKind::Read), (written, AccessKind::Write)] {
-            if let Some(bytes) = bytes {
-                self.emit(Event::Access {
-                    by,
-                    mask: None,
-                    bytes,
-                    kind,
-                    precision: Precision::Exact,
-                    label,
-                });
-            }
+        for (bytes, access) in accesses {
+            self.emit(Event::Access {
+                by,
+                bytes,
+                kind: access.into(),
+                precision: Precision::Exact,
+                mask: None,
+                label,
+            });
         }
     }
 

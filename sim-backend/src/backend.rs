@@ -6,11 +6,15 @@ use crate::{
     handles::{Owner, SimEvent, SimGate, SimQueue},
 };
 use inflight_model::{
-    Backend, CommandId, Feature, Kind, Nanos, Place, QueueOptions, Rule, Stamps, Status, Target,
-    backend::{AsyncError, Description, Error, Event, KernelFn, KernelSource, Result, Submission},
+    Backend, CommandId, Feature, Kind, Nanos, Place, QueueKind, QueueOptions, Rule, Stamps, Status,
+    Target,
+    backend::{
+        AsyncError, Callback, Description, Error, Event, KernelFn, KernelSource, Recording, Result,
+        Submission, Variant,
+    },
     machine::{GateState, Phase},
 };
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 use std::sync::{
     Arc,
@@ -62,7 +66,7 @@ impl Sim {
         self.own(owner).map(|()| self.device.state.lock())
     }
 
-    fn admit(&self, submission: &Submission<'_, Self>) -> Result<()> {
+    fn validate(&self, submission: &Submission<'_, Self>) -> Result<()> {
         self.description.contract.check_submission(submission)?;
         submission
             .after
@@ -70,6 +74,91 @@ impl Sim {
             .map(|event| event.owner)
             .chain(submission.hold.map(|hold| hold.gate().owner))
             .try_for_each(|owner| self.own(owner))
+    }
+
+    /// Submits a command, or records it and gives no event. `replayed` takes the place of its work.
+    #[inline]
+    fn enqueue(
+        &self,
+        queue: &SimQueue,
+        submission: Submission<'_, Self>,
+        replayed: Option<Effect>,
+    ) -> Result<Option<SimEvent>> {
+        self.validate(&submission)?;
+        let kind = submission.work.kind();
+        let is_recordable = submission.is_recordable(|buffer| buffer.place() == Place::Host);
+        let mut effect = replayed.unwrap_or(Effect::new(submission.work, |buffer| buffer)?);
+        let mut after: SmallVec<[CommandId; 8]> =
+            submission.after.iter().map(|event| event.id).collect();
+        let hold = submission
+            .hold
+            .map(|hold| hold.try_map(|gate| Ok::<_, Error>(gate.id)))
+            .transpose()?;
+        let wants_event = !matches!(submission.event, Event::None);
+
+        // Declared before the lock, so that a user's closure is never dropped under it.
+        let _struck;
+        let mut state = self.lock(queue.owner)?;
+        if let Some(recorded) = &mut state.queues[queue.id.index()].recorded {
+            if !is_recordable {
+                return Err(Error::not_recordable());
+            }
+            recorded.push(effect);
+            return Ok(None);
+        }
+        let (number, fault) = (state.submissions, self.device.options.fault);
+        let refuse = |why: &str| Error::Driver {
+            call: "submit",
+            answer: why.into(),
+        };
+        state.submissions = number
+            .checked_add(1)
+            .ok_or_else(|| refuse("a simulated device takes 2^32 commands at most"))?;
+        state.fruitless_queries = 0;
+        if fault == Some(Fault::RefuseSubmission(number)) {
+            return Err(refuse("an injected refusal"));
+        } else if fault == Some(Fault::FailCommand(number)) {
+            _struck = std::mem::replace(&mut effect, Effect::fault());
+        }
+        let stamps = (queue.profiling && wants_event && kind != Kind::Blank).then(|| {
+            let now = self.device.stamp();
+            let submit = self
+                .description
+                .contract
+                .promises(Rule::SubmitInCall)
+                .then_some(now);
+            Arc::new(Mutex::new(Stamps {
+                submit,
+                start: now,
+                end: now,
+                error: Nanos(0),
+            }))
+        });
+        if queue.kind.is_default_stream() && kind != Kind::Blank {
+            let id = state.engine.machine().graph.next_command();
+            after.extend(state.legacy.push(id, queue.id, queue.kind));
+        }
+        let id = state.engine.submit(
+            queue.id,
+            kind,
+            &after,
+            hold,
+            Pending {
+                effect: Some(effect),
+                stamps: stamps.clone(),
+                callbacks: Vec::new(),
+            },
+        );
+        if fault == Some(Fault::LoseDevice(number)) {
+            state.engine.lose_device();
+        }
+        self.device.idle(&mut state);
+        Ok(Some(SimEvent {
+            owner: self.owner,
+            id,
+            queue: queue.id,
+            stamps,
+        }))
     }
 
     fn in_lockstep(&self) -> Result<Locked<'_>> {
@@ -92,13 +181,18 @@ impl Backend for Sim {
     }
 
     fn create_queue(&self, options: QueueOptions) -> Result<SimQueue> {
-        self.description.contract.check_queue(options)?;
+        self.create_queue_as(options, QueueKind::Plain)
+    }
+
+    fn create_queue_as(&self, options: QueueOptions, kind: QueueKind) -> Result<SimQueue> {
+        self.description.contract.check_queue_as(options, kind)?;
         let mut state = self.device.state.lock();
         state.queues.push(QueueLog::default());
         Ok(SimQueue {
             owner: self.owner,
             id: state.engine.add_queue(options.order),
             profiling: options.profiling,
+            kind,
             to_flush: self
                 .description
                 .contract
@@ -146,68 +240,65 @@ impl Backend for Sim {
         queue: &SimQueue,
         submission: Submission<'_, Self>,
     ) -> Result<Option<SimEvent>> {
-        self.admit(&submission)?;
-        let kind = submission.work.kind();
-        let mut effect = Effect::new(submission.work, |buffer| buffer)?;
-        let after: SmallVec<[CommandId; 8]> =
-            submission.after.iter().map(|event| event.id).collect();
-        let hold = submission
-            .hold
-            .map(|hold| hold.try_map(|gate| Ok::<_, Error>(gate.id)))
-            .transpose()?;
         let wants_event = !matches!(submission.event, Event::None);
+        Ok(self
+            .enqueue(queue, submission, None)?
+            .filter(|_| wants_event))
+    }
 
-        // Declared before the lock, so that a user's closure is never dropped under it.
-        let _struck;
-        let mut state = self.lock(queue.owner)?;
-        let (number, fault) = (state.submissions, self.device.options.fault);
-        let refuse = |why: &str| Error::Driver {
-            call: "submit",
-            answer: why.into(),
+    fn submit_as(
+        &self,
+        queue: &SimQueue,
+        submission: Submission<'_, Self>,
+        variant: Variant<'_, &SimBuffer>,
+    ) -> Result<Option<SimEvent>> {
+        let extent = |buffer: &SimBuffer| Ok((buffer.place(), buffer.size()));
+        (self.description.contract).check_variant(
+            (queue.kind, &submission.work),
+            &variant,
+            extent,
+        )?;
+        let replayed = match variant {
+            Variant::Replay(recording) => Some(Effect::replay(Arc::clone(recording.get()?))),
+            _ => None,
         };
-        state.submissions = number
-            .checked_add(1)
-            .ok_or_else(|| refuse("a simulated device takes 2^32 commands at most"))?;
-        state.fruitless_queries = 0;
-        if fault == Some(Fault::RefuseSubmission(number)) {
-            return Err(refuse("an injected refusal"));
-        } else if fault == Some(Fault::FailCommand(number)) {
-            _struck = std::mem::replace(&mut effect, Effect::fault());
+        let wants_event = !matches!(submission.event, Event::None);
+        let event = self.enqueue(queue, submission, replayed)?;
+        if let (Some(event), Variant::Blocking | Variant::Map { blocking: true, .. }) =
+            (&event, variant)
+        {
+            self.wait(event)?;
         }
-        let stamps = (queue.profiling && wants_event && kind != Kind::Blank).then(|| {
-            let now = self.device.stamp();
-            let submit = self
-                .description
-                .contract
-                .promises(Rule::SubmitInCall)
-                .then_some(now);
-            Arc::new(Mutex::new(Stamps {
-                submit,
-                start: now,
-                end: now,
-                error: Nanos(0),
-            }))
-        });
-        let id = state.engine.submit(
-            queue.id,
-            kind,
-            &after,
-            hold,
-            Pending {
-                effect: Some(effect),
-                stamps: stamps.clone(),
-            },
-        );
-        if fault == Some(Fault::LoseDevice(number)) {
-            state.engine.lose_device();
+        Ok(event.filter(|_| wants_event))
+    }
+
+    fn on_finish(&self, event: &SimEvent, callback: Callback) -> Result<()> {
+        self.description.contract.need(Feature::Callbacks)?;
+        let mut state = self.lock(event.owner)?;
+        let status = state.engine.status(event.id);
+        match state
+            .engine
+            .payload(event.id)
+            .filter(|_| !status.is_finished())
+        {
+            Some(pending) => pending.callbacks.push(callback),
+            None => MutexGuard::unlocked(&mut state, move || callback(status)),
         }
-        self.device.idle(&mut state);
-        Ok(wants_event.then_some(SimEvent {
-            owner: self.owner,
-            id,
-            queue: queue.id,
-            stamps,
-        }))
+        Ok(())
+    }
+
+    fn begin_recording(&self, queue: &SimQueue) -> Result<()> {
+        self.description.contract.need(Feature::Graphs)?;
+        self.lock(queue.owner)?.queues[queue.id.index()].recorded = Some(Vec::new());
+        Ok(())
+    }
+
+    fn end_recording(&self, queue: &SimQueue) -> Result<Recording> {
+        let recorded = self.lock(queue.owner)?.queues[queue.id.index()]
+            .recorded
+            .take();
+        let recorded = recorded.ok_or_else(|| Error::misuse("the queue is not recording"))?;
+        Ok(Recording::new(Arc::new(Mutex::new(recorded))))
     }
 
     fn flush(&self, queue: &SimQueue) -> Result<()> {

@@ -4,8 +4,8 @@ use crate::{Chooser, Effect, Host, Pace, Seeded, SimOptions};
 use inflight_model::machine::Engine;
 use inflight_model::{
     CommandId, Feature, GateId, Kind, Nanos, QueueId, Stamps, Target,
-    backend::{AsyncError, Error, Result},
-    machine::{GateState, Phase, Step},
+    backend::{AsyncError, Callback, Error, Result},
+    machine::{GateState, LegacyOrder, Phase, Step},
 };
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::{
@@ -25,17 +25,21 @@ pub(crate) struct Pending {
     /// Absent while some thread performs it.
     pub effect: Option<Effect>,
     pub stamps: Option<Arc<Mutex<Stamps>>>,
+    pub callbacks: Vec<Callback>,
 }
 
 #[derive(Default)]
 pub(crate) struct QueueLog {
     pub errors: Vec<AsyncError>,
     pub first_failure: Option<CommandId>,
+    /// What it has recorded, while it records.
+    pub recorded: Option<Vec<Effect>>,
 }
 
 pub(crate) struct State {
     pub engine: Engine<Pending>,
     pub queues: Vec<QueueLog>,
+    pub legacy: LegacyOrder,
     /// Why each command failed that did so by its own fault.
     causes: BTreeMap<CommandId, AsyncError>,
     timers: BinaryHeap<Reverse<(Nanos, GateId)>>,
@@ -75,6 +79,7 @@ impl Device {
         let state = State {
             engine: Engine::new(options.contract),
             queues: Vec::new(),
+            legacy: LegacyOrder::default(),
             causes: BTreeMap::default(),
             timers: BinaryHeap::new(),
             submissions: 0,
@@ -302,6 +307,11 @@ impl Device {
                 &mut stamps.end
             } = now;
         }
+        let ended = state
+            .engine
+            .payload(command)
+            .filter(|_| !matches!(step, Step::Start(_)));
+        let callbacks = ended.map(|pending| std::mem::take(&mut pending.callbacks));
         state.engine.apply(step);
         self.changed.notify_all();
         if let Step::Fail(_) = step {
@@ -313,6 +323,10 @@ impl Device {
         let log = &mut state.queues[queue.index()];
         log.errors
             .extend(error.filter(|_| self.options.contract.has(Feature::AsyncErrors)));
+        for callback in callbacks.into_iter().flatten() {
+            let status = state.engine.status(command);
+            MutexGuard::unlocked(state, move || callback(status));
+        }
         true
     }
 }

@@ -104,6 +104,8 @@ enum Action {
         pattern: SmallVec<[u8; 4]>,
     },
     Foreign(HostFn),
+    /// Shares the actions of a recording, none of which is foreign.
+    Replay(Arc<Mutex<Vec<Effect>>>),
 }
 
 impl Effect {
@@ -190,6 +192,11 @@ impl Effect {
         result
     }
 
+    /// Performs built-in `effects` in order, and leaves them for the next replay.
+    pub(crate) fn replay(effects: Arc<Mutex<Vec<Self>>>) -> Self {
+        Self(Action::Replay(effects))
+    }
+
     /// An effect that only fails.
     pub fn fault() -> Self {
         Self(Action::Fault)
@@ -203,7 +210,14 @@ impl Effect {
     /// Does it. The error is a kernel's fault, or what a host task returned or panicked with.
     pub fn perform(self) -> Result<(), AsyncError> {
         match self.0 {
-            Action::Nothing => {}
+            Action::Foreign(body) => run_host_task(body),
+            _ => self.perform_built_in(),
+        }
+    }
+
+    fn perform_built_in(&self) -> Result<(), AsyncError> {
+        match &self.0 {
+            Action::Nothing | Action::Foreign(_) => {}
             Action::Fault => return Err(AsyncError("the command faulted".into())),
             Action::Mix {
                 input,
@@ -211,14 +225,16 @@ impl Effect {
                 salt,
             } => {
                 let input = input.as_ref().map(copy_out).unwrap_or_default();
-                with_bytes(&output, |bytes| mix(bytes, &input, salt));
+                with_bytes(output, |bytes| mix(bytes, &input, *salt));
             }
             Action::Copy { from, to } => {
-                let input = copy_out(&from);
-                with_bytes(&to, |bytes| bytes.copy_from_slice(&input));
+                let input = copy_out(from);
+                with_bytes(to, |bytes| bytes.copy_from_slice(&input));
             }
-            Action::Fill { to, pattern } => with_bytes(&to, |bytes| fill(bytes, &pattern)),
-            Action::Foreign(body) => return run_host_task(body),
+            Action::Fill { to, pattern } => with_bytes(to, |bytes| fill(bytes, pattern)),
+            Action::Replay(effects) => {
+                effects.lock().iter().try_for_each(Self::perform_built_in)?
+            }
         }
         Ok(())
     }

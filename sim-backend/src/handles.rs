@@ -1,7 +1,7 @@
 //! The queues, events and gates of the simulated device.
 
 use crate::device::Device;
-use inflight_model::{CommandId, GateId, QueueId, Stamps, machine::GateState};
+use inflight_model::{CommandId, GateId, QueueId, QueueKind, Stamps, machine::GateState};
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
 
@@ -15,6 +15,7 @@ pub struct SimQueue {
     pub(crate) owner: Owner,
     pub(crate) id: QueueId,
     pub(crate) profiling: bool,
+    pub(crate) kind: QueueKind,
     /// Present where a release is also a flush.
     pub(crate) to_flush: Option<Weak<Device>>,
 }

@@ -8,7 +8,8 @@ use inflight_model::{Rule, Status, Verdict};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
-/// Something that goes wrong under some schedule. Numbers are positions in the scenario's steps.
+/// Something that goes wrong under some schedule. Numbers are positions in the scenario's steps,
+/// where a blocking command counts as a submission and a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[allow(missing_docs, reason = "each variant's sentence describes its fields")]
 pub enum Fault {

@@ -38,7 +38,7 @@ impl Strategy for Full {
         let mut has_ended = true;
         for cursor in program.active(&point.host) {
             has_ended = false;
-            if !program.is_blocked(point, cursor) {
+            if !program.is_blocked(point, cursor) && !program.lacks_event(&point.host, cursor) {
                 moves.push(Move::Host(cursor));
             }
         }

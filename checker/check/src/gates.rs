@@ -2,7 +2,7 @@
 
 use super::{host::Host, program::Program};
 use inflight_model::{GateId, ThreadId};
-use inflight_scenario::{Action, Scenario, blocks};
+use inflight_scenario::{Action, Scenario, Then, blocks};
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -44,7 +44,10 @@ impl Gates {
                     holds.extend(holding.remove(&gate).map(|held| (gate, held)));
                 }
                 match step.action {
-                    Action::OpenAfter(gate, _) => this.timers.push(gate),
+                    // The commands behind a callback's gate also depend on its event.
+                    Action::OpenAfter(gate, _) | Action::Callback(_, Then::Open(gate)) => {
+                        this.timers.push(gate)
+                    }
                     Action::Submit(id) => {
                         let gate = scenario.command(id).hold.map(|hold| hold.gate());
                         let first = gate.filter(|&gate| holders.insert((gate, step.thread)));

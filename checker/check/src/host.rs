@@ -188,6 +188,12 @@ impl Program {
         (target.into_iter()).flat_map(move |target| order.work(step, target))
     }
 
+    /// Whether a thread needs an event that another has yet to submit.
+    #[inline]
+    pub fn lacks_event(&self, host: &Host, cursor: Cursor) -> bool {
+        matches!(self.action(cursor.step()), Action::Receive(id) if !self.has_begun(host, self.submissions[id.index()]))
+    }
+
     /// Whether a thread is inside a wait that cannot return yet.
     #[inline]
     pub fn is_blocked(&self, point: &Point, cursor: Cursor) -> bool {
@@ -200,7 +206,7 @@ impl Program {
         let action = self.action(step);
         !matches!(
             action,
-            Action::Wait(_) | Action::Poll(_) | Action::Stamps(_)
+            Action::Wait(_) | Action::Poll(_) | Action::Stamps(_) | Action::Submit(_)
         ) && self.scenario.may_block(&self.contract, action)
     }
 

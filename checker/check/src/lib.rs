@@ -23,8 +23,8 @@ pub use fault::{Answer, Fault};
 
 use inflight_model::{Api, Rule, Verdict};
 use inflight_report::Report;
-use inflight_scenario::{Scenario, Unfit};
-use std::{collections::BTreeMap, num::NonZeroUsize};
+use inflight_scenario::{Scenario, Unfit, lowered_steps};
+use std::{borrow::Cow, collections::BTreeMap, num::NonZeroUsize};
 
 /// How to check a scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +79,11 @@ pub fn check(scenario: &Scenario, options: &Options) -> Result<Outcome, Unfit> {
     if let Some(feature) = (scenario.features() - contract.features).iter().next() {
         return Err(Unfit::Lacks(feature));
     }
-    let program = std::sync::Arc::new(program::Program::new(scenario.clone(), contract));
+    let mut lowered = scenario.clone();
+    if let Cow::Owned(steps) = lowered_steps(scenario) {
+        lowered.steps = steps;
+    }
+    let program = std::sync::Arc::new(program::Program::new(lowered, contract));
     // A lost device takes independent work with it, so the order of its steps matters.
     let searched = if options.full || program.may_be_lost() {
         search::run::<full::Full>(&program, options)

@@ -86,6 +86,7 @@ impl Order {
                     let (node, after) = (&mut nodes[id.index()], &scenario.command(id).after);
                     node.dependencies = tail.implied(node.kind, !after.is_empty()).into();
                     node.dependencies.extend_from_slice(after);
+                    node.dependencies.extend(program.implied.all(id));
                     tail.push(id, node.kind, !after.is_empty());
                     // A command that follows all before it stands for them.
                     if keeps_order && tail.all_work() == [id] {

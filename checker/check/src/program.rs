@@ -2,7 +2,7 @@
 
 use super::{gates::Gates, order::Order};
 use inflight_model::{CommandId, Contract, Flushing, Kind, QueueId, Rule, Target, ThreadId};
-use inflight_scenario::{Action, Scenario, blocks};
+use inflight_scenario::{Action, Implied, Scenario, blocks};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -15,6 +15,7 @@ pub(super) struct Program {
     /// The step that submits each command.
     pub submissions: Vec<usize>,
     pub gates: Gates,
+    pub implied: Implied,
     /// The order of the file.
     pub order: Order,
 }
@@ -58,6 +59,7 @@ impl Program {
             blocks: Vec::new(),
             submissions: steps.filter(is_submission).collect(),
             gates: Gates::default(),
+            implied: Implied::of(&scenario),
             order: Order::default(),
             scenario,
         };
@@ -105,8 +107,13 @@ impl Program {
             block.shares_a_queue |= self.places[step].shared.is_some();
         }
         let mut probes = steps.clone().filter_map(|at| self.probes(self.action(at)));
+        let passes_events = steps
+            .clone()
+            .any(|at| matches!(self.action(at), Action::Receive(_)));
         block.is_watched = probes.any(|target| match target {
-            Target::Event(id) => block.shares_a_queue || self.submissions[id.index()] < steps.start,
+            Target::Event(id) => {
+                block.shares_a_queue || passes_events || self.submissions[id.index()] < steps.start
+            }
             Target::Queue(_) => true,
         });
         self.blocks.push(Block { steps, ..block });

@@ -128,6 +128,8 @@ impl Races<'_> {
             let node = self.order.graph.node(id);
             self.tracer
                 .submit(thread, id, node.queue, node.dependencies.clone());
+        } else if let Action::Receive(id) = action {
+            self.tracer.receive(thread, id);
         } else if let Some(gate) = action.settles() {
             self.tracer.open(thread, gate);
         } else if let Some((target, via)) = synchronisation(program, cursor) {
@@ -177,7 +179,10 @@ impl Races<'_> {
         work.retain(|id| is_finished(*id));
         self.tracer.synchronise(ThreadId::MAIN, work, Via::Wait);
         let outlives = |&id: &CommandId| {
-            let mut accesses = program.scenario.command(id).op.accesses();
+            let mut accesses = program
+                .scenario
+                .accesses(program.scenario.command(id))
+                .into_iter();
             is_finished(id)
                 && !self.tracer.has_seen(ThreadId::MAIN, id)
                 && accesses.any(|(span, _)| !span.is_empty() && is_live[span.buffer.index()])

@@ -51,10 +51,15 @@ impl Strategy for Reduced {
         if !is_sure_to_move {
             (program.hangs(point)).for_each(|fault| faults.add(fault, point));
         }
-        moves.extend(program.active(&point.host).filter(|at| {
-            !at.is_waiting()
-                || (demand.unblock(program, &mut trial, at.step(), |_, _| true)).is_ok()
-        }));
+        let threads = program.active(&point.host);
+        moves.extend(
+            threads
+                .filter(|&at| !program.lacks_event(&point.host, at))
+                .filter(|at| {
+                    !at.is_waiting()
+                        || (demand.unblock(program, &mut trial, at.step(), |_, _| true)).is_ok()
+                }),
+        );
         if moves.is_empty() {
             races::find(program, faults, point);
         }
@@ -111,6 +116,9 @@ impl<'a> Stretch<'a> {
     /// Whether to move this thread now with no choice. If so, what it waits for has finished.
     fn is_forced(&mut self, cursor: Cursor, is_alone: bool) -> bool {
         let (program, step) = (self.program, cursor.step());
+        if program.lacks_event(&self.point.host, cursor) {
+            return false;
+        }
         let is_blocked = program.is_blocked(self.point, cursor);
         let may_stall = is_blocked || program.may_synchronise(step);
         if let Some(block) = program.block(step).filter(|_| !is_alone) {

@@ -57,7 +57,8 @@ impl<'a> Replay<'a> {
             threads.sort_unstable();
             let next = threads.iter().copied().find(|cursor| {
                 if !cursor.is_waiting() {
-                    return self.has_turn(cursor.step());
+                    return self.has_turn(cursor.step())
+                        && !program.lacks_event(&self.point.host, *cursor);
                 }
                 let record = |_: &_, step| {
                     self.events

@@ -1,17 +1,19 @@
 //! The life of one run: its handles, its threads and its timers.
 
+mod callbacks;
 mod crew;
 mod step;
 mod submit;
 
 use super::session::{Origin, Session};
+use callbacks::Callbacks;
 use crew::{Crew, spawn};
 use inflight_model::{
     Backend, QueueId, Target, ThreadId,
-    backend::{AnyHandle, Error},
+    backend::{AnyHandle, Error, Recording},
     history::{Call, Stalled, Trouble},
 };
-use inflight_scenario::{Action, Plan, blocks};
+use inflight_scenario::{Action, Form, Plan, blocks};
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use std::{
     ops::Range,
@@ -57,9 +59,13 @@ struct Stage<'a> {
     session: &'a Arc<Session>,
     plan: &'a Plan<'a>,
     events: Handles<AnyHandle>,
+    graphs: Handles<Recording>,
     queues: Handles<AnyHandle>,
     buffers: Handles<Arc<AnyHandle>>,
     timers: AtomicUsize,
+    callbacks: Callbacks,
+    /// Whether each command's submission is in the history, so that another thread may use its event.
+    submitted: Vec<AtomicBool>,
 }
 
 const MAIN: Origin = Origin {
@@ -76,6 +82,13 @@ pub(super) fn perform(session: &Arc<Session>, plan: &Plan) {
         queues: Handles::new(scenario.queues.len()),
         buffers: Handles::new(scenario.buffers.len()),
         timers: AtomicUsize::new(0),
+        graphs: Handles::new(scenario.graphs.len()),
+        callbacks: Callbacks::default(),
+        submitted: scenario
+            .commands
+            .iter()
+            .map(|_| AtomicBool::new(false))
+            .collect(),
     };
     if let Err(error) = stage.set_up() {
         stage.cut_short(MAIN, Stalled::Other, error);
@@ -98,8 +111,10 @@ impl<'a> Stage<'a> {
         for (at, queue) in scenario.queues.iter().enumerate() {
             next_call();
             let begin = session.now();
-            self.queues
-                .replace(at, Some(session.backend.create_queue(queue.options)?));
+            self.queues.replace(
+                at,
+                Some(session.backend.create_queue_as(queue.options, queue.kind)?),
+            );
             session.record(
                 MAIN,
                 begin,
@@ -119,6 +134,10 @@ impl<'a> Stage<'a> {
                 session.backend.write(&handle, start, &ZEROS[..length])?;
             }
             self.buffers.replace(at, Some(Arc::new(handle)));
+        }
+        for (at, graph) in scenario.graphs.iter().enumerate() {
+            next_call();
+            self.graphs.replace(at, Some(self.record(graph)?));
         }
         let gates = scenario
             .gates
@@ -169,7 +188,13 @@ impl<'a> Stage<'a> {
             step: Some(at),
         };
         let stalled = match step.action {
-            Action::Submit(_) => Stalled::Submit,
+            Action::Submit(id) => match self.plan.scenario().command(id) {
+                command if command.form == Form::Blocking => {
+                    Stalled::Wait(Target::Queue(command.queue))
+                }
+                _ => Stalled::Submit,
+            },
+            Action::AwaitCallback(id) => Stalled::Callback(id),
             Action::Wait(target) => Stalled::Wait(target),
             Action::Stamps(id) if self.session.backend.describe().contract.stamps_block => {
                 Stalled::Wait(Target::Event(id))

@@ -1,7 +1,10 @@
 //! A backend chosen at run time.
 
-use super::{AsyncError, Backend, Description, Error, KernelSource, Result, Submission};
-use crate::{Nanos, Place, QueueOptions, Stamps, Status};
+use super::{
+    AsyncError, Backend, Callback, Description, Error, KernelSource, Recording, Result, Submission,
+    Variant,
+};
+use crate::{Nanos, Place, QueueKind, QueueOptions, Stamps, Status};
 use std::{
     any::Any,
     sync::{
@@ -38,6 +41,31 @@ impl Owner {
         handle
             .filter(|_| erased.owner == self)
             .ok_or_else(Error::foreign)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    #[allow(unsafe_code)]
+    fn forward<B: Backend>(
+        self,
+        backend: &B,
+        queue: &AnyHandle,
+        submission: Submission<'_, AnyBackend>,
+        variant: Option<Variant<'_, &B::Buffer>>,
+    ) -> Result<Option<AnyHandle>> {
+        let to = ((backend, self.get(queue)?), variant);
+        // SAFETY: each handle is translated to the one that it holds.
+        let event = unsafe {
+            submission.forward_as(
+                to,
+                |it| self.get(it),
+                |it| self.get(it),
+                |it| self.get(it),
+                |it| self.get(it),
+                |it| self.take(it),
+            )
+        }?;
+        Ok(event.map(|it| self.erase(it)))
     }
 
     fn take<T: Any + Send + Sync>(self, erased: AnyHandle) -> Result<T> {
@@ -113,14 +141,17 @@ erase! {
         backend.load_kernel(source, entry).map(|it| owner.erase(it))
     }
     fn submit(queue: &AnyHandle, submission: Submission<'_, AnyBackend>) -> Result<Option<AnyHandle>> {
-        let to = (backend, owner.get(queue)?);
-        #[allow(unsafe_code)]
-        // SAFETY: each handle is translated to the one that it holds.
-        let event = unsafe { submission.forward_vouched(
-            to, |it| owner.get(it), |it| owner.get(it), |it| owner.get(it), |it| owner.get(it), |it| owner.take(it),
-        ) }?;
-        Ok(event.map(|it| owner.erase(it)))
+        owner.forward(backend, queue, submission, None)
     }
+    fn submit_as(queue: &AnyHandle, submission: Submission<'_, AnyBackend>, variant: Variant<'_, &AnyHandle>) -> Result<Option<AnyHandle>> {
+        owner.forward(backend, queue, submission, Some(variant.try_map(|it| owner.get(it))?))
+    }
+    fn create_queue_as(options: QueueOptions, kind: QueueKind) -> Result<AnyHandle> {
+        backend.create_queue_as(options, kind).map(|it| owner.erase(it))
+    }
+    fn on_finish(event: &AnyHandle, callback: Callback) -> Result<()> { backend.on_finish(owner.get(event)?, callback) }
+    fn begin_recording(queue: &AnyHandle) -> Result<()> { backend.begin_recording(owner.get(queue)?) }
+    fn end_recording(queue: &AnyHandle) -> Result<Recording> { backend.end_recording(owner.get(queue)?) }
     fn flush(queue: &AnyHandle) -> Result<()> { backend.flush(owner.get(queue)?) }
     fn wait(event: &AnyHandle) -> Result<()> { backend.wait(owner.get(event)?) }
     fn finish(queue: &AnyHandle) -> Result<()> { backend.finish(owner.get(queue)?) }

@@ -1,7 +1,7 @@
 //! What every backend refuses before it reaches a device.
 
-use super::{Backend, Error, Event, Result, Submission, Work};
-use crate::{Contract, Feature, Hold, Order, Place, QueueOptions, Span};
+use super::{Backend, Error, Event, Result, Submission, Variant, Work};
+use crate::{Contract, Feature, Hold, Order, Place, QueueKind, QueueOptions, Span};
 use std::{ops::Range, ptr};
 
 #[inline]
@@ -60,6 +60,40 @@ impl Contract {
         Ok(())
     }
 
+    /// As [`check_queue`](Self::check_queue), for a queue of any kind.
+    pub fn check_queue_as(&self, options: QueueOptions, kind: QueueKind) -> Result<()> {
+        kind.feature()
+            .map_or(Ok(()), |feature| self.need(feature))?;
+        self.check_queue(options)
+    }
+
+    /// Refuses a call that the contract does not offer on a queue of this `kind`, or that does not
+    /// go with `work`. `extent` is as for [`Work::check_operands`].
+    pub fn check_variant<B: Backend>(
+        &self,
+        (kind, work): (QueueKind, &Work<'_, B>),
+        variant: &Variant<'_, &B::Buffer>,
+        extent: impl Fn(&B::Buffer) -> Result<(Place, usize)>,
+    ) -> Result<()> {
+        if !matches!((variant, kind), (Variant::Blocking, QueueKind::Legacy)) {
+            self.need(variant.feature())?;
+        }
+        let is_empty =
+            matches!(work, Work::Mix(mix) if mix.input.or(mix.output).is_none() && !mix.faults);
+        let fits = match (variant, work) {
+            (Variant::Blocking, Work::Copy { to, .. }) => extent(to.buffer)?.0 == Place::Host,
+            (Variant::SubBuffers, Work::Mix(_) | Work::Copy { .. } | Work::Fill { .. }) => true,
+            (Variant::Blocking | Variant::SubBuffers, _) => false,
+            (Variant::Map { range, .. }, _) => {
+                let (place, size) = extent(range.buffer)?;
+                is_empty && place == Place::Device && range.fits(size) && !range.is_empty()
+            }
+            (Variant::Unmap(buffer), _) => is_empty && extent(buffer)?.0 == Place::Device,
+            (Variant::Prefetch | Variant::Replay(_), _) => is_empty,
+        };
+        require(fits, "the call does not go with the submission's work")
+    }
+
     /// Refuses a submission that the contract does not offer. See also [`Work::check_operands`].
     #[inline]
     pub fn check_submission<B: Backend>(&self, submission: &Submission<'_, B>) -> Result<()> {
@@ -87,6 +121,25 @@ impl Contract {
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl<B: Backend> Submission<'_, B> {
+    /// Whether [`Backend::begin_recording`] takes it. `is_on_host` tells of a buffer.
+    #[inline]
+    pub fn is_recordable(&self, is_on_host: impl Fn(&B::Buffer) -> bool) -> bool {
+        let mut is_plain = matches!(self.event, Event::None)
+            && self.after.is_empty()
+            && self.hold.is_none()
+            && matches!(
+                self.work,
+                Work::Mix(_) | Work::Copy { .. } | Work::Fill { .. }
+            );
+        if is_plain {
+            self.work
+                .for_each_access(|span, _| is_plain &= !is_on_host(span.buffer));
+        }
+        is_plain
     }
 }
 

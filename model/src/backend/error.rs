@@ -52,6 +52,14 @@ impl Error {
         Self::misuse("the handle belongs to another device")
     }
 
+    /// The error for a submission that a recording queue does not take.
+    #[cold]
+    pub fn not_recordable() -> Self {
+        Self::misuse(
+            "a queue records only built-in kernels, fills and copies on the device, with no event, wait list or gate",
+        )
+    }
+
     /// The error for a `call` that ran out of memory, which any API allows.
     #[cold]
     pub fn out_of_memory(call: &str, answer: &str) -> Self {

@@ -5,13 +5,15 @@ mod check;
 mod error;
 mod kernel;
 mod submission;
+mod variant;
 
 pub use any::{AnyBackend, AnyHandle};
 pub use error::{AsyncError, Error, Result};
 pub use kernel::{Arg, Grid, KernelData, KernelFn, KernelSource, SpirV, Vouched};
 pub use submission::{Event, HostFn, Launch, Mix, Submission, Work, run_host_task};
+pub use variant::{Callback, Recording, Variant};
 
-use crate::{Contract, Feature, Nanos, Place, QueueOptions, Stamps, Status};
+use crate::{Contract, Feature, Nanos, Place, QueueKind, QueueOptions, Stamps, Status};
 use std::task::Waker;
 
 /// A kernel that spins on a gate gives up after this long, and no sooner, so that no run leaves
@@ -140,6 +142,45 @@ pub trait Backend: Send + Sync + 'static {
     #[track_caller]
     fn take_errors(&self, _queue: &Self::Queue) -> Result<Vec<AsyncError>> {
         Err(Error::Lacks(Feature::AsyncErrors))
+    }
+
+    /// Creates a queue of any kind. Users of [`QueueKind::PerThread`] stay on one thread.
+    #[track_caller]
+    fn create_queue_as(&self, options: QueueOptions, kind: QueueKind) -> Result<Self::Queue> {
+        match kind.feature() {
+            Some(feature) => Err(Error::Lacks(feature)),
+            None => self.create_queue(options),
+        }
+    }
+
+    /// As [`submit`](Self::submit), through another call of the API.
+    #[track_caller]
+    fn submit_as(
+        &self,
+        _queue: &Self::Queue,
+        _submission: Submission<'_, Self>,
+        variant: Variant<'_, &Self::Buffer>,
+    ) -> Result<Option<Self::Event>> {
+        Err(Error::Lacks(variant.feature()))
+    }
+
+    /// Has `callback` called when the command has finished, which may be inside this call.
+    #[track_caller]
+    fn on_finish(&self, _event: &Self::Event, _callback: Callback) -> Result<()> {
+        Err(Error::Lacks(Feature::Callbacks))
+    }
+
+    /// Makes an idle in-order queue record what is submitted to it, and run none of that: built-in
+    /// kernels, fills and copies on the device, with no event, wait list or gate.
+    #[track_caller]
+    fn begin_recording(&self, _queue: &Self::Queue) -> Result<()> {
+        Err(Error::Lacks(Feature::Graphs))
+    }
+
+    /// Ends that, and gives the commands. A replay runs them one after another.
+    #[track_caller]
+    fn end_recording(&self, _queue: &Self::Queue) -> Result<Recording> {
+        Err(Error::Lacks(Feature::Graphs))
     }
 
     /// Wakes `waker` once the command has finished. Only the full contract has this.

@@ -1,6 +1,6 @@
 //! A command on its way into a backend.
 
-use super::{Arg, AsyncError, Backend, Grid, Result, Vouched};
+use super::{Arg, AsyncError, Backend, Grid, Result, Variant, Vouched};
 use crate::{Access, Hold, Kind, Route, Span};
 use smallvec::SmallVec;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -28,6 +28,16 @@ pub struct Mix<B> {
     pub salt: u8,
     /// Whether the kernel faults instead, after any gate inside it has opened.
     pub faults: bool,
+}
+
+impl<B> Mix<B> {
+    /// A launch that does nothing.
+    pub const EMPTY: Self = Self {
+        input: None,
+        output: None,
+        salt: 0,
+        faults: false,
+    };
 }
 
 /// A launch of a user's kernel.
@@ -129,6 +139,12 @@ pub enum Event<E> {
     Reuse(E),
 }
 
+/// A backend and its queue, and the call to make unless it is `submit`.
+type Destination<'a, B> = (
+    (&'a B, &'a <B as Backend>::Queue),
+    Option<Variant<'a, &'a <B as Backend>::Buffer>>,
+);
+
 /// A command, and what it waits for.
 pub struct Submission<'a, B: Backend + ?Sized> {
     /// What the command does.
@@ -187,7 +203,26 @@ impl<'a, B: Backend + ?Sized> Submission<'a, B> {
     #[allow(unsafe_code)]
     pub unsafe fn forward_vouched<C: Backend>(
         self,
-        (backend, queue): (&C, &C::Queue),
+        to: (&C, &C::Queue),
+        buffer: impl Fn(&'a B::Buffer) -> Result<&'a C::Buffer>,
+        kernel: impl FnOnce(&'a B::Kernel) -> Result<&'a C::Kernel>,
+        event: impl Fn(&'a B::Event) -> Result<&'a C::Event>,
+        gate: impl FnOnce(&'a B::Gate) -> Result<&'a C::Gate>,
+        reused: impl FnOnce(B::Event) -> Result<C::Event>,
+    ) -> Result<Option<C::Event>> {
+        // SAFETY: the caller's terms.
+        unsafe { self.forward_as((to, None), buffer, kernel, event, gate, reused) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`forward_vouched`](Self::forward_vouched).
+    #[inline(always)]
+    #[track_caller]
+    #[allow(unsafe_code)]
+    pub(super) unsafe fn forward_as<C: Backend>(
+        self,
+        ((backend, queue), variant): Destination<'_, C>,
         buffer: impl Fn(&'a B::Buffer) -> Result<&'a C::Buffer>,
         kernel: impl FnOnce(&'a B::Kernel) -> Result<&'a C::Kernel>,
         event: impl Fn(&'a B::Event) -> Result<&'a C::Event>,
@@ -257,6 +292,9 @@ impl<'a, B: Backend + ?Sized> Submission<'a, B> {
             },
             route: self.route,
         };
-        backend.submit(queue, submission)
+        match variant {
+            None => backend.submit(queue, submission),
+            Some(variant) => backend.submit_as(queue, submission, variant),
+        }
     }
 }

@@ -101,6 +101,10 @@ pub enum Call {
     },
     /// The body of a host task ran.
     Ran(CommandId),
+    /// A callback was set on an event that had none.
+    SetCallback(CommandId),
+    /// The callback `of` an event was called `with` this status.
+    Called { of: CommandId, with: Status },
     /// The host read a `span` whose bytes the program determines, and has `seen` these.
     Read {
         span: Span,
@@ -199,6 +203,8 @@ pub enum Stalled {
     Wait(Target),
     /// A loop of queries, each of which returned.
     Poll(Target),
+    /// A wait for the callback of an event.
+    Callback(CommandId),
     /// A submission.
     Submit,
     /// Any other call.

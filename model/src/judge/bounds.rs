@@ -48,6 +48,11 @@ impl Bound {
         edge: None,
     };
 
+    /// Whether the history shows that the step was taken at all.
+    pub fn is_known(&self) -> bool {
+        self.by != Rank::NEVER
+    }
+
     /// The record whose answer proves it.
     pub fn witness(&self) -> usize {
         self.witness as usize
@@ -161,6 +166,10 @@ impl Bounds {
                     | Call::Status {
                         of: id,
                         is: Status::Complete,
+                    }
+                    | Call::Called {
+                        of: id,
+                        with: Status::Complete,
                     }
                     | Call::Stamps {
                         of: id,

@@ -110,6 +110,10 @@ fn describe(call: &Call, labels: &dyn Labels) -> String {
                 .collect::<Vec<_>>()
                 .join(", ")
         ),
+        Call::SetCallback(id) => format!("callback {}", event(*id)),
+        Call::Called { of, with } => {
+            format!("the callback of {} was called with {with}", event(*of))
+        }
         Call::Ran(id) => format!("the body of {} ran", event(*id)),
         Call::Read {
             span,
@@ -178,6 +182,8 @@ impl History {
                     on: Target::Event(id),
                     ..
                 }
+                | Call::Called { of: id, .. }
+                | Call::SetCallback(id)
                 | Call::Ran(id) => Some(id),
                 _ => None,
             })

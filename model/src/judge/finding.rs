@@ -58,6 +58,12 @@ impl<'a> Findings<'a> {
         self.list.iter().any(|finding| !lags(finding.rule))
     }
 
+    pub fn has_no_violation(&self) -> bool {
+        self.list
+            .iter()
+            .all(|finding| finding.verdict != Verdict::Violation)
+    }
+
     pub fn add(&mut self, rule: Rule, parties: &[usize], template: &'static str) {
         self.add_linked(rule, parties, template, Vec::new);
     }

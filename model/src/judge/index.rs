@@ -148,6 +148,10 @@ impl<'a> Index<'a> {
                     is: Status::Failed,
                     ..
                 }
+                | Call::Called {
+                    with: Status::Failed,
+                    ..
+                }
                 | Call::Trouble {
                     trouble: Trouble::Failed(_),
                     ..
@@ -199,7 +203,15 @@ impl<'a> Index<'a> {
                 .and(queue(submit.queue)),
             Call::Flush(id) | Call::Empty { queue: id, .. } => queue(*id),
             Call::Wait { on, .. } | Call::Drop(on) => target(*on),
-            Call::Status { of, .. } | Call::Stamps { of, .. } => event(*of),
+            Call::Status { of, .. }
+            | Call::Stamps { of, .. }
+            | Call::SetCallback(of)
+            | Call::Called { of, .. }
+            | Call::Trouble {
+                trouble:
+                    Trouble::Hung(Stalled::Callback(of)) | Trouble::Blocked(Stalled::Callback(of)),
+                ..
+            } => event(*of),
             Call::Errors { queue: id, from } => from
                 .iter()
                 .try_for_each(|&id| command(id).map(drop))

@@ -9,11 +9,13 @@
 //! or an emptiness query on its queue, up to the first failure of a command.
 
 mod bounds;
+mod callbacks;
 mod errors;
 mod explain;
 mod failures;
 mod finding;
 mod index;
+mod pace;
 mod progress;
 mod safety;
 mod stamps;
@@ -37,6 +39,11 @@ pub fn judge_under(history: &History, contract: &Contract) -> Result<Judgement, 
     safety::check_order(&index, &bounds, &mut findings);
     safety::check_reads(&index, &bounds, &mut findings);
     stamps::check(&index, &mut findings);
+    // Wrong order, or stamps from two clocks, would show as a wrong pace too.
+    if findings.has_no_violation() {
+        pace::check(&index, &bounds, &mut findings);
+    }
+    callbacks::check(&index, &mut findings);
     errors::check(&index, &bounds, &mut findings);
     failures::check(&index, &mut findings);
     progress::check(&index, &bounds, &mut findings);

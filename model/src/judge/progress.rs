@@ -26,7 +26,7 @@ pub(super) fn check(index: &Index, bounds: &Bounds, findings: &mut Findings) {
             Trouble::Refused(_) | Trouble::RefusedZeroBytes(_) => {
                 findings.add_excused(Rule::ValidCallSucceeds, &[record], "after a failure, {0}");
             }
-            Trouble::Failed(_) => {}
+            Trouble::Failed(_) | Trouble::Hung(Stalled::Callback(_)) => {}
             Trouble::Blocked(Stalled::Submit) => add(Rule::SubmitReturns),
             Trouble::Blocked(_) => findings.add_excused(Rule::ValidCallSucceeds, &[record], "{0}"),
             &Trouble::Hung(Stalled::Wait(Target::Event(id)))

@@ -40,6 +40,7 @@ impl Contradictions<'_, '_> {
         let rule = match (not_yet, bound.edge, self.index.call(witness)) {
             // Stamps that come too early do not show that the command ran early.
             (NotYet::Stamps(_), ..) | (.., Call::Stamps { .. }) => Rule::StampsWhenReady,
+            (_, None, Call::Called { .. }) => Rule::CallbackNotEarly,
             (_, None, Call::Wait { .. }) => Rule::WaitCompletes,
             (_, None, Call::Empty { .. }) => Rule::EmptySound,
             (NotYet::Status(_), None, _) => Rule::StatusMonotone,

@@ -73,6 +73,11 @@ impl<T: Clone> QueueTail<T> {
         self.uncovered.push(command);
     }
 
+    /// Adds a command that is in no known order with the others.
+    pub fn include(&mut self, command: T) {
+        self.uncovered.push(command);
+    }
+
     /// Keeps only the commands that still matter, such as the unfinished ones.
     pub fn retain(&mut self, mut matters: impl FnMut(&T) -> bool) {
         self.uncovered.retain(|command| matters(command));

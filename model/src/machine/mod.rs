@@ -7,10 +7,12 @@
 mod cells;
 mod engine;
 mod graph;
+mod legacy;
 mod state;
 mod transition;
 
 pub use engine::Engine;
 pub use graph::{Graph, Node, QueueTail};
+pub use legacy::LegacyOrder;
 pub use state::{GateState, Phase, State};
 pub use transition::{Blocker, Machine, Step};

@@ -1,8 +1,8 @@
 //! The checks that keep safe callers from handing a driver a bad range or a foreign handle.
 
 use super::HostMemory;
-use inflight_model::backend::{Error, Event, Result, Submission, Work};
-use inflight_model::{Backend, Place, Span};
+use inflight_model::backend::{Error, Event, Result, Submission, Variant, Work};
+use inflight_model::{Backend, Place, QueueKind, Span};
 use std::sync::Arc;
 
 /// The identity of an opened device.
@@ -113,9 +113,24 @@ where
         }
     }
     backend.describe().contract.check_submission(submission)?;
-    submission.work.check_operands(|buffer| {
-        backend.check_owns(buffer)?;
-        let place = buffer.host().map_or(Place::Device, |_| Place::Host);
-        Ok((place, buffer.size()))
-    })
+    (submission.work).check_operands(|buffer| extent(backend, buffer))
+}
+
+/// Refuses what [`Backend::submit_as`] forbids besides that, on a queue of this `kind`.
+pub(crate) fn check_variant<B: Backend<Buffer: Extent> + Owned>(
+    backend: &B,
+    (kind, work): (QueueKind, &Work<'_, B>),
+    variant: &Variant<'_, &B::Buffer>,
+) -> Result<()> {
+    (backend.describe().contract)
+        .check_variant((kind, work), variant, |buffer| extent(backend, buffer))
+}
+
+#[inline]
+fn extent(backend: &impl Owned, buffer: &impl Extent) -> Result<(Place, usize)> {
+    backend.check_owns(buffer)?;
+    Ok((
+        buffer.host().map_or(Place::Device, |_| Place::Host),
+        buffer.size(),
+    ))
 }

@@ -23,7 +23,18 @@ impl HostMemory {
     /// `start` is not null, and the bytes stay allocated for as long as the view is used.
     pub(crate) unsafe fn zeroed(start: *mut u8, len: usize) -> Self {
         // SAFETY: the caller vouches for the range.
-        unsafe { start.write_bytes(0, len) };
+        unsafe {
+            start.write_bytes(0, len);
+            Self::new(start, len)
+        }
+    }
+
+    /// Views `len` initialised bytes at `start`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`zeroed`](Self::zeroed).
+    pub(crate) unsafe fn new(start: *mut u8, len: usize) -> Self {
         Self {
             start: Raw(start),
             len,

@@ -1,12 +1,13 @@
 //! The state that an opened device shares with its handles.
 
 use super::api::call;
-use crate::common::{Deferred, FlagPool, Raw, in_host_task, outside_host_task};
+use crate::common::{Deferred, FlagPool, Owner, Raw, in_host_task, outside_host_task};
 use cudarc::driver::sys::{
-    CU_MEMHOSTALLOC_DEVICEMAP, CUcontext, CUdevice, CUdeviceptr, CUevent, CUmodule, CUstream,
+    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUdevice, CUdeviceptr, CUevent,
+    CUgraphExec, CUmodule, CUstream,
 };
 use inflight_model::backend::{Error, Result};
-use std::{ffi::c_void, ptr};
+use std::{ffi::c_void, ptr, sync::Arc};
 
 /// An object that its handle has let go of.
 #[derive(Clone, Copy)]
@@ -16,6 +17,7 @@ pub(super) enum Released {
     DeviceMemory(CUdeviceptr),
     HostMemory(Raw<*mut c_void>),
     Module(Raw<CUmodule>),
+    Graph(Raw<CUgraphExec>),
 }
 
 impl Released {
@@ -41,12 +43,13 @@ impl Released {
                 Self::DeviceMemory(address) => call!(cuMemFree_v2(address)),
                 Self::HostMemory(address) => call!(cuMemFreeHost(address.0)),
                 Self::Module(module) => call!(cuModuleUnload(module.0)),
+                Self::Graph(graph) => call!(cuGraphExecDestroy(graph.0)),
             };
         }
     }
 }
 
-/// Allocates pinned memory that the current context's device can address.
+/// Allocates pinned memory that the device can address in any context.
 pub(super) fn allocate_pinned(bytes: usize) -> Result<*mut c_void> {
     let mut address = ptr::null_mut();
     // SAFETY: the driver writes one pointer.
@@ -54,15 +57,17 @@ pub(super) fn allocate_pinned(bytes: usize) -> Result<*mut c_void> {
         call!(cuMemHostAlloc(
             &mut address,
             bytes,
-            CU_MEMHOSTALLOC_DEVICEMAP
+            CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE
         ))
     }?;
     Ok(address)
 }
 
-/// A reference to a device's primary context.
+/// A reference to a device's primary context, or a second context of that device.
 pub(super) struct Context {
-    device: CUdevice,
+    pub device: CUdevice,
+    /// Of a second context, the primary one.
+    primary: Option<Arc<Self>>,
     raw: Raw<CUcontext>,
     pub flags: FlagPool,
     /// Dropped memory and code, whose release waits for the device.
@@ -76,14 +81,33 @@ impl Context {
         let mut raw = ptr::null_mut();
         // SAFETY: the driver writes one handle.
         unsafe { call!(cuDevicePrimaryCtxRetain(&mut raw, device)) }?;
-        Ok(Self {
+        Ok(Self::new(device, raw, None))
+    }
+
+    /// Another context of the device, whose handles count as this one's.
+    pub(super) fn second(self: &Arc<Self>) -> Result<Self> {
+        self.enter()?;
+        let mut raw = ptr::null_mut();
+        // SAFETY: the driver writes one handle.
+        unsafe { call!(cuCtxCreate_v2(&mut raw, 0, self.device)) }?;
+        Ok(Self::new(self.device, raw, Some(self.clone())))
+    }
+
+    #[inline]
+    pub(super) fn owner(self: &Arc<Self>) -> Owner {
+        Owner::of(self.primary.as_ref().unwrap_or(self))
+    }
+
+    fn new(device: CUdevice, raw: CUcontext, primary: Option<Arc<Self>>) -> Self {
+        Self {
             device,
+            primary,
             raw: Raw(raw),
             // SAFETY: pinned memory is host memory, and only `drop` frees the pages.
             flags: unsafe { FlagPool::new(allocate_pinned) },
             blocking: Deferred::default(),
             quick: Deferred::default(),
-        })
+        }
     }
 
     /// Makes the context current on this thread. Every call to the driver comes after this.
@@ -133,7 +157,7 @@ impl Drop for Context {
             .into_iter()
             .map(Released::HostMemory);
         let objects = deferred.into_iter().map(|(object, ())| object).chain(pages);
-        let (raw, device) = (self.raw, self.device);
+        let (raw, device, primary) = (self.raw, self.device, self.primary.take());
         outside_host_task(move || {
             let context = raw;
             // SAFETY: no handle is left, and the reference to the context is given up last.
@@ -141,7 +165,10 @@ impl Drop for Context {
                 if call!(cuCtxSetCurrent(context.0)).is_ok() {
                     objects.for_each(|object| object.destroy());
                 }
-                let _ = call!(cuDevicePrimaryCtxRelease_v2(device));
+                let _ = match primary {
+                    Some(_) => call!(cuCtxDestroy_v2(context.0)),
+                    None => call!(cuDevicePrimaryCtxRelease_v2(device)),
+                };
             }
         });
     }

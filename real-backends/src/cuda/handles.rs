@@ -2,43 +2,107 @@
 
 use super::api::call;
 use super::context::{Context, Released, allocate_pinned};
-use crate::common::{Extent, HostMemory, Latch, Raw, owned_through_context};
-use cudarc::driver::sys::{CUdeviceptr, CUevent, CUevent_flags, CUstream, CUstream_flags};
-use inflight_model::Place;
+use crate::common::{Extent, HostMemory, Latch, Owned, Owner, Raw, owned_through_context};
+use cudarc::driver::sys::{
+    CUdeviceptr, CUevent, CUevent_flags, CUgraphExec, CUmemAttach_flags, CUstream, CUstream_flags,
+};
 use inflight_model::backend::Result;
+use inflight_model::{Place, QueueKind};
 use parking_lot::Mutex;
 use std::{ptr, sync::Arc};
 
-owned_through_context!(Queue, Event, Buffer, Gate);
+owned_through_context!(Buffer, Gate, Graph);
 
-/// A non-blocking stream.
+impl Owned for Queue {
+    #[inline]
+    fn owner(&self) -> Owner {
+        self.context.owner()
+    }
+}
+
+impl Owned for Event {
+    #[inline]
+    fn owner(&self) -> Owner {
+        self.context.owner()
+    }
+}
+
+/// `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD`.
+const LEGACY: CUstream = ptr::without_provenance_mut(1);
+const PER_THREAD: CUstream = ptr::without_provenance_mut(2);
+
+/// A stream, which is non-blocking unless its kind says otherwise.
 pub struct Queue {
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
+    pub(super) kind: QueueKind,
     pub(super) raw: Raw<CUstream>,
     pub(super) profiling: bool,
-    /// A command is several calls, which another thread's must not come between.
-    pub(super) turn: Mutex<()>,
+    /// Whether it records. Locked for a command's calls, which another thread's must not come between.
+    pub(super) is_recording: Mutex<bool>,
 }
 
 impl Queue {
-    pub(super) fn create(context: &Arc<Context>, profiling: bool) -> Result<Self> {
+    pub(super) fn create(context: &Arc<Context>, profiling: bool, kind: QueueKind) -> Result<Self> {
         context.enter()?;
-        let (mut raw, flags) = (ptr::null_mut(), CUstream_flags::CU_STREAM_NON_BLOCKING);
-        // SAFETY: the driver writes one handle.
-        unsafe { call!(cuStreamCreate(&mut raw, flags as u32)) }?;
+        let (mut raw, flags) = match kind {
+            QueueKind::Legacy => (LEGACY, None),
+            QueueKind::PerThread => (PER_THREAD, None),
+            QueueKind::Blocking => (ptr::null_mut(), Some(CUstream_flags::CU_STREAM_DEFAULT)),
+            _ => (
+                ptr::null_mut(),
+                Some(CUstream_flags::CU_STREAM_NON_BLOCKING),
+            ),
+        };
+        if let Some(flags) = flags {
+            // SAFETY: the driver writes one handle.
+            unsafe { call!(cuStreamCreate(&mut raw, flags as u32)) }?;
+        }
         Ok(Self {
             context: context.clone(),
             raw: Raw(raw),
             profiling,
-            turn: Mutex::default(),
+            is_recording: Mutex::default(),
+            kind,
         })
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // SAFETY: the handle owns the stream.
-        unsafe { self.context.release(Released::Stream(self.raw)) };
+        if ![LEGACY, PER_THREAD].contains(&self.raw.0) {
+            // SAFETY: the handle owns the stream.
+            unsafe { self.context.release(Released::Stream(self.raw)) };
+        }
+    }
+}
+
+/// An executable graph.
+pub(super) struct Graph {
+    context: Arc<Context>,
+    pub raw: Raw<CUgraphExec>,
+}
+
+impl Graph {
+    /// Ends the capture of `queue`. The context is current.
+    pub(super) fn captured(queue: &Queue) -> Result<Self> {
+        let (mut graph, mut raw) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the driver writes one handle each time, and an executable graph needs no other.
+        unsafe {
+            call!(cuStreamEndCapture(queue.raw.0, &mut graph))?;
+            let made = call!(cuGraphInstantiateWithFlags(&mut raw, graph, 0));
+            made.and(call!(cuGraphDestroy(graph)))?;
+        }
+        Ok(Self {
+            context: queue.context.clone(),
+            raw: Raw(raw),
+        })
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: the handle owns the graph.
+        unsafe { self.context.release(Released::Graph(self.raw)) };
     }
 }
 
@@ -124,6 +188,18 @@ impl Buffer {
         Ok(Self {
             context: context.clone(),
             storage,
+            size,
+        })
+    }
+
+    /// Managed memory. The context is current.
+    pub(super) fn managed(context: &Arc<Context>, size: usize) -> Result<Self> {
+        let (mut address, flags) = (0, CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL);
+        // SAFETY: the driver writes one address.
+        unsafe { call!(cuMemAllocManaged(&mut address, size, flags as u32)) }?;
+        Ok(Self {
+            context: context.clone(),
+            storage: Storage::Device(address),
             size,
         })
     }

@@ -8,20 +8,22 @@ mod handles;
 mod kernel;
 mod submit;
 
-use handles::{Buffer, Event, Gate, Queue};
+use handles::{Buffer, Event, Gate, Graph, Queue};
 use kernel::Kernel;
 
 use crate::common::{self, Owned, owned_through_context};
 use api::{ask, call};
 use clock::Clock;
 use context::Context;
-use cudarc::driver::sys::CUresult;
-use inflight_model::backend::{Description, Error, KernelSource, Mix, Result, Submission, Work};
+use cudarc::driver::sys::{CUdevice, CUdevice_attribute, CUresult, CUstreamCaptureMode};
+use inflight_model::backend::{
+    Description, Error, KernelSource, Mix, Recording, Result, Submission, Variant, Work,
+};
 use inflight_model::{
-    Api, Backend, Feature, Hold, Nanos, Place, QueueOptions, Span, Stamps, Status,
+    Api, Backend, Feature, Hold, Nanos, Place, QueueKind, QueueOptions, Span, Stamps, Status,
 };
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// How long `device_time` waits. Streams share hardware, so its own may be stuck behind a gate.
@@ -33,6 +35,10 @@ pub(crate) use discovery::names;
 pub struct Cuda {
     description: Description,
     mix: Kernel,
+    /// A second context and its built-in kernel, from their first use.
+    second: OnceLock<Result<(Arc<Context>, Kernel)>>,
+    /// What prefetches move, if the device has them.
+    managed: Option<Buffer>,
     /// Carries `read`, `write` and the clock, so that they are ordered with no user's queue.
     private: Queue,
     clock: Mutex<Clock<Arc<Event>>>,
@@ -47,8 +53,7 @@ impl Cuda {
         let found = discovery::devices()?.into_iter().nth(index);
         let (name, device) = found.ok_or_else(|| common::no_such_device(Api::Cuda, index))?;
         let context = Arc::new(Context::retain(device)?);
-        let source = KernelSource::Ptx(include_str!("mix.ptx").into());
-        let private = Queue::create(&context, false)?;
+        let private = Queue::create(&context, false, QueueKind::Plain)?;
         let mut backend = Self {
             description: Description {
                 simulated: name.starts_with("Inflight simulated"),
@@ -56,13 +61,20 @@ impl Cuda {
                 contract: Api::Cuda.contract(),
                 stamps_wrap: None,
             },
-            mix: Kernel::load(&context, &source, "inflight_mix")?,
+            mix: load_mix(&context)?,
+            second: OnceLock::new(),
+            managed: can_prefetch(device)?
+                .then(|| Buffer::managed(&context, 4096))
+                .transpose()?,
             clock: Mutex::new(Clock::new(Event::stamp(&private)?)),
             private,
             context,
         };
         if !backend.can_wait_on_memory()? {
             backend.description.contract.features -= Feature::HoldBefore;
+        }
+        if backend.managed.is_none() {
+            backend.description.contract.features -= Feature::Prefetch;
         }
         backend.warm_up()?;
         Ok(backend)
@@ -96,7 +108,22 @@ impl Cuda {
         for work in fills.into_iter().chain([Work::Copy { from, to }, mix]) {
             self.submit(&self.private, Submission::new(work))?;
         }
+        if self.managed.is_some() {
+            self.submit_as(
+                &self.private,
+                Submission::new(Work::Mix(Mix::EMPTY)),
+                Variant::Prefetch,
+            )?;
+        }
         self.finish(&self.private)
+    }
+
+    #[inline]
+    fn mix_for(&self, queue: &Queue) -> &Kernel {
+        match self.second.get() {
+            Some(Ok((_, mix))) if queue.kind == QueueKind::SecondContext => mix,
+            _ => &self.mix,
+        }
     }
 
     /// Refuses a foreign handle, and makes the context current.
@@ -111,6 +138,23 @@ impl Cuda {
         let offset_ms = elapsed(clock.base(), start)?;
         Ok(clock.stamps(start, offset_ms, duration_ms))
     }
+}
+
+fn load_mix(context: &Arc<Context>) -> Result<Kernel> {
+    Kernel::load(
+        context,
+        &KernelSource::Ptx(include_str!("mix.ptx").into()),
+        "inflight_mix",
+    )
+}
+
+fn can_prefetch(device: CUdevice) -> Result<bool> {
+    let (mut value, attribute) = (
+        0,
+        CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
+    );
+    // SAFETY: the driver writes one number.
+    unsafe { call!(cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value != 0)
 }
 
 /// The milliseconds between two events.
@@ -144,8 +188,23 @@ impl Backend for Cuda {
     }
 
     fn create_queue(&self, options: QueueOptions) -> Result<Queue> {
-        self.description.contract.check_queue(options)?;
-        Queue::create(&self.context, options.profiling)
+        self.create_queue_as(options, QueueKind::Plain)
+    }
+
+    fn create_queue_as(&self, options: QueueOptions, kind: QueueKind) -> Result<Queue> {
+        self.description.contract.check_queue_as(options, kind)?;
+        if kind != QueueKind::SecondContext {
+            return Queue::create(&self.context, options.profiling, kind);
+        }
+        let second = self.second.get_or_init(|| {
+            let context = Arc::new(self.context.second()?);
+            load_mix(&context).map(|mix| (context, mix))
+        });
+        Queue::create(
+            &second.as_ref().map_err(Error::clone)?.0,
+            options.profiling,
+            kind,
+        )
     }
 
     fn create_buffer(&self, place: Place, bytes: usize) -> Result<Buffer> {
@@ -193,8 +252,36 @@ impl Backend for Cuda {
     #[inline]
     fn submit(&self, queue: &Queue, submission: Submission<'_, Self>) -> Result<Option<Event>> {
         common::check_submission(self, queue, &submission)?;
-        self.context.enter()?;
-        submit::submit(self, queue, submission)
+        queue.context.enter()?;
+        submit::submit(self, queue, submission, None)
+    }
+
+    fn submit_as(
+        &self,
+        queue: &Queue,
+        submission: Submission<'_, Self>,
+        variant: Variant<'_, &Buffer>,
+    ) -> Result<Option<Event>> {
+        common::check_submission(self, queue, &submission)?;
+        common::check_variant(self, (queue.kind, &submission.work), &variant)?;
+        queue.context.enter()?;
+        submit::submit(self, queue, submission, Some(variant))
+    }
+
+    fn begin_recording(&self, queue: &Queue) -> Result<()> {
+        self.enter(queue)?;
+        let mut is_recording = queue.is_recording.lock();
+        let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the handle is alive.
+        unsafe { call!(cuStreamBeginCapture_v2(queue.raw.0, mode)) }.map(|()| *is_recording = true)
+    }
+
+    fn end_recording(&self, queue: &Queue) -> Result<Recording> {
+        self.enter(queue)?;
+        if !std::mem::take(&mut *queue.is_recording.lock()) {
+            return Err(Error::misuse("the queue is not recording"));
+        }
+        Graph::captured(queue).map(Recording::new)
     }
 
     #[inline]

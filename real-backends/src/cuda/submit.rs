@@ -2,13 +2,13 @@
 
 use super::Cuda;
 use super::api::call;
-use super::handles::{Buffer, Event, Gate, Queue, Storage};
-use crate::common::{mix_groups, run_host_task};
+use super::handles::{Buffer, Event, Gate, Graph, Queue, Storage};
+use crate::common::{Extent, Owned, mix_groups, run_host_task};
 use cudarc::driver::sys::CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ;
 use inflight_model::backend::{
-    self, Arg, Grid, HostFn, Launch, Mix, Result, SPIN_DEADLINE, Submission, Work,
+    self, Arg, Error, Grid, HostFn, Launch, Mix, Result, SPIN_DEADLINE, Submission, Variant, Work,
 };
-use inflight_model::{Hold, Span};
+use inflight_model::{Feature, Hold, Span};
 use std::{ffi::c_void, ptr, sync::Arc};
 
 const BLOCK: usize = 128;
@@ -21,7 +21,10 @@ pub(super) fn submit(
     backend: &Cuda,
     queue: &Queue,
     submission: Submission<'_, Cuda>,
+    variant: Option<Variant<'_, &Buffer>>,
 ) -> Result<Option<Event>> {
+    let is_recordable =
+        variant.is_none() && submission.is_recordable(|buffer| buffer.host().is_some());
     let Submission {
         work,
         after,
@@ -34,7 +37,7 @@ pub(super) fn submit(
         backend::Event::None => None,
         // A recording cannot be undone, and timing is fixed when an event is created.
         backend::Event::Reuse(old) if old.timed == queue.profiling && !is_blank => Some(old),
-        _ => Some(Event::create(&backend.context, queue.profiling)?),
+        _ => Some(Event::create(&queue.context, queue.profiling)?),
     };
     if is_blank {
         return Ok(event);
@@ -43,7 +46,10 @@ pub(super) fn submit(
         hold.gate().latch.guard(&backend.context.blocking);
     }
 
-    let _turn = queue.turn.lock();
+    let is_recording = queue.is_recording.lock();
+    if *is_recording && !is_recordable {
+        return Err(Error::not_recordable());
+    }
     for dependency in after {
         // SAFETY: both handles are alive.
         unsafe { call!(cuStreamWaitEvent(queue.raw.0, dependency.raw.0, 0)) }?;
@@ -66,6 +72,11 @@ pub(super) fn submit(
         }
     }
     match work {
+        Work::Copy { from, to } if variant.is_some() => download(from, to),
+        _ if let Some(Variant::Replay(recording)) = variant => {
+            replay(backend, queue, recording.get()?)
+        }
+        _ if let Some(Variant::Prefetch) = variant => prefetch(backend, queue),
         Work::Mix(work) => mix(backend, queue, work, held_by),
         Work::Launch(work) => launch(queue, &work),
         Work::Copy { from, to } => copy(queue, from, to),
@@ -104,7 +115,7 @@ fn mix(backend: &Cuda, queue: &Queue, mix: Mix<&Buffer>, held_by: Option<&Gate>)
         group_size: [BLOCK as u32, 1, 1],
     };
     // SAFETY: these are the parameters of `mix.ptx`, and the ranges were checked.
-    unsafe { backend.mix.launch(queue, grid, &mut arguments) }
+    unsafe { backend.mix_for(queue).launch(queue, grid, &mut arguments) }
 }
 
 #[inline]
@@ -149,6 +160,44 @@ fn copy(queue: &Queue, from: Span<&Buffer>, to: Span<&Buffer>) -> Result<()> {
             )),
             _ => call!(cuMemcpyDtoDAsync_v2(target, source, len, stream)),
         }
+    }
+}
+
+/// A copy to the host on the legacy stream, which returns once it is complete.
+fn download(from: Span<&Buffer>, to: Span<&Buffer>) -> Result<()> {
+    let host = to
+        .buffer
+        .host()
+        .ok_or_else(|| Error::misuse("a download needs a host buffer"))?;
+    // SAFETY: as for a copy.
+    unsafe {
+        call!(cuMemcpyDtoH_v2(
+            host.at(to.start).cast(),
+            from.buffer.address(from.start),
+            to.len()
+        ))
+    }
+}
+
+fn replay(backend: &Cuda, queue: &Queue, graph: &Graph) -> Result<()> {
+    backend.check_owns(graph)?;
+    // SAFETY: both handles are alive, and the graph touches only the device's memory.
+    unsafe { call!(cuGraphLaunch(graph.raw.0, queue.raw.0)) }
+}
+
+fn prefetch(backend: &Cuda, queue: &Queue) -> Result<()> {
+    let page = backend
+        .managed
+        .as_ref()
+        .ok_or(Error::Lacks(Feature::Prefetch))?;
+    // SAFETY: the stream is alive, and the memory is managed.
+    unsafe {
+        call!(cuMemPrefetchAsync(
+            page.address(0),
+            page.size(),
+            backend.context.device,
+            queue.raw.0
+        ))
     }
 }
 

@@ -188,6 +188,9 @@ impl Found {
         if self.clock.is_none() {
             contract = contract.without(Feature::Stamps);
         }
+        if self.lists == Lists::Immediate {
+            contract = contract.without(Feature::Graphs);
+        }
         let lists = match self.lists {
             Lists::Immediate => "immediate",
             Lists::Regular => "regular",

@@ -97,13 +97,27 @@ impl Batch {
 
     /// Closes the list and hands it to the queue that it was made for.
     pub(super) fn execute(&mut self, queue: &CommandQueue) -> Result<()> {
-        let (loader, mut list) = (queue.loader(), self.list.raw());
-        // SAFETY: the handles are live and belong together, and no other thread has the list.
+        self.close()?;
+        self.execute_closed(queue, self.fence.raw())
+    }
+
+    pub(super) fn close(&mut self) -> Result<()> {
+        // SAFETY: the list is live, and no other thread has it.
+        unsafe { call!(self.list.loader(), zeCommandListClose(self.list.raw())) }
+    }
+
+    /// Executes a list that is closed and idle. `fence` may be null.
+    pub(super) fn execute_closed(
+        &self,
+        queue: &CommandQueue,
+        fence: ze::ze_fence_handle_t,
+    ) -> Result<()> {
+        let mut list = self.list.raw();
+        // SAFETY: the handles are live and belong together.
         unsafe {
-            call!(loader, zeCommandListClose(list))?;
             call!(
-                loader,
-                zeCommandQueueExecuteCommandLists(queue.raw(), 1, &mut list, self.fence.raw())
+                queue.loader(),
+                zeCommandQueueExecuteCommandLists(queue.raw(), 1, &mut list, fence)
             )
         }
     }

@@ -26,8 +26,12 @@ use memory::Buffer;
 use crate::common::{self, Owned, Owner, check_submission, no_such_device};
 use api::{FOR_EVER, call, insist};
 use inflight_level_zero_sys as ze;
-use inflight_model::backend::{Description, Error, KernelSource, Result, Submission};
-use inflight_model::{Api, Backend, Feature, Nanos, Place, QueueOptions, Stamps, Status};
+use inflight_model::backend::{
+    Description, Error, KernelSource, Recording, Result, Submission, Variant,
+};
+use inflight_model::{
+    Api, Backend, Feature, Nanos, Place, QueueKind, QueueOptions, Stamps, Status,
+};
 use std::sync::Arc;
 
 pub(crate) use discovery::names;
@@ -109,6 +113,34 @@ impl Backend for LevelZero {
     fn submit(&self, queue: &Queue, submission: Submission<'_, Self>) -> Result<Option<Event>> {
         check_submission(self, queue, &submission)?;
         submit::submit(&self.device, &queue.native, submission)
+    }
+
+    fn submit_as(
+        &self,
+        queue: &Queue,
+        submission: Submission<'_, Self>,
+        variant: Variant<'_, &Buffer>,
+    ) -> Result<Option<Event>> {
+        check_submission(self, queue, &submission)?;
+        common::check_variant(self, (QueueKind::Plain, &submission.work), &variant)?;
+        let Variant::Replay(recording) = variant else {
+            return Err(Error::Lacks(variant.feature()));
+        };
+        submit::replay(&self.device, &queue.native, submission, recording.get()?)
+    }
+
+    fn begin_recording(&self, queue: &Queue) -> Result<()> {
+        self.check_owns(queue)?;
+        self.description.contract.need(Feature::Graphs)?;
+        queue.native.begin_recording()
+    }
+
+    fn end_recording(&self, queue: &Queue) -> Result<Recording> {
+        let graph = Arc::new(queue.native.end_recording()?);
+        Ok(Recording::new(submit::Recorded(
+            graph,
+            Arc::clone(&queue.native),
+        )))
     }
 
     fn flush(&self, queue: &Queue) -> Result<()> {

@@ -11,7 +11,7 @@ use super::list::{Batch, CommandQueue, List, command_queue, immediate_list};
 use crate::common::{Deferred, Pending};
 use inflight_level_zero_sys as ze;
 use inflight_model::backend::{Error, Result};
-use inflight_model::{Order, QueueOptions};
+use inflight_model::{Feature, Order, QueueOptions};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::{mem, ptr::null_mut, sync::Arc};
@@ -48,6 +48,13 @@ struct State {
     uncovered: Resources,
     covered: Deferred<Resources, Checkpoint>,
     worker: Option<Worker>,
+    is_recording: bool,
+}
+
+/// A closed regular list, which its queue can execute again and again.
+pub(super) struct Graph {
+    batch: Batch,
+    _resources: Resources,
 }
 
 /// Once it is signalled, all earlier commands of its queue have finished.
@@ -248,6 +255,44 @@ impl NativeQueue {
         Ok(())
     }
 
+    pub(super) fn is_recording(&self) -> bool {
+        self.state.lock().is_recording
+    }
+
+    /// Makes the commands from now on go to a batch of their own.
+    pub(super) fn begin_recording(&self) -> Result<()> {
+        self.flush()?;
+        self.state.lock().is_recording = true;
+        Ok(())
+    }
+
+    pub(super) fn end_recording(&self) -> Result<Graph> {
+        let state = &mut *self.state.lock();
+        let batch = mem::take(&mut state.is_recording)
+            .then(|| state.open.take())
+            .flatten();
+        let mut batch = batch.ok_or_else(|| Error::misuse("the queue has recorded nothing"))?;
+        batch.close()?;
+        Ok(Graph {
+            batch,
+            _resources: mem::take(&mut state.uncovered),
+        })
+    }
+
+    /// Executes the open batch, then `graph`, and begins a batch with a barrier that signals `signal`.
+    pub(super) fn replay(&self, graph: &Arc<Graph>, signal: Option<&Arc<PoolEvent>>) -> Result<()> {
+        let Sink::Regular(queue) = &self.sink else {
+            return Err(Error::Lacks(Feature::Graphs));
+        };
+        self.flush()?;
+        self.append(|to| {
+            to.keep(graph);
+            graph.batch.execute_closed(queue, null_mut())?;
+            let signal = signal.map_or(null_mut(), |event| to.keep_event(event));
+            to.barrier_for_all(signal)
+        })
+    }
+
     /// Executes the open batch, if there is one.
     pub(super) fn flush(&self) -> Result<()> {
         let Sink::Regular(queue) = &self.sink else {
@@ -255,6 +300,7 @@ impl NativeQueue {
         };
         let state = &mut *self.state.lock();
         if state.refusal.is_none()
+            && !state.is_recording
             && let Some(mut batch) = state.open.take()
         {
             match batch.execute(queue) {

@@ -7,7 +7,7 @@ use super::discovery::Lists;
 use super::handles::{Event, Gate};
 use super::host_task::{Request, Task};
 use super::memory::Buffer;
-use super::queue::{Appender, Edges, NativeQueue};
+use super::queue::{Appender, Edges, Graph, NativeQueue};
 use crate::common::{Extent, mix_groups};
 use inflight_model::backend::{
     self, Arg, Error, Grid, HostFn, Launch, Mix, Result, Submission, Work,
@@ -25,6 +25,9 @@ pub(super) fn submit(
     queue: &Arc<NativeQueue>,
     submission: Submission<'_, LevelZero>,
 ) -> Result<Option<Event>> {
+    if queue.is_recording() && !submission.is_recordable(|buffer| buffer.host().is_some()) {
+        return Err(Error::not_recordable());
+    }
     let Submission {
         work,
         after,
@@ -80,6 +83,41 @@ pub(super) fn submit(
     })?;
     let queue = Arc::downgrade(queue);
     Ok(signal.map(|native| Event { native, queue }))
+}
+
+/// What [`LevelZero`] records: a list, and the queue that it was made for, which it must not outlive.
+pub(super) struct Recorded(pub Arc<Graph>, pub Arc<NativeQueue>);
+
+/// Executes a recorded list between a barrier with the submission's wait list and one with its event.
+pub(super) fn replay(
+    device: &Device,
+    queue: &Arc<NativeQueue>,
+    submission: Submission<'_, LevelZero>,
+    Recorded(graph, own): &Recorded,
+) -> Result<Option<Event>> {
+    if !Arc::ptr_eq(queue, own) {
+        return Err(Error::misuse(
+            "a graph is replayed on the queue that recorded it",
+        ));
+    }
+    let wants_event = !matches!(submission.event, backend::Event::None);
+    let signal = wants_event
+        .then(|| device.plain_events.take())
+        .transpose()?;
+    submit(
+        device,
+        queue,
+        Submission {
+            work: Work::Barrier,
+            event: backend::Event::None,
+            ..submission
+        },
+    )?;
+    queue.replay(graph, signal.as_ref())?;
+    Ok(signal.map(|native| Event {
+        native,
+        queue: Arc::downgrade(queue),
+    }))
 }
 
 /// A command whose events and buffers the queue keeps.

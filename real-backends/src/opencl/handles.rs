@@ -2,14 +2,17 @@
 
 use super::api::{Called, check};
 use super::context::{Context, HostBlock, Released, Retained};
+use super::graph::Graph;
 use crate::common::{Extent, HostMemory, Latch, Raw, owned_through_context};
 use cl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE};
 use cl3::event::CL_COMPLETE;
-use cl3::memory::CL_MEM_READ_WRITE;
+use cl3::memory::{CL_BUFFER_CREATE_TYPE_REGION, CL_MEM_READ_WRITE};
 use inflight_model::backend::{Error, Result};
-use inflight_model::{Order, Place, QueueOptions};
+use inflight_model::{Order, Place, QueueOptions, Status};
 use opencl3::types::{cl_command_queue, cl_int, cl_mem};
 use parking_lot::Mutex;
+use std::collections::{HashMap, hash_map::Entry};
+use std::ops::Range;
 use std::{ptr, sync::Arc};
 
 owned_through_context!(Queue, Event, Buffer, Gate);
@@ -19,6 +22,8 @@ pub struct Queue {
     pub(super) context: Arc<Context>,
     pub(super) raw: Raw<cl_command_queue>,
     pub(super) options: QueueOptions,
+    /// Present while it records.
+    pub(super) recording: Mutex<Option<Graph>>,
 }
 
 impl Queue {
@@ -38,6 +43,7 @@ impl Queue {
             context: context.clone(),
             raw: Raw(raw.called("clCreateCommandQueue")?),
             options,
+            recording: Mutex::default(),
         })
     }
 }
@@ -70,6 +76,34 @@ pub struct Buffer {
     context: Arc<Context>,
     pub(super) storage: Storage,
     size: usize,
+    /// Its sub-buffers, by their bytes. They last as long as it does.
+    parts: Mutex<HashMap<Range<usize>, Raw<cl_mem>>>,
+    pub(super) mapping: Mutex<Option<Mapping>>,
+}
+
+/// A range that is mapped, or will be when its command is complete.
+pub(super) struct Mapping {
+    pub start: usize,
+    pub len: usize,
+    pub memory: HostMemory,
+    pub event: Retained,
+}
+
+impl Mapping {
+    /// The memory and the offset in it of `len` bytes at `offset` of the buffer.
+    pub(super) fn locate(&self, offset: usize, len: usize) -> Result<(&HostMemory, usize)> {
+        let inside = offset
+            .checked_sub(self.start)
+            .filter(|at| at + len <= self.len);
+        let inside =
+            inside.ok_or_else(|| Error::misuse("the range lies outside the buffer's mapping"))?;
+        if self.event.status()? != Status::Complete {
+            return Err(Error::misuse(
+                "the command that maps the buffer is not complete",
+            ));
+        }
+        Ok((&self.memory, inside))
+    }
 }
 
 impl Buffer {
@@ -93,7 +127,43 @@ impl Buffer {
             context: context.clone(),
             storage,
             size,
+            parts: Mutex::default(),
+            mapping: Mutex::default(),
         })
+    }
+
+    /// What the start of a sub-buffer must be a multiple of.
+    pub(super) fn alignment(&self) -> Result<usize> {
+        let bits = self.context.device.mem_base_addr_align();
+        Ok((bits.called("clGetDeviceInfo")? as usize / 8).max(1))
+    }
+
+    /// A new sub-buffer, which the caller releases.
+    pub(super) fn create_part(&self, bytes: Range<usize>) -> Result<cl_mem> {
+        let region = [bytes.start, bytes.len()];
+        // SAFETY: `region` has the layout of `cl_buffer_region`, and the buffer is alive.
+        unsafe {
+            cl3::memory::create_sub_buffer(
+                self.object(),
+                0,
+                CL_BUFFER_CREATE_TYPE_REGION,
+                region.as_ptr().cast(),
+            )
+        }
+        .called("clCreateSubBuffer")
+    }
+
+    /// A sub-buffer that ends with `bytes`, and where they start in it.
+    pub(super) fn part(&self, bytes: Range<usize>) -> Result<(cl_mem, usize)> {
+        let offset = bytes.start % self.alignment()?;
+        let part = match self.parts.lock().entry(bytes.start - offset..bytes.end) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => {
+                let part = Raw(self.create_part(place.key().clone())?);
+                *place.insert(part)
+            }
+        };
+        Ok((part.0, offset))
     }
 
     /// The buffer object, or null for host memory.
@@ -122,6 +192,9 @@ impl Extent for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        for (_, part) in self.parts.get_mut().drain() {
+            self.context.release(Released::Memory(part));
+        }
         match &mut self.storage {
             Storage::Device(memory) => self.context.release(Released::Memory(*memory)),
             Storage::Host(block, copies) => {

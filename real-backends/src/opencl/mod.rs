@@ -4,8 +4,10 @@
 //! this module keeps alive, and ranges that the shared checks have passed.
 
 mod api;
+mod callback;
 mod context;
 mod discovery;
+mod graph;
 mod handles;
 mod kernel;
 mod submit;
@@ -21,9 +23,11 @@ use cl3::event::{
     CL_COMPLETE, CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START,
 };
 use context::Context;
-use inflight_model::backend::{Description, Error, KernelSource, Mix, Result, Submission, Work};
+use inflight_model::backend::{
+    Callback, Description, Error, KernelSource, Mix, Recording, Result, Submission, Variant, Work,
+};
 use inflight_model::{
-    Api, Backend, Feature, Hold, Nanos, Place, QueueOptions, Span, Stamps, Status,
+    Api, Backend, Feature, Hold, Nanos, Place, QueueKind, QueueOptions, Span, Stamps, Status,
 };
 use kernel::BuiltIn;
 use std::sync::Arc;
@@ -37,6 +41,7 @@ pub struct OpenCl {
     /// Carries `read` and `write`, so that they are ordered with no user's queue.
     transfers: Queue,
     tells_time: bool,
+    graphs: Option<graph::Functions>,
     context: Arc<Context>,
 }
 
@@ -61,7 +66,12 @@ impl OpenCl {
         } else {
             contract = contract.without(Feature::HoldInKernel);
         }
+        let graphs = graph::Functions::find(context.table, &found);
+        if graphs.is_none() {
+            contract = contract.without(Feature::Graphs);
+        }
         let backend = Self {
+            graphs,
             description: Description {
                 name: found.name,
                 contract,
@@ -133,9 +143,7 @@ impl Backend for OpenCl {
 
     fn write(&self, buffer: &Buffer, offset: usize, from: &[u8]) -> Result<()> {
         common::write(self, (buffer, offset), from, || {
-            submit::upload(self, (buffer, offset), from)?;
-            // A blocking write promises only that its source can be reused.
-            self.finish(&self.transfers)
+            submit::upload(self, (buffer, offset), from)
         })
     }
 
@@ -159,7 +167,36 @@ impl Backend for OpenCl {
 
     fn submit(&self, queue: &Queue, submission: Submission<'_, Self>) -> Result<Option<Event>> {
         common::check_submission(self, queue, &submission)?;
-        submit::submit(self, queue, submission)
+        submit::submit(self, queue, submission, None)
+    }
+
+    fn submit_as(
+        &self,
+        queue: &Queue,
+        submission: Submission<'_, Self>,
+        variant: Variant<'_, &Buffer>,
+    ) -> Result<Option<Event>> {
+        common::check_submission(self, queue, &submission)?;
+        common::check_variant(self, (QueueKind::Plain, &submission.work), &variant)?;
+        submit::submit(self, queue, submission, Some(variant))
+    }
+
+    fn on_finish(&self, event: &Event, callback: Callback) -> Result<()> {
+        self.check_owns(event)?;
+        callback::set(self.context.table, event.event.0.0, callback)
+    }
+
+    fn begin_recording(&self, queue: &Queue) -> Result<()> {
+        self.check_owns(queue)?;
+        let functions = self.graphs.ok_or(Error::Lacks(Feature::Graphs))?;
+        *queue.recording.lock() = Some(graph::Graph::create(&self.context, functions, queue.raw)?);
+        Ok(())
+    }
+
+    fn end_recording(&self, queue: &Queue) -> Result<Recording> {
+        let graph = queue.recording.lock().take();
+        let graph = graph.ok_or_else(|| Error::misuse("the queue is not recording"))?;
+        graph.finalize().map(|()| Recording::new(graph))
     }
 
     fn flush(&self, queue: &Queue) -> Result<()> {

@@ -1,13 +1,14 @@
 //! One submission as one `clEnqueue` call.
 
 use super::OpenCl;
-use super::api::{Called, check};
+use super::api::check;
 use super::context::{Released, Retained};
-use super::handles::{Buffer, Event, Gate, Queue, Storage};
+use super::graph::Graph;
+use super::handles::{Buffer, Event, Gate, Mapping, Queue, Storage};
 use super::kernel::set_argument;
-use crate::common::{Raw, add_use, mix_groups};
-use cl3::memory::CL_BUFFER_CREATE_TYPE_REGION;
-use inflight_model::backend::{self, Arg, Error, Launch, Mix, Result, Submission, Work};
+use crate::common::{Extent, HostMemory, Raw, add_use, mix_groups};
+use cl3::memory::{CL_MAP_READ, CL_MAP_WRITE};
+use inflight_model::backend::{self, Arg, Error, Launch, Mix, Result, Submission, Variant, Work};
 use inflight_model::{Feature, Hold, Order, Span};
 use opencl3::types::{
     CL_BLOCKING, CL_NON_BLOCKING, cl_command_queue, cl_event, cl_kernel, cl_mem, cl_uint,
@@ -21,12 +22,13 @@ struct Command<'a> {
     queue: cl_command_queue,
     after: SmallVec<[cl_event; 8]>,
     wants_event: bool,
+    variant: Option<Variant<'a, &'a Buffer>>,
 }
 
 /// Calls a `clEnqueue` function with the queue, `$argument`s, wait list and place for the event.
 macro_rules! enqueue {
     ($command:expr, $call:ident($($argument:expr),*)) => {{
-        let Command { backend, queue, after, wants_event } = $command;
+        let Command { backend, queue, after, wants_event, .. } = $command;
         let mut event: cl_event = ptr::null_mut();
         let list = if after.is_empty() { ptr::null() } else { after.as_ptr() };
         let place = if *wants_event { &raw mut event } else { ptr::null_mut() };
@@ -41,7 +43,14 @@ pub(super) fn submit(
     backend: &OpenCl,
     queue: &Queue,
     submission: Submission<'_, OpenCl>,
+    variant: Option<Variant<'_, &Buffer>>,
 ) -> Result<Option<Event>> {
+    if let Some(graph) = &mut *queue.recording.lock() {
+        if variant.is_some() || !submission.is_recordable(|buffer| buffer.host().is_some()) {
+            return Err(Error::not_recordable());
+        }
+        return record(backend, graph, submission.work).map(|()| None);
+    }
     let Submission {
         work, after, hold, ..
     } = submission;
@@ -50,6 +59,7 @@ pub(super) fn submit(
         queue: queue.raw.0,
         after: after.iter().map(|event| event.event.0.0).collect(),
         wants_event: !matches!(submission.event, backend::Event::None),
+        variant,
     };
     let (mut spin_on, mut earlier_work) = (None, None);
     match hold {
@@ -75,14 +85,19 @@ pub(super) fn submit(
         .extend(earlier_work.iter().map(|marker| marker.0.0));
 
     let event = match work {
-        Work::Mix(mix) => command.mix(mix, spin_on),
+        _ if let Some(Variant::Map { range, blocking }) = variant => command.map(range, blocking),
+        _ if let Some(Variant::Unmap(buffer)) = variant => command.unmap(buffer),
+        _ if let Some(Variant::Replay(recording)) = variant => command.replay(recording.get()?),
+        Work::Mix(mix) => command.mix(mix, spin_on, |kernel, global, local| {
+            command.range(kernel, &[global], &[local])
+        }),
         Work::Launch(launch) => command.launch(&launch),
         Work::Copy { from, to } => command.copy(from, to),
         Work::Fill { to, pattern } => {
-            let (object, bytes) = (to.buffer.object(), pattern.as_ptr().cast());
+            let ((object, start), bytes) = (command.operand(to)?, pattern.as_ptr().cast());
             enqueue!(
                 &command,
-                clEnqueueFillBuffer(object, bytes, pattern.len(), to.start, to.len())
+                clEnqueueFillBuffer(object, bytes, pattern.len(), start, to.len())
             )
         }
         Work::Marker => enqueue!(&command, clEnqueueMarkerWithWaitList()),
@@ -97,8 +112,27 @@ pub(super) fn submit(
     }))
 }
 
+fn record(backend: &OpenCl, graph: &mut Graph, work: Work<'_, OpenCl>) -> Result<()> {
+    let command = Command::transfer(backend);
+    match work {
+        Work::Mix(mix) => command.mix(mix, None, |kernel, global, local| {
+            graph.kernel(kernel, &global, &local)
+        }),
+        Work::Copy { from, to } => {
+            graph.copy(command.operand(from)?, command.operand(to)?, to.len())
+        }
+        Work::Fill { to, pattern } => graph.fill(command.operand(to)?, to.len(), pattern),
+        _ => Err(Error::not_recordable()),
+    }
+}
+
 /// Reads a range that lies inside a device buffer.
 pub(super) fn download(backend: &OpenCl, from: (&Buffer, usize), into: &mut [u8]) -> Result<()> {
+    if let Some(mapping) = &*from.0.mapping.lock() {
+        return mapping
+            .locate(from.1, into.len())
+            .map(|(memory, at)| memory.read(at, into));
+    }
     let (command, object) = (Command::transfer(backend), from.0.object());
     let (len, host) = (into.len(), into.as_mut_ptr().cast());
     enqueue!(
@@ -108,15 +142,21 @@ pub(super) fn download(backend: &OpenCl, from: (&Buffer, usize), into: &mut [u8]
     .map(drop)
 }
 
-/// Starts writing such a range, and returns once `from` has been read.
+/// Writes such a range.
 pub(super) fn upload(backend: &OpenCl, to: (&Buffer, usize), from: &[u8]) -> Result<()> {
+    if let Some(mapping) = &*to.0.mapping.lock() {
+        return mapping
+            .locate(to.1, from.len())
+            .map(|(memory, at)| memory.write(at, from));
+    }
     let (command, object) = (Command::transfer(backend), to.0.object());
     let (len, host) = (from.len(), from.as_ptr().cast());
     enqueue!(
         &command,
         clEnqueueWriteBuffer(object, CL_BLOCKING, to.1, len, host)
-    )
-    .map(drop)
+    )?;
+    // A blocking write promises only that its source can be reused.
+    check("clFinish", backend.context.table.clFinish(command.queue))
 }
 
 impl<'a> Command<'a> {
@@ -126,11 +166,88 @@ impl<'a> Command<'a> {
             queue: backend.transfers.raw.0,
             after: SmallVec::new(),
             wants_event: false,
+            variant: None,
         }
     }
 
+    /// The object to pass for a range, and where the range starts in it.
+    fn operand(&self, span: Span<&Buffer>) -> Result<(cl_mem, usize)> {
+        match self.variant {
+            Some(Variant::SubBuffers) if span.buffer.host().is_none() && !span.is_empty() => {
+                span.buffer.part(span.range())
+            }
+            _ => Ok((span.buffer.object(), span.start)),
+        }
+    }
+
+    fn map(&self, range: Span<&Buffer>, blocking: bool) -> Result<Option<Retained>> {
+        let (mut mapping, table) = (range.buffer.mapping.lock(), self.backend.context.table);
+        if mapping.is_some() {
+            return Err(Error::misuse("the buffer is mapped already"));
+        }
+        let (mut event, mut answer, count) = (ptr::null_mut(), 0, self.after.len() as cl_uint);
+        let list = if count == 0 {
+            ptr::null()
+        } else {
+            self.after.as_ptr()
+        };
+        let (object, start, len) = (range.buffer.object(), range.start, range.len());
+        let address = table.clEnqueueMapBuffer(
+            self.queue,
+            object,
+            blocking.into(),
+            CL_MAP_READ | CL_MAP_WRITE,
+            start,
+            len,
+            count,
+            list,
+            &mut event,
+            &mut answer,
+        );
+        check("clEnqueueMapBuffer", address.map(|_| answer))?;
+        let event = Retained(Raw(event));
+        let address = address.filter(|it| !it.is_null());
+        let address = address.ok_or_else(|| Error::Driver {
+            call: "clEnqueueMapBuffer",
+            answer: "a null pointer".into(),
+        })?;
+        let shared = self.wants_event.then(|| event.share()).transpose();
+        // SAFETY: the bytes are mapped from the command's completion, which each use checks, until
+        // `unmap` takes this away.
+        let memory = unsafe { HostMemory::new(address.cast(), len) };
+        *mapping = Some(Mapping {
+            start,
+            len,
+            memory,
+            event,
+        });
+        shared
+    }
+
+    fn unmap(&self, buffer: &Buffer) -> Result<Option<Retained>> {
+        let mapping = buffer.mapping.lock().take();
+        let mapping = mapping.ok_or_else(|| Error::misuse("the buffer is not mapped"))?;
+        enqueue!(
+            self,
+            clEnqueueUnmapMemObject(buffer.object(), mapping.memory.at(0).cast())
+        )
+    }
+
+    fn replay(&self, graph: &Graph) -> Result<Option<Retained>> {
+        let mut event = ptr::null_mut();
+        let place = if self.wants_event {
+            &raw mut event
+        } else {
+            ptr::null_mut()
+        };
+        graph.enqueue(self.queue, &self.after, place)?;
+        Ok(self.wants_event.then(|| Retained(Raw(event))))
+    }
+
     fn copy(mut self, from: Span<&Buffer>, to: Span<&Buffer>) -> Result<Option<Retained>> {
-        let (source, target, len) = (from.buffer.object(), to.buffer.object(), from.len());
+        let ((source, from_start), (target, to_start), len) =
+            (self.operand(from)?, self.operand(to)?, from.len());
+        let blocking = matches!(self.variant, Some(Variant::Blocking)).into();
         // The event tells when the host memory may be freed.
         let wanted = std::mem::replace(&mut self.wants_event, true);
         let (event, copies) = match (&from.buffer.storage, &to.buffer.storage) {
@@ -138,7 +255,7 @@ impl<'a> Command<'a> {
                 let host = block.memory.at(from.start).cast();
                 let event = enqueue!(
                     &self,
-                    clEnqueueWriteBuffer(target, CL_NON_BLOCKING, to.start, len, host)
+                    clEnqueueWriteBuffer(target, CL_NON_BLOCKING, to_start, len, host)
                 );
                 (event?, copies)
             }
@@ -146,7 +263,7 @@ impl<'a> Command<'a> {
                 let host = block.memory.at(to.start).cast();
                 let event = enqueue!(
                     &self,
-                    clEnqueueReadBuffer(source, CL_NON_BLOCKING, from.start, len, host)
+                    clEnqueueReadBuffer(source, blocking, from_start, len, host)
                 );
                 (event?, copies)
             }
@@ -154,7 +271,7 @@ impl<'a> Command<'a> {
                 self.wants_event = wanted;
                 return enqueue!(
                     &self,
-                    clEnqueueCopyBuffer(source, target, from.start, to.start, len)
+                    clEnqueueCopyBuffer(source, target, from_start, to_start, len)
                 );
             }
         };
@@ -165,7 +282,13 @@ impl<'a> Command<'a> {
         shared.transpose()
     }
 
-    fn mix(&self, mix: Mix<&Buffer>, spin_on: Option<&Gate>) -> Result<Option<Retained>> {
+    /// Sets the built-in kernel's arguments, and gives `launch` its global and local size.
+    fn mix<T>(
+        &self,
+        mix: Mix<&Buffer>,
+        spin_on: Option<&Gate>,
+        launch: impl FnOnce(cl_kernel, usize, usize) -> Result<T>,
+    ) -> Result<T> {
         let (context, built_in) = (&self.backend.context, &self.backend.built_in);
         let (kernel, spin) = match (spin_on, &built_in.mix_held, context.spinners.get()) {
             (None, ..) => (&built_in.mix, None),
@@ -178,9 +301,10 @@ impl<'a> Command<'a> {
         let kernel = kernel.raw.lock();
         let mut shape = [[0u64; 2]; 2];
         for (index, span) in [mix.output, mix.input].into_iter().enumerate() {
-            let object = span.map_or(ptr::null_mut(), |span| span.buffer.object());
+            let (object, start) =
+                span.map_or(Ok((ptr::null_mut(), 0)), |span| self.operand(span))?;
             set_argument(context, kernel.0, index, &object)?;
-            shape[index] = span.map_or([0, 0], |span| [span.start as u64, span.len() as u64]);
+            shape[index] = span.map_or([0, 0], |span| [start as u64, span.len() as u64]);
         }
         set_argument(context, kernel.0, 2, &shape)?;
         set_argument(context, kernel.0, 3, &u32::from(mix.salt))?;
@@ -195,11 +319,7 @@ impl<'a> Command<'a> {
                 check("clSetKernelArgSVMPointer", answer)?;
             }
         }
-        self.range(
-            kernel.0,
-            &[groups * built_in.group_size],
-            &[built_in.group_size],
-        )
+        launch(kernel.0, groups * built_in.group_size, built_in.group_size)
     }
 
     fn launch(&self, launch: &Launch<'_, OpenCl>) -> Result<Option<Retained>> {
@@ -213,7 +333,7 @@ impl<'a> Command<'a> {
                     Arg::Buffer(span, _) => {
                         let mut object = span.buffer.object();
                         if span.start != 0 && !span.is_empty() {
-                            object = sub_buffer(self.backend, *span)?;
+                            object = sub_buffer(*span)?;
                             parts.push(object);
                         }
                         set_argument(context, kernel.0, index, &object)?;
@@ -247,24 +367,13 @@ impl<'a> Command<'a> {
 }
 
 /// A buffer object for a range, since a kernel's argument cannot carry an offset.
-fn sub_buffer(backend: &OpenCl, span: Span<&Buffer>) -> Result<cl_mem> {
-    let bits = backend.context.device.mem_base_addr_align();
-    let alignment = bits.called("clGetDeviceInfo")? as usize / 8;
+fn sub_buffer(span: Span<&Buffer>) -> Result<cl_mem> {
+    let alignment = span.buffer.alignment()?;
     if !span.start.is_multiple_of(alignment) {
         return Err(Error::Unsupported(format!(
             "a kernel argument that starts at byte {}, which is no multiple of {alignment}",
             span.start
         )));
     }
-    let (object, region) = (span.buffer.object(), [span.start, span.len()]);
-    // SAFETY: `region` has the layout of `cl_buffer_region`, and the buffer is alive.
-    unsafe {
-        cl3::memory::create_sub_buffer(
-            object,
-            0,
-            CL_BUFFER_CREATE_TYPE_REGION,
-            region.as_ptr().cast(),
-        )
-    }
-    .called("clCreateSubBuffer")
+    span.buffer.create_part(span.range())
 }

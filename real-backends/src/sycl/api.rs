@@ -8,7 +8,7 @@ use libloading::Library;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
 
-/// A device, queue or event of the bridge.
+/// A device, queue, event or graph of the bridge.
 pub(super) type Object = *mut c_void;
 type Sink = unsafe extern "C" fn(*mut c_void, *const c_char);
 
@@ -25,6 +25,8 @@ pub(super) struct Abilities {
     pub flush: bool,
     pub profiling: bool,
     pub host_atomics: bool,
+    pub shared_memory: bool,
+    pub graphs: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +39,16 @@ pub(super) enum Op {
     Barrier,
     BarrierOnList,
     Blank,
+    Prefetch,
+    Replay,
+}
+
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub(super) enum Memory {
+    Device,
+    Host,
+    Shared,
 }
 
 #[repr(C)]
@@ -56,6 +68,7 @@ pub(super) struct Command {
     pub task: *mut c_void,
     pub run_task: Option<unsafe extern "C" fn(*mut c_void) -> *const c_char>,
     pub drop_task: Option<unsafe extern "C" fn(*mut c_void)>,
+    pub graph: Object,
 }
 
 impl Command {
@@ -95,12 +108,15 @@ functions! {
     names(Sink, *mut c_void) -> c_int;
     open(usize, *mut Object, *mut Abilities) -> c_int;
     close(Object) -> c_int;
-    allocate(Object, bool, usize, *mut *mut c_void) -> c_int;
+    allocate(Object, Memory, usize, *mut *mut c_void) -> c_int;
     free(Object, *mut c_void) -> c_int;
     create_queue(Object, bool, bool, *mut Object) -> c_int;
     drop_queue(Object) -> c_int;
     drop_event(Object) -> c_int;
     submit(Object, *const Command, *mut Object) -> c_int;
+    drop_graph(Object) -> c_int;
+    begin_recording(Object) -> c_int;
+    end_recording(Object, *mut Object) -> c_int;
     flush(Object) -> c_int;
     is_empty(Object, *mut bool) -> c_int;
     finish(Object) -> c_int;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -16,10 +17,19 @@
 namespace eventless = sycl::ext::oneapi::experimental;
 #endif
 
+#ifdef SYCL_EXT_ONEAPI_GRAPH
+namespace graphs = sycl::ext::oneapi::experimental;
+using Recorder = graphs::command_graph<graphs::graph_state::modifiable>;
+using Graph = graphs::command_graph<graphs::graph_state::executable>;
+#else
+struct Recorder {};
+struct Graph {};
+#endif
+
 using Sink = void (*)(void *to, const char *text);
 
 struct Abilities {
-    bool host_tasks, barriers, flush, profiling, host_atomics;
+    bool host_tasks, barriers, flush, profiling, host_atomics, shared_memory, graphs;
 };
 
 struct Device {
@@ -36,6 +46,7 @@ struct Inbox {
 struct Queue {
     sycl::queue queue;
     std::shared_ptr<Inbox> inbox;
+    std::optional<Recorder> recorder;
 };
 
 struct Spin {
@@ -43,7 +54,9 @@ struct Spin {
     uint32_t target, patience;
 };
 
-enum class Op : uint32_t { Mix, Copy, Fill, HostTask, Barrier, BarrierOnList, Blank };
+enum class Op : uint32_t { Mix, Copy, Fill, HostTask, Barrier, BarrierOnList, Blank, Prefetch, Replay };
+
+enum class Memory : uint32_t { Device, Host, Shared };
 
 struct Command {
     Op op;
@@ -60,6 +73,7 @@ struct Command {
     void *task;
     const char *(*run_task)(void *);
     void (*drop_task)(void *);
+    Graph *graph;
 };
 
 struct MixKernel {
@@ -130,6 +144,10 @@ void fill_in(sycl::handler &group, const Command &c, const std::vector<sycl::eve
     case Op::Copy: return group.memcpy(c.to, c.from, c.to_len);
     case Op::Fill:
         return with_pattern(c, [&](auto *to, auto value, size_t count) { group.fill(to, value, count); });
+    case Op::Prefetch: return group.prefetch(c.to, c.to_len);
+#ifdef SYCL_EXT_ONEAPI_GRAPH
+    case Op::Replay: return group.ext_oneapi_graph(*c.graph);
+#endif
 #ifndef __ADAPTIVECPP__
     case Op::HostTask:
         return group.host_task([task, run = c.run_task] {
@@ -151,6 +169,10 @@ bool shortcut(sycl::queue &queue, const Command &c, const std::vector<sycl::even
         event = after.empty() ? queue.parallel_for(grid(c), kernel(c)) : queue.parallel_for(grid(c), after, kernel(c));
         return true;
     case Op::Copy: event = queue.memcpy(c.to, c.from, c.to_len, after); return true;
+    case Op::Prefetch: event = queue.prefetch(c.to, c.to_len, after); return true;
+#ifdef SYCL_EXT_ONEAPI_GRAPH
+    case Op::Replay: event = queue.ext_oneapi_graph(*c.graph, after); return true;
+#endif
     case Op::Fill:
         with_pattern(c, [&](auto *to, auto value, size_t count) {
             event = sizeof value == 1 ? queue.memset(to, value, count, after) : queue.fill(to, value, count, after);
@@ -213,6 +235,10 @@ int inflight_open(size_t index, Device **opened, Abilities *can) {
 #endif
         can->profiling = device.has(sycl::aspect::queue_profiling);
         can->host_atomics = device.is_cpu() || device.has(sycl::aspect::usm_atomic_host_allocations);
+        can->shared_memory = device.has(sycl::aspect::usm_shared_allocations);
+#ifdef SYCL_EXT_ONEAPI_GRAPH
+        can->graphs = device.has(sycl::aspect::ext_oneapi_limited_graph);
+#endif
         // With no handler, an error that nobody asked for would end the process.
         *opened = new Device{device, sycl::context(device, [](sycl::exception_list) {})};
     });
@@ -220,9 +246,11 @@ int inflight_open(size_t index, Device **opened, Abilities *can) {
 
 int inflight_close(Device *device) { return guarded([&] { delete device; }); }
 
-int inflight_allocate(Device *on, bool host, size_t bytes, void **memory) {
+int inflight_allocate(Device *on, Memory kind, size_t bytes, void **memory) {
     return guarded([&] {
-        *memory = host ? sycl::malloc_host(bytes, on->context) : sycl::malloc_device(bytes, on->device, on->context);
+        *memory = kind == Memory::Host     ? sycl::malloc_host(bytes, on->context)
+                  : kind == Memory::Shared ? sycl::malloc_shared(bytes, on->device, on->context)
+                                           : sycl::malloc_device(bytes, on->device, on->context);
         if (!*memory) throw std::bad_alloc();
     });
 }
@@ -244,12 +272,32 @@ int inflight_create_queue(Device *on, bool in_order, bool profiling, Queue **que
                 inbox->errors.push_back(last_error);
             }
         };
-        *queue = new Queue{sycl::queue(on->context, on->device, handler, properties), inbox};
+        *queue = new Queue{sycl::queue(on->context, on->device, handler, properties), inbox, {}};
     });
 }
 
 int inflight_drop_queue(Queue *queue) { return guarded([&] { delete queue; }); }
 int inflight_drop_event(sycl::event *event) { return guarded([&] { delete event; }); }
+
+int inflight_drop_graph(Graph *graph) { return guarded([&] { delete graph; }); }
+
+int inflight_begin_recording(Queue *on) {
+    return guarded([&] {
+#ifdef SYCL_EXT_ONEAPI_GRAPH
+        on->recorder.emplace(on->queue.get_context(), on->queue.get_device()).begin_recording(on->queue);
+#endif
+    });
+}
+
+int inflight_end_recording(Queue *on, Graph **graph) {
+    return guarded([&] {
+#ifdef SYCL_EXT_ONEAPI_GRAPH
+        on->recorder.value().end_recording(on->queue);
+        *graph = new Graph(on->recorder->finalize());
+        on->recorder.reset();
+#endif
+    });
+}
 
 // With no place for an event, none is asked for.
 int inflight_submit(Queue *on, const Command *command, sycl::event **made) {

@@ -1,11 +1,12 @@
 //! The state that an opened device shares with its handles.
 
-use super::api::{Abilities, Bridge, Object};
+use super::api::{Abilities, Bridge, Memory, Object};
 use crate::common::{Deferred, FlagPool, Pending, Raw, Spinners, in_host_task};
+use inflight_model::Status;
 use inflight_model::backend::{Error, Result};
-use inflight_model::{Place, Status};
+use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::{ffi::c_void, ptr};
 
 /// A device in a SYCL context of its own.
@@ -16,11 +17,10 @@ pub(super) struct Device {
 }
 
 impl Device {
-    pub(super) fn allocate(self, place: Place, bytes: usize) -> Result<*mut c_void> {
+    pub(super) fn allocate(self, kind: Memory, bytes: usize) -> Result<*mut c_void> {
         let mut memory = ptr::null_mut();
         // SAFETY: the device is open, and the bridge writes one pointer.
-        let code =
-            unsafe { (self.bridge.allocate)(self.raw.0, place == Place::Host, bytes, &mut memory) };
+        let code = unsafe { (self.bridge.allocate)(self.raw.0, kind, bytes, &mut memory) };
         self.bridge.check("sycl::malloc", code).map(|()| memory)
     }
 
@@ -36,6 +36,9 @@ impl Device {
 pub(super) struct Context {
     pub device: Device,
     pub can: Abilities,
+    index: usize,
+    /// Another context of the device, from its first use.
+    second: OnceLock<Result<Box<Self>>>,
     pub flags: FlagPool,
     pub spinners: OnceLock<Spinners>,
     /// `sycl::free` does not wait for the commands that use the memory.
@@ -56,11 +59,22 @@ impl Context {
         Ok(Self {
             device,
             can,
+            index,
+            second: OnceLock::new(),
             // SAFETY: this is host memory, and only `drop` frees it.
-            flags: unsafe { FlagPool::new(move |bytes| device.allocate(Place::Host, bytes)) },
+            flags: unsafe { FlagPool::new(move |bytes| device.allocate(Memory::Host, bytes)) },
             spinners: OnceLock::new(),
             deferred: Deferred::default(),
         })
+    }
+
+    pub(super) fn second(&self) -> Result<Device> {
+        let second =
+            (self.second).get_or_init(|| Self::open(self.device.bridge, self.index).map(Box::new));
+        second
+            .as_ref()
+            .map(|second| second.device)
+            .map_err(Error::clone)
     }
 
     /// Frees dropped buffers whose commands have ended, until `misses` have not.
@@ -160,12 +174,17 @@ pub(super) enum Use {
     Event(Arc<RawEvent>),
     /// Its queue, and its number among that queue's eventless commands.
     Eventless(Arc<RawQueue>, u64),
+    /// The replays of a graph, which may get more while its handle exists.
+    Graph(Weak<()>, Arc<Mutex<Vec<Use>>>),
 }
 
 impl Pending for Use {
     fn is_finished(&mut self) -> bool {
         match self {
             Self::Event(event) => event.status() == Ok(Status::Complete),
+            Self::Graph(handle, replays) => {
+                handle.strong_count() == 0 && replays.lock().is_finished()
+            }
             Self::Eventless(queue, number) => {
                 *number < queue.finished.load(SeqCst) || queue.is_empty() == Ok(true)
             }

@@ -26,6 +26,8 @@ pub(super) fn contract(context: &Context, tells_emptiness: bool) -> Contract {
         (context.can.barriers, OutOfOrder.into()),
         (context.can.profiling, Stamps.into()),
         (context.can.host_atomics, HoldInKernel.into()),
+        (context.can.shared_memory, Prefetch.into()),
+        (context.can.graphs, Graphs | PendingReplays),
         (tells_emptiness, Emptiness.into()),
     ] {
         if !present {

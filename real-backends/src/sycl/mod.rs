@@ -7,14 +7,18 @@ mod discovery;
 mod handles;
 mod submit;
 
-use handles::{Buffer, Event, Gate, Kernel, Queue};
+use handles::{Buffer, Event, Gate, Graph, Kernel, Queue};
 
 use crate::common::{self, Owned, Spinners, owned_through_context};
-use api::{Bridge, Command, INVALID, Op};
+use api::{Bridge, Command, INVALID, Memory, Op};
 use context::Context;
-use inflight_model::backend::{AsyncError, Description, Error, Result, Submission};
-use inflight_model::{Api, Backend, Feature, Nanos, Order, Place, QueueOptions, Stamps, Status};
-use std::sync::Arc;
+use inflight_model::backend::{
+    AsyncError, Description, Error, Mix, Recording, Result, Submission, Variant, Work,
+};
+use inflight_model::{
+    Api, Backend, Feature, Nanos, Order, Place, QueueKind, QueueOptions, Stamps, Status,
+};
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use discovery::names;
 
@@ -25,6 +29,8 @@ pub struct Sycl {
     transfers: Queue,
     /// Carries the host tasks that stand for gates.
     blockers: Queue,
+    /// What prefetches move, from their first use.
+    shared_page: OnceLock<Result<Buffer>>,
     context: Arc<Context>,
 }
 
@@ -45,8 +51,8 @@ impl Sycl {
             profiling: false,
         };
         let (transfers, blockers) = (
-            Queue::create(&context, unordered)?,
-            Queue::create(&context, unordered)?,
+            Queue::create(&context, unordered, QueueKind::Plain)?,
+            Queue::create(&context, unordered, QueueKind::Plain)?,
         );
         let backend = Self {
             description: Description {
@@ -57,12 +63,19 @@ impl Sycl {
             },
             transfers,
             blockers,
+            shared_page: OnceLock::new(),
             context,
         };
         // The kernel is compiled at its first launch, which would look like a stall.
         // SAFETY: the command names no memory.
         unsafe { backend.run_now(&Command::new(Op::Mix)) }?;
         Ok(backend)
+    }
+
+    fn shared_page(&self) -> Result<&Buffer> {
+        let page = (self.shared_page)
+            .get_or_init(|| Buffer::allocate(&self.context, Memory::Shared, 4096));
+        page.as_ref().map_err(Error::clone)
     }
 
     fn bridge(&self) -> &'static Bridge {
@@ -96,8 +109,18 @@ impl Backend for Sycl {
     }
 
     fn create_queue(&self, options: QueueOptions) -> Result<Queue> {
-        self.description.contract.check_queue(options)?;
-        Queue::create(&self.context, options)
+        self.create_queue_as(options, QueueKind::Plain)
+    }
+
+    fn create_queue_as(&self, options: QueueOptions, kind: QueueKind) -> Result<Queue> {
+        self.description.contract.check_queue_as(options, kind)?;
+        let queue = Queue::create(&self.context, options, kind)?;
+        if kind == QueueKind::SecondContext {
+            // Each context compiles the kernel at its first launch.
+            self.submit(&queue, Submission::new(Work::Mix(Mix::EMPTY)))?;
+            self.finish(&queue)?;
+        }
+        Ok(queue)
     }
 
     fn create_buffer(&self, place: Place, bytes: usize) -> Result<Buffer> {
@@ -134,7 +157,33 @@ impl Backend for Sycl {
 
     fn submit(&self, queue: &Queue, submission: Submission<'_, Self>) -> Result<Option<Event>> {
         common::check_submission(self, queue, &submission)?;
-        submit::submit(self, queue, submission)
+        submit::submit(self, queue, submission, None)
+    }
+
+    fn submit_as(
+        &self,
+        queue: &Queue,
+        submission: Submission<'_, Self>,
+        variant: Variant<'_, &Buffer>,
+    ) -> Result<Option<Event>> {
+        common::check_submission(self, queue, &submission)?;
+        common::check_variant(self, (queue.kind, &submission.work), &variant)?;
+        submit::submit(self, queue, submission, Some(variant))
+    }
+
+    fn begin_recording(&self, queue: &Queue) -> Result<()> {
+        self.check_owns(queue)?;
+        self.description.contract.need(Feature::Graphs)?;
+        let mut recording = queue.recording.lock();
+        Graph::begin(queue).map(|graph| *recording = Some(graph))
+    }
+
+    fn end_recording(&self, queue: &Queue) -> Result<Recording> {
+        let mut recording = queue.recording.lock();
+        let graph = recording
+            .take()
+            .ok_or_else(|| Error::misuse("the queue is not recording"))?;
+        graph.end(queue).map(Recording::new)
     }
 
     fn flush(&self, queue: &Queue) -> Result<()> {

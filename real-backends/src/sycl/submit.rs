@@ -3,10 +3,10 @@
 use super::Sycl;
 use super::api::{Command, Object, Op};
 use super::context::{RawEvent, Use};
-use super::handles::{Buffer, Event, Gate, Queue};
-use crate::common::{Raw, add_use, mix_groups, run_host_task};
-use inflight_model::backend::{self, Error, HostFn, Mix, Result, Submission, Work};
-use inflight_model::{Feature, Hold, Order, Route, Span};
+use super::handles::{Buffer, Event, Gate, Graph, Queue};
+use crate::common::{Extent, Owned, Raw, add_use, mix_groups, run_host_task};
+use inflight_model::backend::{self, Error, HostFn, Mix, Result, Submission, Variant, Work};
+use inflight_model::{Feature, Hold, Order, QueueKind, Route, Span};
 use smallvec::SmallVec;
 use std::ffi::{CString, c_char, c_void};
 use std::{ptr, sync::Arc, sync::atomic::Ordering::SeqCst};
@@ -18,7 +18,18 @@ pub(super) fn submit(
     backend: &Sycl,
     queue: &Queue,
     submission: Submission<'_, Sycl>,
+    variant: Option<Variant<'_, &Buffer>>,
 ) -> Result<Option<Event>> {
+    let recorded = queue.recording.lock().as_ref().map(Graph::as_use);
+    if recorded.is_some()
+        && (variant.is_some() || !submission.is_recordable(|buffer| buffer.host().is_some()))
+    {
+        return Err(Error::not_recordable());
+    }
+    let replayed = match variant {
+        Some(Variant::Replay(recording)) => Some(recording.get::<Graph>()?),
+        _ => None,
+    };
     let Submission {
         work,
         after,
@@ -43,7 +54,32 @@ pub(super) fn submit(
 
     let mut touched = SmallVec::<[&Buffer; 2]>::new();
     work.for_each_access(|span, _| touched.extend((!span.is_empty()).then_some(span.buffer)));
+    if queue.kind == QueueKind::SecondContext
+        && (variant.is_some()
+            || !touched.is_empty()
+            || (held_by.is_some() && matches!(work, Work::Mix(_))))
+    {
+        return Err(Error::misuse(
+            "the second context cannot use the first one's memory",
+        ));
+    }
     let mut command = match work {
+        _ if let Some(graph) = replayed => {
+            backend.check_owns(graph)?;
+            Command {
+                graph: graph.raw(),
+                ..Command::new(Op::Replay)
+            }
+        }
+        _ if let Some(Variant::Prefetch) = variant => {
+            let page = backend.shared_page()?;
+            touched.push(page);
+            Command {
+                to: page.address(0),
+                to_len: page.size(),
+                ..Command::new(Op::Prefetch)
+            }
+        }
         Work::Mix(work) => mix(backend, work, held_by)?,
         Work::Launch(launch) => match *launch.kernel {},
         Work::Copy { from, to } => transfer(
@@ -86,9 +122,10 @@ pub(super) fn submit(
             !matches!(event, backend::Event::None),
         )
     }?;
-    let pending = match &event {
-        Some(event) => Use::Event(event.clone()),
-        None => Use::Eventless(
+    let pending = match (recorded, &event) {
+        (Some(graph), _) => graph,
+        (_, Some(event)) => Use::Event(event.clone()),
+        (_, None) => Use::Eventless(
             queue.queue.clone(),
             queue.queue.eventless.fetch_add(1, SeqCst),
         ),
@@ -96,6 +133,9 @@ pub(super) fn submit(
     touched
         .iter()
         .for_each(|buffer| add_use(&buffer.uses, pending.clone()));
+    if let Some(graph) = replayed {
+        add_use(&graph.replays, pending);
+    }
     Ok(event.map(|event| Event {
         event,
         context: backend.context.clone(),

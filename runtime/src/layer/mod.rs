@@ -58,7 +58,7 @@ impl<B: Backend> Runtime<B> {
         let only_a_device_can = Feature::HoldInKernel | Feature::FaultingKernels;
         let mut contract = Api::Full
             .contract()
-            .without(only_a_device_can - inner.contract.features);
+            .without(Feature::DRIVER_CALLS | (only_a_device_can - inner.contract.features));
         contract.shares_buffers = inner.contract.shares_buffers;
         let description = Description {
             contract,

@@ -58,6 +58,10 @@ impl<'a> Execution<'a> {
         self.tracer.synchronise(by, commands, via);
     }
 
+    pub fn receive(&mut self, by: ThreadId, id: CommandId) {
+        self.tracer.receive(by, id);
+    }
+
     pub fn first_conflict(&mut self) -> Option<Conflict<usize>> {
         self.tracer.conflicts().next()
     }
@@ -142,7 +146,7 @@ impl<'a> Execution<'a> {
         self.tracer.finish(waiting.id);
         self.has_run[waiting.id.index()] = true;
         if let Some((contents, command)) = self.contents.as_mut().zip(command) {
-            contents.apply(waiting.id, &command.op);
+            contents.apply(self.scenario, waiting.id, &command.op);
         }
     }
 }

@@ -34,6 +34,17 @@ impl QueueView {
         }
     }
 
+    /// Learns of a command that another thread has submitted, and perhaps not flushed.
+    pub fn include(&mut self, id: CommandId) {
+        self.tail.include(id);
+        self.last = self.last.max(Some(id));
+        self.unflush(id);
+    }
+
+    fn unflush(&mut self, id: CommandId) {
+        self.flushed_through = self.flushed_through.min(id.0.checked_sub(1).map(CommandId));
+    }
+
     /// Forgets work that the thread has seen, since its later commands follow it anyway.
     pub fn forget_seen(&mut self) {
         if self.tail.order() == Order::OutOfOrder {
@@ -165,9 +176,7 @@ impl<'a> View<'a> {
             if kind != Kind::Blank
                 && changes[&step.thread][&command.queue].flushed_through < Some(id)
             {
-                queue.flushed_through = queue
-                    .flushed_through
-                    .min(id.0.checked_sub(1).map(CommandId));
+                queue.unflush(id);
             }
             if kind.fences_later(queue.tail.order()) {
                 fences.entry(command.queue).or_default().push(id);

@@ -2,11 +2,10 @@
 
 use super::{Named, Parser};
 use crate::{
-    Action, Command, Name, Op,
+    Action, Command, Form, Op,
     cursor::{Cursor, Parsed},
 };
-use inflight_model::{CommandId, Hold, Kind, Route, Target};
-use smallvec::SmallVec;
+use inflight_model::{CommandId, Hold, QueueId, Route, Target};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Clause {
@@ -33,15 +32,13 @@ const CLAUSES: &[(&str, Clause)] = &[
     ("shortcut", Clause::Shortcut),
 ];
 
-const KINDS: &[(&str, Kind)] = &[
-    ("kernel", Kind::Kernel),
-    ("copy", Kind::Copy),
-    ("fill", Kind::Fill),
-    ("host-task", Kind::HostTask),
-    ("marker", Kind::Marker),
-    ("barrier", Kind::Barrier),
-    ("blank", Kind::Blank),
+/// Unlike the clauses, these words may also be names.
+const FORMS: &[(&str, Form)] = &[
+    ("blocking", Form::Blocking),
+    ("sub-buffers", Form::SubBuffers),
 ];
+
+type Operands<'a> = fn(&Parser<'a>, &mut Cursor<'a>) -> Parsed<Op>;
 
 pub(super) fn is_clause(word: &str) -> bool {
     CLAUSES
@@ -50,54 +47,70 @@ pub(super) fn is_clause(word: &str) -> bool {
 }
 
 impl<'a> Parser<'a> {
-    pub(super) fn submission(&mut self, cursor: &mut Cursor<'a>) -> Parsed<Action> {
-        let event = if cursor.peek_second() == "=" {
-            Some(self.new_name(cursor)?)
-        } else {
-            None
-        };
-        cursor.accept("=");
-        let queue = self.queue(cursor)?;
-        cursor.require(".")?;
-        let op = match cursor.one_of(KINDS)? {
-            Kind::Kernel => Op::Kernel {
+    const OPS: [(&'static str, Operands<'a>); 11] = [
+        ("kernel", |_, _| {
+            Ok(Op::Kernel {
                 input: None,
                 output: None,
                 faults: false,
-            },
-            Kind::HostTask => Op::HostTask {
+            })
+        }),
+        ("copy", |p, c| {
+            Ok(Op::Copy {
+                from: p.span(c)?,
+                to: c.require("to").and_then(|()| p.span(c))?,
+            })
+        }),
+        ("fill", |p, c| {
+            p.span_with_byte(c)
+                .map(|(to, value)| Op::Fill { to, value })
+        }),
+        ("host-task", |_, _| {
+            Ok(Op::HostTask {
                 input: None,
                 output: None,
                 throws: false,
-            },
-            Kind::Copy => Op::Copy {
-                from: self.span(cursor)?,
-                to: cursor.require("to").and_then(|()| self.span(cursor))?,
-            },
-            Kind::Fill => self
-                .span_with_byte(cursor)
-                .map(|(to, value)| Op::Fill { to, value })?,
-            Kind::Marker => Op::Marker,
-            Kind::Barrier => Op::Barrier,
-            Kind::Blank => Op::Blank,
+            })
+        }),
+        ("marker", |_, _| Ok(Op::Marker)),
+        ("barrier", |_, _| Ok(Op::Barrier)),
+        ("blank", |_, _| Ok(Op::Blank)),
+        ("map", |p, c| p.span(c).map(Op::Map)),
+        ("unmap", |p, c| p.buffer(c).map(Op::Unmap)),
+        ("prefetch", |_, _| Ok(Op::Prefetch)),
+        ("replay", |p, c| p.graph(c).map(Op::Replay)),
+    ];
+
+    pub(super) fn submission(&mut self, cursor: &mut Cursor<'a>) -> Parsed<Action> {
+        let event = (cursor.peek_second() == "=").then(|| self.event_name(cursor));
+        let (name, event) = event.transpose()?.unzip();
+        cursor.accept("=");
+        let queue = self.queue(cursor)?;
+        cursor.require(".")?;
+        let command = Command {
+            event,
+            ..self.command(cursor, queue)?
         };
-        let mut command = Command {
-            event: event.map(Name::from),
-            queue,
-            op,
-            after: SmallVec::new(),
-            hold: None,
-            reuses: None,
-            route: Route::General,
-        };
-        while !cursor.is_done() {
-            self.clause(cursor, &mut command)?;
-        }
         let id = CommandId::at(self.scenario.commands.len());
         self.names
-            .extend(event.map(|name| (name, Named::Target(Target::Event(id)))));
+            .extend(name.map(|name| (name, Named::Target(Target::Event(id)))));
         self.scenario.commands.push(command);
         Ok(Action::Submit(id))
+    }
+
+    /// What follows the queue, up to the end of the line or a `;`.
+    pub(super) fn command(&self, cursor: &mut Cursor<'a>, queue: QueueId) -> Parsed<Command> {
+        let mut command = Command::new(queue, cursor.one_of(&Self::OPS)?(self, cursor)?);
+        while !cursor.is_done() && cursor.peek() != ";" {
+            match FORMS
+                .iter()
+                .find(|(word, _)| command.form == Form::Plain && cursor.accept(word))
+            {
+                Some((_, form)) => command.form = *form,
+                None => self.clause(cursor, &mut command)?,
+            }
+        }
+        Ok(command)
     }
 
     fn clause(&self, cursor: &mut Cursor<'a>, command: &mut Command) -> Parsed<()> {
@@ -129,7 +142,12 @@ impl<'a> Parser<'a> {
             | (Clause::Throws, Op::HostTask { throws: fails, .. }) => *fails = true,
             (Clause::After, _) => loop {
                 command.after.push(self.event(cursor)?);
-                if !cursor.accept(",") && (cursor.is_done() || is_clause(cursor.peek())) {
+                let word = cursor.peek();
+                let is_form = FORMS
+                    .iter()
+                    .any(|(form, _)| word.eq_ignore_ascii_case(form))
+                    && !self.names.contains_key(word);
+                if !cursor.accept(",") && (cursor.is_done() || is_clause(word) || is_form) {
                     break;
                 }
             },
@@ -146,7 +164,7 @@ impl<'a> Parser<'a> {
             (_, op) => {
                 return Err(before.expected(&format!(
                     "a clause that this {} takes and does not have yet",
-                    op.kind()
+                    op.keyword()
                 )));
             }
         }

@@ -1,8 +1,11 @@
 //! The names that a scenario introduces, and the ranges written with them.
 
 use super::{Parser, command::is_clause};
-use crate::cursor::{Cursor, Parsed};
-use inflight_model::{BufferId, CommandId, GateId, QueueId, Span, Target};
+use crate::{
+    Name,
+    cursor::{Cursor, Parsed},
+};
+use inflight_model::{BufferId, CommandId, GateId, GraphId, QueueId, Span, Target};
 
 /// What a name stands for.
 #[derive(Clone, Copy)]
@@ -10,6 +13,7 @@ pub(super) enum Named {
     Target(Target),
     Buffer(BufferId),
     Gate(GateId),
+    Graph(GraphId),
 }
 
 impl<'a> Parser<'a> {
@@ -18,11 +22,36 @@ impl<'a> Parser<'a> {
         if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') || is_clause(name) {
             Err(cursor
                 .expected("a name that starts with a letter and is not a keyword of commands"))
-        } else if self.names.contains_key(name) {
+        } else if self.names.contains_key(name) || self.renamed.contains(name) {
             Err(cursor.expected("a name that is not in use"))
         } else {
             Ok(cursor.take())
         }
+    }
+
+    /// An event's name in the file, and a name that no other event has. Inside `repeat`, a name
+    /// passes from one event to the next.
+    pub(super) fn event_name(&mut self, cursor: &mut Cursor<'a>) -> Parsed<(&'a str, Name)> {
+        let is_event = matches!(
+            self.names.get(cursor.peek()),
+            Some(Named::Target(Target::Event(_)))
+        );
+        if !(self.is_repeating && is_event) {
+            return self.new_name(cursor).map(|name| (name, name.into()));
+        }
+        let name = cursor.take();
+        let mut unique = format!("{name}-{}", self.scenario.commands.len());
+        while self.names.contains_key(&*unique) || !self.renamed.insert(Name::from(&unique)) {
+            unique.push('_');
+        }
+        Ok((name, unique.into()))
+    }
+
+    pub(super) fn graph(&self, cursor: &mut Cursor<'a>) -> Parsed<GraphId> {
+        self.lookup(cursor, "a graph", |named| match named {
+            Named::Graph(id) => Some(id),
+            _ => None,
+        })
     }
 
     pub(super) fn span(&self, cursor: &mut Cursor<'a>) -> Parsed<Span> {
@@ -30,11 +59,11 @@ impl<'a> Parser<'a> {
         let mut span = Span::new(buffer, 0..self.scenario.buffers[buffer.index()].bytes);
         if cursor.accept("[") {
             if cursor.peek() != ".." {
-                span.start = cursor.number("the first byte's offset")?;
+                span.start = cursor.size("the first byte's offset")?;
             }
             cursor.require("..")?;
             if cursor.peek() != "]" {
-                span.end = cursor.number("the offset past the last byte")?;
+                span.end = cursor.size("the offset past the last byte")?;
             }
             cursor.require("]")?;
         }

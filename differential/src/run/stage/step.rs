@@ -7,7 +7,7 @@ use inflight_model::{
     backend::{AsyncError, Error},
     history::{Call, Record, StampsAnswer, Trouble},
 };
-use inflight_scenario::{Action, digest};
+use inflight_scenario::{Action, Form, Then, digest};
 use std::{sync::atomic::Ordering, thread::Scope};
 
 /// A poll makes this many queries back to back before it starts to pause between them.
@@ -27,7 +27,10 @@ impl<'a> Stage<'a> {
         let action = self.plan.steps()[at].action;
         if let Action::Drop(Target::Queue(_)) | Action::Free(_) = action {
             // OpenCL leaves a release undefined while a command waits on an unset user event.
-            while self.timers.load(Ordering::SeqCst) > 0 {
+            let is_real = || !session.is_virtual() && !session.is_abandoned.load(Ordering::SeqCst);
+            while self.timers.load(Ordering::SeqCst) > 0
+                || (is_real() && self.callbacks.hold_a_gate())
+            {
                 session.sleep(Nanos::micros(100))?;
             }
         }
@@ -46,6 +49,12 @@ impl<'a> Stage<'a> {
                 return backend.fail_gate(session.gate(gate)?);
             }
             Action::Fail(_) => return Ok(()),
+            // The call that submitted it has waited.
+            Action::Wait(on @ Target::Event(id))
+                if self.plan.scenario().command(id).form == Form::Blocking =>
+            {
+                Call::Wait { on, failed: false }
+            }
             Action::Wait(on) => match match on {
                 Target::Event(id) => backend.wait(&*self.events.get(id.index())?),
                 Target::Queue(id) => backend.finish(&*self.queues.get(id.index())?),
@@ -107,6 +116,27 @@ impl<'a> Stage<'a> {
                 let buffer = self.buffers.get(span.buffer.index())?;
                 return backend.write(&buffer, span.start, &bytes);
             }
+            Action::Callback(id, then) => {
+                let event = self.events.get(id.index())?.clone();
+                if then == Then::Drop {
+                    self.events.replace(id.index(), None);
+                }
+                self.callbacks.set(session, origin, (id, event), then)?;
+                Call::SetCallback(id)
+            }
+            Action::AwaitCallback(id) => return self.callbacks.wait(session, id),
+            Action::Receive(id) => {
+                session.begin(self.plan.steps()[at].thread, None);
+                while !self.submitted[id.index()].load(Ordering::SeqCst) {
+                    if session.is_cut_short.load(Ordering::SeqCst)
+                        || session.is_abandoned.load(Ordering::SeqCst)
+                    {
+                        break;
+                    }
+                    std::thread::yield_now();
+                }
+                return Ok(());
+            }
             Action::Sleep(duration) => return session.sleep(duration),
             Action::Drop(target) => {
                 match target {
@@ -126,6 +156,9 @@ impl<'a> Stage<'a> {
             _ => true,
         };
         let record = session.record(origin, begin, call);
+        if let Action::Submit(id) = action {
+            self.submitted[id.index()].store(true, Ordering::Release);
+        }
         if !is_expected {
             let mut log = session.log.lock();
             // Once the watchdog has opened the gates, the scenario's expectations no longer apply.

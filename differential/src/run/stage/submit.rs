@@ -4,11 +4,14 @@ use super::{Stage, no_handle, room};
 use crate::run::session::Origin;
 use inflight_model::{
     Backend, CommandId, Span,
-    backend::{AnyBackend, AnyHandle, AsyncError, Error, Event, HostFn, Mix, Submission, Work},
+    backend::{
+        AnyBackend, AnyHandle, AsyncError, Error, Event, HostFn, Mix, Recording, Submission,
+        Variant, Work,
+    },
     history::{Call, Submit},
     mix,
 };
-use inflight_scenario::{Op, Scenario};
+use inflight_scenario::{Form, GraphDecl, Op, Scenario};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -31,11 +34,51 @@ impl Stage<'_> {
     #[inline]
     pub(super) fn submit(&self, origin: Origin, id: CommandId) -> Result<Call, Error> {
         let command = self.plan.scenario().command(id);
+        self.with_work(origin, id, &command.op, |work| self.enqueue(id, work))?;
+        let implied = self.plan.implied().by_streams(id);
+        Ok(Call::Submit(Submit {
+            after: command.after.iter().chain(implied).copied().collect(),
+            hold: command.hold,
+            reuses: command.reuses,
+            zero_bytes: command.op.is_zero_bytes() || command.op == Op::Prefetch,
+            fails: command.op.fails(),
+            ..Submit::new(id, command.queue, command.op.kind())
+        }))
+    }
+
+    pub(super) fn record(&self, graph: &GraphDecl) -> Result<Recording, Error> {
+        let (backend, queue) = (&self.session.backend, self.queues.get(graph.queue.index())?);
+        backend.begin_recording(&queue)?;
+        let recorded = graph.ops.iter().enumerate().try_for_each(|(at, op)| {
+            self.with_work(Origin::default(), CommandId::at(at), op, |work| {
+                backend
+                    .submit(
+                        &queue,
+                        Submission {
+                            event: Event::None,
+                            ..Submission::new(work)
+                        },
+                    )
+                    .map(drop)
+            })
+        });
+        recorded.and(backend.end_recording(&queue))
+    }
+
+    /// Gives `submit` the work of `op`, whose buffers stay locked meanwhile.
+    #[inline]
+    fn with_work(
+        &self,
+        origin: Origin,
+        id: CommandId,
+        op: &Op,
+        submit: impl FnOnce(Work<AnyBackend>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let locked = |span: Option<Span>| {
             span.map(|span| span.try_map(|buffer| self.buffers.get(buffer.index())))
                 .transpose()
         };
-        let (read, written) = command.op.operands();
+        let (read, written) = op.operands();
         let (read, written) = (locked(read)?, locked(written)?);
         let input = read
             .as_ref()
@@ -46,7 +89,7 @@ impl Stage<'_> {
         fn handle(span: Span<&Arc<AnyHandle>>) -> Span<&AnyHandle> {
             Span::new(&**span.buffer, span.range())
         }
-        let work: Work<AnyBackend> = match (&command.op, input.map(handle), output.map(handle)) {
+        let work: Work<AnyBackend> = match (op, input.map(handle), output.map(handle)) {
             (&Op::Kernel { faults, .. }, input, output) => Work::Mix(Mix {
                 input,
                 output,
@@ -63,8 +106,15 @@ impl Stage<'_> {
             },
             (Op::Barrier, ..) => Work::Barrier,
             (Op::Blank, ..) => Work::Blank,
-            _ => Work::Marker,
+            (Op::Marker, ..) => Work::Marker,
+            _ => Work::Mix(Mix::EMPTY),
         };
+        submit(work)
+    }
+
+    #[inline]
+    fn enqueue(&self, id: CommandId, work: Work<AnyBackend>) -> Result<(), Error> {
+        let command = self.plan.scenario().command(id);
         let mut dependencies = SmallVec::<[_; 8]>::new();
         for dependency in &command.after {
             dependencies.push(self.events.get(dependency.index())?);
@@ -90,22 +140,38 @@ impl Stage<'_> {
             event,
             route: command.route,
         };
-        let event = self
-            .session
-            .backend
-            .submit(&*self.queues.get(command.queue.index())?, submission)?;
+        let (backend, queue) = (
+            &self.session.backend,
+            self.queues.get(command.queue.index())?,
+        );
+        let submit_as = |submission, variant: Variant<'_, &AnyHandle>| {
+            backend.submit_as(&queue, submission, variant)
+        };
+        let event = match (command.op, command.form) {
+            (Op::Map(range), form) => {
+                let buffer = self.buffers.get(range.buffer.index())?;
+                let (range, blocking) =
+                    (Span::new(&**buffer, range.range()), form == Form::Blocking);
+                submit_as(submission, Variant::Map { range, blocking })
+            }
+            (Op::Unmap(buffer), _) => submit_as(
+                submission,
+                Variant::Unmap(&**self.buffers.get(buffer.index())?),
+            ),
+            (Op::Prefetch, _) => submit_as(submission, Variant::Prefetch),
+            (Op::Replay(graph), _) => submit_as(
+                submission,
+                Variant::Replay(&*self.graphs.get(graph.index())?),
+            ),
+            (_, Form::Blocking) => submit_as(submission, Variant::Blocking),
+            (_, Form::SubBuffers) => submit_as(submission, Variant::SubBuffers),
+            (_, Form::Plain) => backend.submit(&queue, submission),
+        }?;
         if command.event.is_some() {
             self.events
                 .replace(id.index(), Some(event.ok_or_else(no_handle)?));
         }
-        Ok(Call::Submit(Submit {
-            after: SmallVec::from_slice(&command.after),
-            hold: command.hold,
-            reuses: command.reuses,
-            zero_bytes: command.op.is_zero_bytes(),
-            fails: command.op.fails(),
-            ..Submit::new(id, command.queue, command.op.kind())
-        }))
+        Ok(())
     }
 
     fn host_task(
