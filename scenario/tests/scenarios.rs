@@ -286,3 +286,136 @@ fn mix_follows_its_formula_for_inputs_of_any_length() {
         }
     }
 }
+
+/// Declarations for the calls that only some APIs have.
+const MORE: &str = "queue d in-order legacy; queue b in-order blocking; queue c in-order second-context; gate f; \
+    graph r on p: kernel writes x[0..4]| fill x[4..8] with 1";
+
+fn with_more(steps: &str) -> String {
+    text(&format!("{MORE}; {steps}")).replace('|', ";")
+}
+
+#[test]
+fn calls_of_particular_apis_give_the_order_that_they_promise_and_no_more() {
+    let pairs = [
+        (
+            "p.map x; read x; p.unmap x",
+            "p.map x blocking; read x; p.unmap x",
+        ),
+        ("m = p.map x; q.unmap x", "m = p.map x; q.unmap x after m"),
+        (
+            "q.kernel reads x[0..1]; p.map x[4..8]; p.unmap x",
+            "p.kernel reads x[0..1]; p.map x[4..8]; p.unmap x",
+        ),
+        ("p.copy x to h; read h", "p.copy x to h blocking; read h"),
+        (
+            "o.fill x[0..4] with 1 sub-buffers; o.fill x[4..8] with 2",
+            "o.fill x[0..4] with 1; o.fill x[4..8] with 2",
+        ),
+        (
+            "p.replay r; q.kernel reads x[6..7]",
+            "a = p.replay r; q.kernel reads x[6..7] after a",
+        ),
+        (
+            "p.kernel writes x; d.kernel writes x",
+            "b.kernel writes x; d.kernel writes x; b.kernel writes x",
+        ),
+        (
+            "a = p.kernel writes x; q.kernel writes x held-by g; open g",
+            "a = p.kernel writes x; callback a opens g; q.kernel writes x held-by g",
+        ),
+        (
+            "t1: a = p.marker; t1: write h with 1; t2: receive a; t2: read h",
+            "t1: a = p.copy x to h; t2: receive a; t2: p.copy h to x; t2: wait a; t2: read h",
+        ),
+    ];
+    for (wrong, right) in pairs {
+        let plan = |steps| {
+            let scenario: Scenario = with_more(steps)
+                .parse()
+                .unwrap_or_else(|error| panic!("{steps}: {error}"));
+            assert_eq!(
+                scenario
+                    .to_string()
+                    .parse::<Scenario>()
+                    .unwrap()
+                    .to_string(),
+                scenario.to_string()
+            );
+            Plan::new(&scenario, &Api::Full.contract()).map(drop)
+        };
+        assert!(
+            matches!(
+                plan(wrong),
+                Err(Unfit::Fault {
+                    rule: Rule::Race,
+                    ..
+                })
+            ),
+            "{wrong}"
+        );
+        assert_eq!(plan(right), Ok(()), "{right}");
+    }
+}
+
+#[test]
+fn a_use_of_those_calls_that_no_api_defines_is_refused() {
+    let refused = [
+        ("p.map x", "unmaps this buffer"),
+        ("p.unmap x", "a buffer that is mapped"),
+        ("p.map x; q.kernel reads x; p.unmap x", "not mapped"),
+        (
+            "p.map x[0..4] blocking; read x; p.unmap x",
+            "within the one that is mapped",
+        ),
+        ("p.copy h to x blocking", "to the host, is `blocking`"),
+        ("q.replay r", "recorded on this queue"),
+        ("c.kernel writes x", "in the second context"),
+        ("empty d", "not asked whether it is empty"),
+        (
+            "a = p.marker held-by g; callback a opens g",
+            "holds no earlier command",
+        ),
+        (
+            "a = p.marker; callback a drops; wait a",
+            "has not been dropped",
+        ),
+        (
+            "t1: wait p; t1: a = p.marker; t2: receive a",
+            "before any step that may block",
+        ),
+        ("repeat 2; p.marker", "an `end` for this `repeat`"),
+        ("repeat 2; end", "a step before this `end`"),
+        ("repeat 2; gate k; end", "not repeated"),
+        (
+            "repeat 9999; repeat 9999; p.marker; end; end",
+            "at most 4000000 steps",
+        ),
+        ("buffer y 4MB", "such as `64` or `4MiB`"),
+    ];
+    for (steps, message) in refused {
+        let error = with_more(steps).parse::<Scenario>().unwrap_err();
+        assert!(
+            error.message.contains(message) && error.at.line > 11,
+            "{steps}: {error}"
+        );
+    }
+}
+
+#[test]
+fn repeat_sizes_and_lists_of_waits_read_like_their_long_forms() {
+    let short = "buffer y 2 KiB; a = p.marker; repeat 2; a = q.fill y[1KiB..] with 1 after a; end; wait a, p";
+    let long = "buffer y 2048; a = p.marker; a-1 = q.fill y[1024..2048] with 1 after a; \
+        a-2 = q.fill y[1024..2048] with 1 after a-1; wait a-2; wait p";
+    let [short, long] =
+        [short, long].map(|steps| text(steps).parse::<Scenario>().unwrap().to_string());
+    assert_eq!(short, long);
+}
+
+#[test]
+fn a_stored_scenario_may_use_later_keywords_as_names() {
+    let steps =
+        "blocking = p.marker; repeat = p.marker; end = q.marker after repeat blocking; wait end";
+    let scenario: Scenario = text(steps).parse().unwrap();
+    assert_eq!(scenario.commands[2].after.len(), 2);
+}

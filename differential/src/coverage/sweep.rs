@@ -136,6 +136,7 @@ impl<'a> Sweep<'a> {
                     );
                 }
             }
+            Call::SetCallback(_) | Call::Called { .. } => {}
             Call::Stamps { of, are } => {
                 let profiles = self.commands[of.index()]
                     .submit

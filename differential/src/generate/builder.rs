@@ -88,6 +88,7 @@ impl<'a> Builder<'a> {
     pub fn new(contract: &'a Contract, mut random: Random, mix: Mix) -> Self {
         let queue = |at| QueueDecl {
             name: names::queue(at),
+            kind: Default::default(),
             options: QueueOptions {
                 order: if mix.has(Ingredient::OutOfOrder) && !random.one_in(3) {
                     Order::OutOfOrder

@@ -44,6 +44,7 @@ impl Builder<'_> {
             event: has_event.then(|| names::event(id.index())),
             queue: links.queue,
             op,
+            form: Default::default(),
             after: self.shuffled(links.after),
             hold: if is_blank { None } else { self.hold(id, &op) },
             reuses: (has_event && !is_blank)

@@ -121,6 +121,7 @@ impl Ingredient {
             Op::Marker => Self::Marker.into(),
             Op::Barrier => Self::Barrier.into(),
             Op::Blank => Self::Blank.into(),
+            _ => EnumSet::new(),
         };
         op | Self::ZeroBytes.when(command.op.is_zero_bytes())
             | Self::WaitList.when(!command.after.is_empty())
@@ -147,6 +148,9 @@ impl Ingredient {
             | Action::Wait(_)
             | Action::Status(..)
             | Action::Read(_)
+            | Action::Callback(..)
+            | Action::AwaitCallback(_)
+            | Action::Receive(_)
             | Action::Write(..) => EnumSet::new(),
         }
     }

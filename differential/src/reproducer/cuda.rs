@@ -100,6 +100,7 @@ impl Dialect for Cuda {
                 to.len()
             )),
             Op::Marker | Op::Barrier | Op::Blank => None,
+            _ => None,
         });
         calls.extend(has_event.then(|| format!("cuEventRecord({e}.end, {q})")));
         let calls = calls.iter().map(|call| format!("CALL({call});"));

@@ -88,6 +88,7 @@ impl Dialect for LevelZero {
             }
             // The contract has no blank events, so no plan has one.
             Op::Marker | Op::Barrier | Op::Blank => format!("zeCommandListAppendBarrier({q}->list"),
+            _ => String::new(),
         };
         lines.push(format!("CALL({call}, {signal}, {}));", list(&waits)));
         lines.push(format!("end_command({q});"));

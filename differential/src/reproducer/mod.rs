@@ -81,6 +81,9 @@ impl Reproducer {
         {
             return Err(NoReproducer::TooLong);
         }
+        if let Some(feature) = (scenario.features() & Feature::DRIVER_CALLS).iter().next() {
+            return Err(Unfit::Lacks(feature).into());
+        }
         let plan = Plan::digested_by(scenario, &api.contract(), hash)?;
         let outline = outline::Outline::new(&plan);
         let checks = checks::Checks::new(&outline, api.contract(), finding.rule);

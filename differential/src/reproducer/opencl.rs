@@ -104,6 +104,7 @@ impl Dialect for OpenCl {
             Op::Marker | Op::HostTask { .. } | Op::Blank => {
                 format!("clEnqueueMarkerWithWaitList({q}")
             }
+            _ => String::new(),
         };
         let place = command
             .event

@@ -286,6 +286,7 @@ impl Program<'_> {
             Action::Drop(_) | Action::Free(_) => {
                 format!("join_timers();\n{}", self.release(step.action))
             }
+            _ => String::new(),
         });
         lines.extend(self.checks.of_answer(at));
         lines.extend(match step.action {

@@ -90,6 +90,7 @@ fn calls(submission: &Submission, list: Option<&str>) -> Calls {
             eventless: Some(format!("barrier(*{q})")),
             takes_list: false,
         },
+        _ => Calls::default(),
     }
 }
 

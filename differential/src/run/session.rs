@@ -31,8 +31,8 @@ pub(super) struct Log {
     pub lacked: Option<String>,
     /// What each thread is in the middle of.
     pub doing: Vec<Option<(Origin, Stalled)>>,
-    /// The call that was stalled when the watchdog opened the gates.
-    pub rescued: Option<(Origin, Stalled)>,
+    /// The call that was stalled when the watchdog opened the gates, and when that was.
+    pub rescued: Option<(Origin, Stalled, Nanos)>,
 }
 
 pub(super) struct Session {
@@ -184,11 +184,11 @@ impl Session {
     pub fn take_run(&self) -> Run {
         let now = self.now();
         let mut log = std::mem::take(&mut *self.log.lock());
-        if let Some((origin, stalled)) = log.rescued {
+        if let Some((origin, stalled, when)) = log.rescued {
             log.push(
                 origin,
-                now,
-                now,
+                when,
+                when,
                 Call::Trouble {
                     what: String::new(),
                     trouble: Trouble::Blocked(stalled),

@@ -148,6 +148,7 @@ fn rescue(session: Arc<Session>) {
                 ..origin
             },
             stalled,
+            session.now(),
         ));
         // The driver may block this call too.
         let opener = session.clone();

@@ -29,7 +29,7 @@ pub(super) fn spans(op: &mut Op, visit: impl FnMut(&mut Span)) {
         }
         Op::Copy { from, to } => [Some(from), Some(to)],
         Op::Fill { to, .. } => [Some(to), None],
-        Op::Marker | Op::Barrier | Op::Blank => [None, None],
+        _ => [None, None],
     };
     spans.into_iter().flatten().for_each(visit);
 }

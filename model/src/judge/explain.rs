@@ -3,7 +3,7 @@
 use super::Finding;
 use crate::{
     GateId, Hold, Span, Target, ThreadId,
-    history::{Call, History, StampsAnswer, Submit, Trouble},
+    history::{Call, History, Record, StampsAnswer, Submit, Trouble},
 };
 use inflight_report::{Report, Step, Timeline};
 use std::collections::BTreeSet;
@@ -204,7 +204,15 @@ impl History {
                 || matches!(&records[at].call, Call::Submit(submit) if named.contains(&submit.id))
         }));
         let mut shown: Vec<usize> = shown.into_iter().collect();
-        shown.sort_by_key(|&at| records[at].begin);
+        // A wait is shown where it returns, after what let it.
+        shown.sort_by_key(|&at| match records[at] {
+            Record {
+                call: Call::Wait { .. },
+                end,
+                ..
+            } => end,
+            Record { begin, .. } => begin,
+        });
 
         Timeline::of(shown.into_iter().map(|at| {
             let call = &records[at].call;
@@ -216,7 +224,11 @@ impl History {
                 ),
                 (_, Some(ThreadId::MAIN)) => (None, "host".into(), &[][..]),
                 (_, Some(thread)) => (None, thread.to_string(), &[][..]),
-                (_, None) => (None, "background".into(), &[][..]),
+                (Call::Trouble { .. }, None) => (None, "host".into(), &[][..]),
+                (Call::Ran(_) | Call::Called { .. }, None) => {
+                    (None, "driver thread".into(), &[][..])
+                }
+                (_, None) => (None, "timer".into(), &[][..]),
             };
             let step = Step {
                 column,

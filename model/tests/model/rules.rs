@@ -1,6 +1,6 @@
 //! Each rule of devices has a history that breaks it, and a twin that does not.
 
-use inflight_model::{Api, Rule, Rules, Verdict, history::History, judge::judge};
+use inflight_model::{Api, Nanos, Rule, Rules, Verdict, history::History, judge::judge};
 use serde_json::{Value, json};
 
 /// The rules that programs break, which plans and the checker report.
@@ -108,6 +108,8 @@ fn rows() -> Vec<Row> {
     let failing = |kind| submit(0, IN_ORDER, kind, json!({"fails": true}));
     let (done, not_yet) = (|id| status(id, "complete"), |id| status(id, "submitted"));
     let two_stamped = || vec![kernel(0, PROFILING), kernel(1, PROFILING), wait(1), stamps(0, [100, 300, 400])];
+    let called = |with| json!({"called": {"of": 0, "with": with}});
+    let set = || json!({"set-callback": 0});
     vec![
         (StatusMonotone, OpenCl, vec![kernel(0, IN_ORDER), done(0)], status(0, "running"), done(0)),
         (StatusMonotone, Sycl, vec![kernel(0, IN_ORDER), status(0, "running")], not_yet(0), status(0, "running")),
@@ -140,6 +142,13 @@ fn rows() -> Vec<Row> {
         (ProfilingOptIn, OpenCl, vec![kernel(0, IN_ORDER), wait(0)], stamps(0, [1, 2, 3]), no_stamps("profiling-off")),
         (StampsWhenReady, OpenCl, vec![held(0, PROFILING)], stamps(0, [1, 2, 3]), no_stamps("not-ready")),
         (StampsWhenReady, Cuda, vec![kernel(0, PROFILING), wait(0)], no_stamps("not-ready"), stamps(0, [1, 2, 3])),
+        (StampsKeepPace, Sycl, two_stamped(), stamps(1, [200, 500, 50_000_000]), stamps(1, [200, 500, 5_000_000])),
+        (CallbackOnce, OpenCl, vec![kernel(0, IN_ORDER), set(), called("complete")], called("complete"), done(0)),
+        (CallbackOnce, OpenCl, vec![kernel(0, IN_ORDER), set(), wait(0)], trouble(json!({"hung": {"callback": 0}})), called("complete")),
+        (CallbackOnce, OpenCl, vec![held(0, IN_ORDER), set(), json!({"fail": 0}), status(0, "failed")], trouble(json!({"hung": {"callback": 0}})), called("failed")),
+        (CallbackNotEarly, OpenCl, vec![held(0, IN_ORDER), set()], called("complete"), not_yet(0)),
+        (CallbackNotEarly, OpenCl, vec![kernel(0, IN_ORDER), set()], called("running"), called("complete")),
+        (CallbackNotEarly, OpenCl, vec![kernel(0, IN_ORDER), set(), called("complete")], not_yet(0), done(0)),
         (ErrorOnce, Sycl, vec![failing("host-task"), wait(0), errors(&[0])], errors(&[0]), errors(&[])),
         (ErrorRouting, Sycl, vec![failing("host-task"), wait(0)], errors(&[]), errors(&[0])),
         (ThrowCompletes, Sycl, vec![failing("host-task"), json!({"ran": 0})], failed_wait(0), wait(0)),
@@ -245,6 +254,75 @@ fn what_an_api_does_not_promise_is_no_violation() {
     for (rule, found) in allowed {
         assert_eq!(found, [(rule, Verdict::NonPortable)]);
     }
+}
+
+/// The rules that `calls` break if the host pauses for 200 ms before the one at `pause`.
+fn with_a_pause(api: Api, wrap: Option<u64>, pause: usize, calls: &[Value]) -> Vec<Rule> {
+    let mut history = history(api, calls);
+    history.header.stamps_wrap = wrap.map(Nanos);
+    for record in &mut history.records[4 + pause..] {
+        (record.begin, record.end) = (
+            record.begin + Nanos::millis(200),
+            record.end + Nanos::millis(200),
+        );
+    }
+    judge(&history)
+        .unwrap()
+        .findings
+        .iter()
+        .map(|finding| finding.rule)
+        .collect()
+}
+
+#[test]
+fn a_clock_that_runs_too_slowly_or_too_fast_is_found_even_if_it_wraps() {
+    const MS: u64 = 1_000_000;
+    for (gap, is_right) in [
+        (200 * MS / 83, false),
+        (400 * MS, false),
+        (200 * MS, true),
+        (185 * MS, true),
+    ] {
+        for (api, wrap) in [(Api::OpenCl, None), (Api::LevelZero, Some(1_000 * MS))] {
+            let (first, second) = (900 * MS, (900 * MS + gap) % wrap.unwrap_or(u64::MAX));
+            let calls = [
+                kernel(0, PROFILING),
+                wait(0),
+                kernel(1, PROFILING),
+                wait(1),
+                stamps(0, [first; 3]),
+                stamps(1, [second; 3]),
+            ];
+            let expected = if is_right {
+                vec![]
+            } else {
+                vec![Rule::StampsKeepPace]
+            };
+            assert_eq!(with_a_pause(api, wrap, 2, &calls), expected, "{api} {gap}");
+        }
+    }
+}
+
+#[test]
+fn a_command_that_was_seen_running_and_then_held_lasts_that_long() {
+    let lasting = |seen, end| {
+        let held = submit(0, PROFILING, "kernel", json!({"hold": {"during": 0}}));
+        with_a_pause(
+            Api::Sycl,
+            None,
+            2,
+            &[
+                held,
+                status(0, seen),
+                json!({"open": 0}),
+                wait(0),
+                stamps(0, [5, 5, end]),
+            ],
+        )
+    };
+    assert_eq!(lasting("running", 5), [Rule::StampsKeepPace]);
+    assert_eq!(lasting("running", 200_000_000), [] as [Rule; 0]);
+    assert_eq!(lasting("submitted", 5), [] as [Rule; 0]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod oracle;
 use crate::{bound, seeded};
 use inflight_check::{Fault, Options, check};
 use inflight_model::{Api, Feature, Rule};
-use inflight_scenario::{Action, Plan, Scenario};
+use inflight_scenario::{Action, Plan, Scenario, lowered_steps};
 use proptest::{prelude::*, sample::select, test_runner::TestRunner};
 use std::{cell::RefCell, collections::HashSet, mem::Discriminant};
 use strum::IntoEnumIterator;
@@ -57,6 +57,14 @@ const MORE_STEPS: &[&str] = &[
     "free x",
     "drop OLD",
     "drop p",
+    "receive LAST",
+    "receive OLD",
+    "NEW = p.replay r",
+    "NEW = q.prefetch after LAST",
+    "NEW = q.copy x[1..2] to h blocking",
+    "NEW = b.kernel writes x[0..1]",
+    "NEW = d.kernel reads x[0..2]",
+    "callback LAST",
 ];
 
 const THREADS: [&str; 4] = ["", "t1: ", "t2: ", "t3: "];
@@ -76,8 +84,23 @@ impl Text {
     fn new(api: Api, is_q_out_of_order: bool) -> Self {
         let is_q_out_of_order = is_q_out_of_order && api.contract().has(Feature::OutOfOrder);
         let order = if is_q_out_of_order { "out-of" } else { "in" };
+        let more = [
+            (
+                Feature::Graphs,
+                "graph r on p: kernel reads x[0..1]; fill x[3..4] with 1\n",
+            ),
+            (
+                Feature::DefaultStreams,
+                "queue d in-order legacy\nqueue b in-order blocking\n",
+            ),
+        ];
+        let more: String = more
+            .into_iter()
+            .filter(|it| api.contract().has(it.0))
+            .map(|it| it.1)
+            .collect();
         let text = format!(
-            "queue p in-order\nqueue q {order}-order\nbuffer x 4\nbuffer h 1 host\ngate f\ngate g\n"
+            "queue p in-order\nqueue q {order}-order\nbuffer x 4\nbuffer h 1 host\ngate f\ngate g\n{more}"
         );
         Self {
             api,
@@ -120,7 +143,13 @@ impl Text {
         );
         sorts.extend(faults.is_empty().then_some(None));
 
-        let truth = oracle::truth(scenario, contract);
+        let truth = oracle::truth(
+            &Scenario {
+                steps: lowered_steps(scenario).into(),
+                ..scenario.clone()
+            },
+            contract,
+        );
         // Where threads share a queue, `check` also tells apart the orders in which they reach it.
         let has_threads = text.contains("t2:") || text.contains("t3:");
         assert!(

@@ -3,7 +3,8 @@
 
 use inflight_check::{Answer, Fault};
 use inflight_model::{
-    Access, CommandId, Contract, GateId, Kind, QueueId, Rule, Span, Status, Target, ThreadId,
+    Access, CommandId, Contract, GateId, Kind, QueueId, QueueKind, Rule, Span, Status, Target,
+    ThreadId,
     machine::{GateState, Graph, Machine, Phase, State, Step},
 };
 use inflight_scenario::{Action, Scenario};
@@ -77,7 +78,12 @@ impl Oracle<'_> {
         let mut graph = Graph::default();
         (self.scenario.queues.iter()).for_each(|queue| _ = graph.add_queue(queue.options.order));
         for command in run.commands.iter().map(|&id| self.scenario.command(id)) {
-            let after: Vec<_> = command.after.iter().map(|&id| run.id(id)).collect();
+            let mut after: Vec<_> = command.after.iter().map(|&id| run.id(id)).collect();
+            let kind = |queue: QueueId| self.scenario.queues[queue.index()].kind;
+            after.extend(graph.commands().filter(|&id| {
+                let both = [kind(graph.node(id).queue), kind(command.queue)];
+                both.contains(&QueueKind::Legacy) && both.contains(&QueueKind::Blocking)
+            }));
             graph.add(command.queue, command.op.kind(), &after, command.hold);
         }
         graph
@@ -132,6 +138,7 @@ impl Oracle<'_> {
             );
             all_are_kept &= match action {
                 Action::Wait(_) | Action::Poll(_) => called.is_none(),
+                Action::Submit(_) => false,
                 _ => self.scenario.may_block(&contract, action),
             };
             next.extend(called);
@@ -209,6 +216,7 @@ impl Oracle<'_> {
                 let (graph, id) = (&self.graph(&next), next.id(id));
                 Machine { graph, ..machine }.submit(&mut next.device, id);
             }
+            Action::Receive(id) if !run.commands.contains(&id) => return None,
             Action::Flush(queue) => flush(&mut next.device, queue),
             Action::Open(gate) => machine.settle_gate(&mut next.device, gate, GateState::Open),
             Action::Fail(gate) => machine.settle_gate(&mut next.device, gate, GateState::Failed),
@@ -256,7 +264,7 @@ impl Oracle<'_> {
         let running = run.commands.iter();
         let running = running.filter(|&&id| run.device.phase(run.id(id)) == Phase::Running);
         let accesses: Vec<_> = (freed.chain(ready.iter().copied()).filter_map(by_host))
-            .chain(running.flat_map(|&id| self.scenario.command(id).op.accesses()))
+            .chain(running.flat_map(|&id| self.scenario.accesses(self.scenario.command(id))))
             .collect();
         accesses.iter().enumerate().any(|(at, (span, access))| {
             let mut others = accesses[..at].iter();
