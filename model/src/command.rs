@@ -181,6 +181,16 @@ pub enum Target {
     Queue(QueueId),
 }
 
+/// An event that can have a callback.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Watched {
+    /// A command's event.
+    Event(CommandId),
+    /// A gate's user event, which finishes when the gate opens or fails.
+    Gate(GateId),
+}
+
 /// When a command was submitted, started and ended, on the device's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

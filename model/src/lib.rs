@@ -16,7 +16,9 @@ mod memory;
 mod text;
 
 pub use backend::Backend;
-pub use command::{Hold, Kind, Order, QueueKind, QueueOptions, Route, Stamps, Status, Target};
+pub use command::{
+    Hold, Kind, Order, QueueKind, QueueOptions, Route, Stamps, Status, Target, Watched,
+};
 pub use contract::{Api, Contract, Feature, Features, Flushing};
 pub use ids::{BufferId, CommandId, GateId, GraphId, Nanos, QueueId, ThreadId};
 pub use inflight_report::{Rule, Rules, Verdict};

@@ -1,7 +1,9 @@
 //! The steps that end every scenario.
 
 use crate::syntax::{Action, Op, Scenario, Then};
-use inflight_model::{BufferId, CommandId, Contract, Feature, GateId, QueueId, Span, Target};
+use inflight_model::{
+    BufferId, CommandId, Contract, Feature, GateId, QueueId, Span, Target, Watched,
+};
 
 /// Opens each shut gate, waits for each queue, and looks at all that is left.
 pub fn closing_checks(scenario: &Scenario, contract: &Contract) -> Vec<Action> {
@@ -58,7 +60,8 @@ pub fn closing_checks(scenario: &Scenario, contract: &Contract) -> Vec<Action> {
     );
     checks.extend(live_events().map(|id| Action::Status(id, None)));
     checks.extend(scenario.steps.iter().filter_map(|step| match step.action {
-        Action::Callback(id, _) => Some(Action::AwaitCallback(id)),
+        Action::Callback(id, _) => Some(Action::AwaitCallback(Watched::Event(id))),
+        Action::GateCallback(gate, _) => Some(Action::AwaitCallback(Watched::Gate(gate))),
         _ => None,
     }));
     checks.extend(

@@ -108,7 +108,7 @@ impl Scenario {
                     need(true, Feature::Emptiness)
                 }
                 Action::Stamps(_) => need(true, Feature::Stamps),
-                Action::Callback(..) => need(true, Feature::Callbacks),
+                Action::Callback(..) | Action::GateCallback(..) => need(true, Feature::Callbacks),
                 Action::Errors(_) => need(true, Feature::AsyncErrors),
                 Action::Fail(_) => need(true, Feature::FailingGates),
                 _ => None,

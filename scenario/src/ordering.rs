@@ -166,6 +166,7 @@ impl<'a> Ordering<'a> {
             | Action::Stamps(_)
             | Action::Errors(_)
             | Action::Callback(..)
+            | Action::GateCallback(..)
             | Action::AwaitCallback(_)
             | Action::Sleep(_) => {}
         }

@@ -147,6 +147,9 @@ impl<'a> Parser<'a> {
         ("drop", |p, c| Ok(Some(Action::Drop(p.target(c)?)))),
         ("free", |p, c| Ok(Some(Action::Free(p.buffer(c)?)))),
         ("callback", |p, c| {
+            if let Ok(gate) = p.gate(c) {
+                return Ok(Some(Action::GateCallback(gate, c.accept("drops"))));
+            }
             let event = p.event(c)?;
             let then = if c.accept("opens") {
                 Then::Open(p.gate(c)?)

@@ -2,7 +2,7 @@
 
 use super::{Action, Command, Expect, Form, Op, Scenario, Then, VERSION};
 use inflight_model::{
-    CommandId, Hold, Nanos, Place, Position, QueueKind, Route, Span, Target, ThreadId,
+    CommandId, Hold, Nanos, Place, Position, QueueKind, Route, Span, Target, ThreadId, Watched,
 };
 use std::fmt::{self, Display, from_fn};
 
@@ -82,7 +82,18 @@ impl Scenario {
                 event(id),
                 self.gates[gate.index()]
             ),
-            Action::AwaitCallback(id) => write!(f, "wait for the callback of {}", event(id)),
+            Action::GateCallback(gate, drops) => write!(
+                f,
+                "callback {}{}",
+                self.gates[gate.index()],
+                if drops { " drops" } else { "" }
+            ),
+            Action::AwaitCallback(Watched::Gate(gate)) => {
+                write!(f, "wait for the callback of {}", self.gates[gate.index()])
+            }
+            Action::AwaitCallback(Watched::Event(id)) => {
+                write!(f, "wait for the callback of {}", event(id))
+            }
             Action::Receive(id) => write!(f, "receive {}", event(id)),
             Action::Free(buffer) => write!(f, "free {}", self.buffers[buffer.index()].name),
         })

@@ -2,7 +2,7 @@
 
 use inflight_model::{
     Access, BufferId, CommandId, GateId, GraphId, Hold, Kind, Nanos, Place, Position, QueueId,
-    QueueKind, QueueOptions, Route, Span, Status, Target, ThreadId,
+    QueueKind, QueueOptions, Route, Span, Status, Target, ThreadId, Watched,
 };
 use smallvec::SmallVec;
 
@@ -203,8 +203,10 @@ pub enum Action {
     Free(BufferId),
     /// Sets the callback of an event.
     Callback(CommandId, Then),
-    /// Blocks until that callback has been called. Only the closing checks do this.
-    AwaitCallback(CommandId),
+    /// Sets the callback of a closed gate's user event, which releases that event if this says so.
+    GateCallback(GateId, bool),
+    /// Blocks until a callback has been called. Only the closing checks do this.
+    AwaitCallback(Watched),
     /// Blocks until another thread of the block has submitted a command, and takes its event.
     Receive(CommandId),
 }

@@ -94,6 +94,8 @@ impl Scenario {
 struct GateUse {
     settled: bool,
     holds: bool,
+    /// Whether it has a callback that releases its event, if it has one.
+    callback: Option<bool>,
     /// Whether it fails, or a callback opens it.
     only_before: bool,
     inside_a_command: bool,
@@ -192,6 +194,14 @@ impl Scope<'_> {
             Action::Fail(gate) => self.note_gate(gate, |usage| usage.only_before = true),
             Action::Read(span) | Action::Write(span, _) => self.host_span(span),
             Action::Callback(id, then) => self.callback(id, then),
+            Action::GateCallback(gate, drops) => {
+                self.on_main("only the main thread sets the callback of a gate")?;
+                let usage = self.gate(gate)?;
+                ensure(
+                    !usage.settled && usage.callback.replace(drops).is_none(),
+                    "expected a closed gate that has no callback",
+                )
+            }
             Action::AwaitCallback(_) => Err("only the closing checks wait for a callback".into()),
             Action::Receive(id) => self.receive(id),
             Action::Drop(Target::Event(id)) => self.consume(id),
@@ -244,6 +254,13 @@ impl Scope<'_> {
             _ => {}
         }
         self.mapping(command, at)?;
+        if let Some(hold) = command.hold {
+            let is_released = self.gate(hold.gate())?.callback == Some(true);
+            ensure(
+                !is_released,
+                "a gate holds no command after a callback that drops its event is set",
+            )?;
+        }
         match command.hold {
             Some(Hold::During(gate)) => {
                 ensure(

@@ -287,6 +287,14 @@ impl Backend for Sim {
         Ok(())
     }
 
+    fn on_open(&self, gate: &SimGate, callback: Callback, _releases: bool) -> Result<()> {
+        self.description.contract.need(Feature::Callbacks)?;
+        self.lock(gate.owner)?
+            .gate_callbacks
+            .push((gate.id, callback));
+        Ok(())
+    }
+
     fn begin_recording(&self, queue: &SimQueue) -> Result<()> {
         self.description.contract.need(Feature::Graphs)?;
         self.lock(queue.owner)?.queues[queue.id.index()].recorded = Some(Vec::new());

@@ -3,7 +3,7 @@
 use crate::{Chooser, Effect, Host, Pace, Seeded, SimOptions};
 use inflight_model::machine::Engine;
 use inflight_model::{
-    CommandId, Feature, GateId, Kind, Nanos, QueueId, Stamps, Target,
+    CommandId, Feature, GateId, Kind, Nanos, QueueId, Stamps, Status, Target,
     backend::{AsyncError, Callback, Error, Result},
     machine::{GateState, LegacyOrder, Phase, Step},
 };
@@ -40,6 +40,7 @@ pub(crate) struct State {
     pub engine: Engine<Pending>,
     pub queues: Vec<QueueLog>,
     pub legacy: LegacyOrder,
+    pub gate_callbacks: Vec<(GateId, Callback)>,
     /// Why each command failed that did so by its own fault.
     causes: BTreeMap<CommandId, AsyncError>,
     timers: BinaryHeap<Reverse<(Nanos, GateId)>>,
@@ -80,6 +81,7 @@ impl Device {
             engine: Engine::new(options.contract),
             queues: Vec::new(),
             legacy: LegacyOrder::default(),
+            gate_callbacks: Vec::new(),
             causes: BTreeMap::default(),
             timers: BinaryHeap::new(),
             submissions: 0,
@@ -157,6 +159,9 @@ impl Device {
     /// Takes the steps that the pace takes unasked, and wakes the threads that wait.
     #[inline]
     pub fn idle(&self, state: &mut Locked) {
+        if !state.gate_callbacks.is_empty() {
+            call_back_gates(state);
+        }
         self.drift(state);
         self.changed.notify_all();
     }
@@ -328,5 +333,16 @@ impl Device {
             MutexGuard::unlocked(state, move || callback(status));
         }
         true
+    }
+}
+
+/// Calls the callbacks of the gates that have opened or failed.
+fn call_back_gates(state: &mut Locked) {
+    for (gate, callback) in std::mem::take(&mut state.gate_callbacks) {
+        match state.engine.state().gate(gate) {
+            GateState::Shut => state.gate_callbacks.push((gate, callback)),
+            GateState::Open => MutexGuard::unlocked(state, move || callback(Status::Complete)),
+            GateState::Failed => MutexGuard::unlocked(state, move || callback(Status::Failed)),
+        }
     }
 }

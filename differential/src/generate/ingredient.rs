@@ -149,6 +149,7 @@ impl Ingredient {
             | Action::Status(..)
             | Action::Read(_)
             | Action::Callback(..)
+            | Action::GateCallback(..)
             | Action::AwaitCallback(_)
             | Action::Receive(_)
             | Action::Write(..) => EnumSet::new(),

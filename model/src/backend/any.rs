@@ -150,6 +150,7 @@ erase! {
         backend.create_queue_as(options, kind).map(|it| owner.erase(it))
     }
     fn on_finish(event: &AnyHandle, callback: Callback) -> Result<()> { backend.on_finish(owner.get(event)?, callback) }
+    fn on_open(gate: &AnyHandle, callback: Callback, releases: bool) -> Result<()> { backend.on_open(owner.get(gate)?, callback, releases) }
     fn begin_recording(queue: &AnyHandle) -> Result<()> { backend.begin_recording(owner.get(queue)?) }
     fn end_recording(queue: &AnyHandle) -> Result<Recording> { backend.end_recording(owner.get(queue)?) }
     fn flush(queue: &AnyHandle) -> Result<()> { backend.flush(owner.get(queue)?) }

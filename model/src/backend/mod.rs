@@ -170,6 +170,13 @@ pub trait Backend: Send + Sync + 'static {
         Err(Error::Lacks(Feature::Callbacks))
     }
 
+    /// As [`on_finish`](Self::on_finish), on the user event of a closed gate. If it `releases` that
+    /// event, which happens inside the driver's call, the gate holds no later command.
+    #[track_caller]
+    fn on_open(&self, _gate: &Self::Gate, _callback: Callback, _releases: bool) -> Result<()> {
+        Err(Error::Lacks(Feature::Callbacks))
+    }
+
     /// Makes an idle in-order queue record what is submitted to it, and run none of that: built-in
     /// kernels, fills and copies on the device, with no event, wait list or gate.
     #[track_caller]

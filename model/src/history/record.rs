@@ -2,7 +2,7 @@
 
 use crate::{
     Api, CommandId, GateId, Hold, Kind, Nanos, Order, QueueId, Span, Stamps, Status, Target,
-    ThreadId,
+    ThreadId, Watched,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -102,9 +102,9 @@ pub enum Call {
     /// The body of a host task ran.
     Ran(CommandId),
     /// A callback was set on an event that had none.
-    SetCallback(CommandId),
+    SetCallback(Watched),
     /// The callback `of` an event was called `with` this status.
-    Called { of: CommandId, with: Status },
+    Called { of: Watched, with: Status },
     /// The host read a `span` whose bytes the program determines, and has `seen` these.
     Read {
         span: Span,
@@ -204,7 +204,7 @@ pub enum Stalled {
     /// A loop of queries, each of which returned.
     Poll(Target),
     /// A wait for the callback of an event.
-    Callback(CommandId),
+    Callback(Watched),
     /// A submission.
     Submit,
     /// Any other call.

@@ -2,7 +2,7 @@
 
 use super::index::{Index, Rank};
 use crate::{
-    Kind, Order, Rule, Status, Target,
+    Kind, Order, Rule, Status, Target, Watched,
     history::{Call, StampsAnswer},
 };
 
@@ -168,7 +168,7 @@ impl Bounds {
                         is: Status::Complete,
                     }
                     | Call::Called {
-                        of: id,
+                        of: Watched::Event(id),
                         with: Status::Complete,
                     }
                     | Call::Stamps {

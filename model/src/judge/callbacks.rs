@@ -2,7 +2,7 @@
 
 use super::{finding::Findings, index::Index};
 use crate::{
-    CommandId, Rule, Status, Target,
+    Rule, Status, Target, Watched,
     history::{Call, Stalled, Trouble},
 };
 use rustc_hash::FxHashMap;
@@ -17,7 +17,7 @@ pub(super) fn check(index: &Index, findings: &mut Findings) {
                     &[first, record],
                     "{0}, and then again: {1}",
                 );
-            } else if !with.is_finished() {
+            } else if !with.is_finished() || precedes_opening(index, of, record) {
                 findings.add(Rule::CallbackNotEarly, &[record], "{0}");
             }
         }
@@ -38,15 +38,30 @@ pub(super) fn check(index: &Index, findings: &mut Findings) {
                 None => findings.add_excused(
                     Rule::CallbackOnce,
                     &[record],
-                    "{0}, and nothing shows that the command had finished",
+                    "{0}, and nothing shows that the event had finished",
                 ),
             }
         }
     }
 }
 
-/// A record before `limit` which shows that a command had finished, with success or not.
-fn seen_finished(index: &Index, id: CommandId, limit: usize) -> Option<usize> {
+/// Whether `record` ended before the gate, if that is one, was opened or failed.
+fn precedes_opening(index: &Index, of: Watched, record: usize) -> bool {
+    matches!(of, Watched::Gate(gate) if index.settlements.get(&gate).is_none_or(|&at| index.precedes(record, at)))
+}
+
+/// A record before `limit` which shows that an event had finished, with success or not.
+fn seen_finished(index: &Index, of: Watched, limit: usize) -> Option<usize> {
+    let id = match of {
+        Watched::Event(id) => id,
+        Watched::Gate(gate) => {
+            return index
+                .settlements
+                .get(&gate)
+                .copied()
+                .filter(|&at| index.precedes(at, limit));
+        }
+    };
     let command = index.command(id);
     let shows = |at, call: &Call| match *call {
         Call::Wait {

@@ -2,7 +2,7 @@
 
 use super::Finding;
 use crate::{
-    GateId, Hold, Span, Target, ThreadId,
+    GateId, Hold, Span, Target, ThreadId, Watched,
     history::{Call, History, Record, StampsAnswer, Submit, Trouble},
 };
 use inflight_report::{Report, Step, Timeline};
@@ -72,6 +72,10 @@ fn describe(call: &Call, labels: &dyn Labels) -> String {
         |id| labels.target(Target::Event(id)),
         |id| labels.target(Target::Queue(id)),
     );
+    let watched = |watched| match watched {
+        Watched::Event(id) => event(id),
+        Watched::Gate(gate) => labels.gate(gate),
+    };
     match call {
         Call::Queue { id, order, .. } => format!("queue {} {order}", queue(*id)),
         Call::Submit(submit) => labels.submit(submit),
@@ -110,9 +114,9 @@ fn describe(call: &Call, labels: &dyn Labels) -> String {
                 .collect::<Vec<_>>()
                 .join(", ")
         ),
-        Call::SetCallback(id) => format!("callback {}", event(*id)),
+        Call::SetCallback(id) => format!("callback {}", watched(*id)),
         Call::Called { of, with } => {
-            format!("the callback of {} was called with {with}", event(*of))
+            format!("the callback of {} was called with {with}", watched(*of))
         }
         Call::Ran(id) => format!("the body of {} ran", event(*id)),
         Call::Read {
@@ -182,8 +186,11 @@ impl History {
                     on: Target::Event(id),
                     ..
                 }
-                | Call::Called { of: id, .. }
-                | Call::SetCallback(id)
+                | Call::Called {
+                    of: Watched::Event(id),
+                    ..
+                }
+                | Call::SetCallback(Watched::Event(id))
                 | Call::Ran(id) => Some(id),
                 _ => None,
             })

@@ -6,7 +6,7 @@ mod slots;
 pub(super) use order::Rank;
 
 use crate::{
-    CommandId, Contract, GateId, Kind, Order, QueueId, Status, Target,
+    CommandId, Contract, GateId, Kind, Order, QueueId, Status, Target, Watched,
     history::{Call, History, Record, Stalled, Submit, Trouble},
 };
 use order::{Point, ranks, sweep_order};
@@ -203,15 +203,17 @@ impl<'a> Index<'a> {
                 .and(queue(submit.queue)),
             Call::Flush(id) | Call::Empty { queue: id, .. } => queue(*id),
             Call::Wait { on, .. } | Call::Drop(on) => target(*on),
-            Call::Status { of, .. }
-            | Call::Stamps { of, .. }
-            | Call::SetCallback(of)
+            Call::Status { of, .. } | Call::Stamps { of, .. } => event(*of),
+            Call::SetCallback(of)
             | Call::Called { of, .. }
             | Call::Trouble {
                 trouble:
                     Trouble::Hung(Stalled::Callback(of)) | Trouble::Blocked(Stalled::Callback(of)),
                 ..
-            } => event(*of),
+            } => match *of {
+                Watched::Event(id) => event(id),
+                Watched::Gate(_) => Ok(()),
+            },
             Call::Errors { queue: id, from } => from
                 .iter()
                 .try_for_each(|&id| command(id).map(drop))

@@ -108,8 +108,8 @@ fn rows() -> Vec<Row> {
     let failing = |kind| submit(0, IN_ORDER, kind, json!({"fails": true}));
     let (done, not_yet) = (|id| status(id, "complete"), |id| status(id, "submitted"));
     let two_stamped = || vec![kernel(0, PROFILING), kernel(1, PROFILING), wait(1), stamps(0, [100, 300, 400])];
-    let called = |with| json!({"called": {"of": 0, "with": with}});
-    let set = || json!({"set-callback": 0});
+    let called = |with| json!({"called": {"of": {"event": 0}, "with": with}});
+    let set = || json!({"set-callback": {"event": 0}});
     vec![
         (StatusMonotone, OpenCl, vec![kernel(0, IN_ORDER), done(0)], status(0, "running"), done(0)),
         (StatusMonotone, Sycl, vec![kernel(0, IN_ORDER), status(0, "running")], not_yet(0), status(0, "running")),
@@ -144,11 +144,13 @@ fn rows() -> Vec<Row> {
         (StampsWhenReady, Cuda, vec![kernel(0, PROFILING), wait(0)], no_stamps("not-ready"), stamps(0, [1, 2, 3])),
         (StampsKeepPace, Sycl, two_stamped(), stamps(1, [200, 500, 50_000_000]), stamps(1, [200, 500, 5_000_000])),
         (CallbackOnce, OpenCl, vec![kernel(0, IN_ORDER), set(), called("complete")], called("complete"), done(0)),
-        (CallbackOnce, OpenCl, vec![kernel(0, IN_ORDER), set(), wait(0)], trouble(json!({"hung": {"callback": 0}})), called("complete")),
-        (CallbackOnce, OpenCl, vec![held(0, IN_ORDER), set(), json!({"fail": 0}), status(0, "failed")], trouble(json!({"hung": {"callback": 0}})), called("failed")),
+        (CallbackOnce, OpenCl, vec![kernel(0, IN_ORDER), set(), wait(0)], trouble(json!({"hung": {"callback": {"event": 0}}})), called("complete")),
+        (CallbackOnce, OpenCl, vec![held(0, IN_ORDER), set(), json!({"fail": 0}), status(0, "failed")], trouble(json!({"hung": {"callback": {"event": 0}}})), called("failed")),
         (CallbackNotEarly, OpenCl, vec![held(0, IN_ORDER), set()], called("complete"), not_yet(0)),
         (CallbackNotEarly, OpenCl, vec![kernel(0, IN_ORDER), set()], called("running"), called("complete")),
         (CallbackNotEarly, OpenCl, vec![kernel(0, IN_ORDER), set(), called("complete")], not_yet(0), done(0)),
+        (CallbackNotEarly, OpenCl, vec![], json!({"called": {"of": {"gate": 0}, "with": "complete"}}), json!({"open": 0})),
+        (CallbackOnce, OpenCl, vec![json!({"open": 0})], trouble(json!({"hung": {"callback": {"gate": 0}}})), json!({"called": {"of": {"gate": 0}, "with": "complete"}})),
         (ErrorOnce, Sycl, vec![failing("host-task"), wait(0), errors(&[0])], errors(&[0]), errors(&[])),
         (ErrorRouting, Sycl, vec![failing("host-task"), wait(0)], errors(&[]), errors(&[0])),
         (ThrowCompletes, Sycl, vec![failing("host-task"), json!({"ran": 0})], failed_wait(0), wait(0)),

@@ -2,17 +2,18 @@
 
 use super::api::{Called, check};
 use super::context::{Context, HostBlock, Released, Retained};
-use super::graph::Graph;
+use super::{callback, graph::Graph};
 use crate::common::{Extent, HostMemory, Latch, Raw, owned_through_context};
 use cl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE};
 use cl3::event::CL_COMPLETE;
 use cl3::memory::{CL_BUFFER_CREATE_TYPE_REGION, CL_MEM_READ_WRITE};
-use inflight_model::backend::{Error, Result};
+use inflight_model::backend::{Callback, Error, Result};
 use inflight_model::{Order, Place, QueueOptions, Status};
-use opencl3::types::{cl_command_queue, cl_int, cl_mem};
-use parking_lot::Mutex;
+use opencl3::types::{cl_command_queue, cl_event, cl_int, cl_mem};
+use parking_lot::{Mutex, RwLock};
 use std::collections::{HashMap, hash_map::Entry};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{ptr, sync::Arc};
 
 owned_through_context!(Queue, Event, Buffer, Gate);
@@ -207,7 +208,12 @@ impl Drop for Buffer {
 
 /// A user event, and a flag for kernels to spin on.
 pub struct Gate {
-    pub(super) event: Retained,
+    /// Absent once a callback has taken it, to release it.
+    pub(super) event: RwLock<Option<Retained>>,
+    /// Where each callback has it, if it does. None releases it before the gate is opened.
+    kept: Mutex<Vec<Arc<Mutex<Option<Retained>>>>>,
+    has_opened: Arc<AtomicBool>,
+    raw: Raw<cl_event>,
     pub(super) latch: Latch,
     context: Arc<Context>,
 }
@@ -216,17 +222,43 @@ impl Gate {
     pub(super) fn create(context: &Arc<Context>) -> Result<Self> {
         let event = cl3::event::create_user_event(context.raw.0).called("clCreateUserEvent")?;
         Ok(Self {
-            event: Retained(Raw(event)),
+            event: RwLock::new(Some(Retained(Raw(event)))),
+            raw: Raw(event),
+            kept: Mutex::default(),
+            has_opened: Arc::default(),
             latch: Latch::default(),
             context: context.clone(),
         })
+    }
+
+    /// Sets a callback on the user event, which may also release it.
+    pub(super) fn on_open(&self, callback: Callback, releases: bool) -> Result<()> {
+        let mut own = self.event.write();
+        if own.is_none() {
+            return Err(Error::misuse("the gate's event is released"));
+        }
+        let (taken, has_opened) = (
+            Arc::new(Mutex::new(own.take_if(|_| releases))),
+            self.has_opened.clone(),
+        );
+        let kept = taken.clone();
+        let call = move |status| {
+            // A driver that calls too early must not make `finish` name a released event.
+            if has_opened.load(SeqCst) {
+                drop(kept.lock().take());
+            }
+            callback(status);
+        };
+        self.kept.lock().push(taken);
+        callback::set(self.context.table, self.raw.0, Arc::new(call))
     }
 
     /// Gives the user event its final status, unless it has one.
     pub(super) fn finish(&self, status: cl_int) -> Result<()> {
         let table = self.context.table;
         self.latch.open(|| {
-            let answer = table.clSetUserEventStatus(self.event.0.0, status);
+            self.has_opened.store(true, SeqCst);
+            let answer = table.clSetUserEventStatus(self.raw.0, status);
             check("clSetUserEventStatus", answer)
         })
     }

@@ -186,6 +186,11 @@ impl Backend for OpenCl {
         callback::set(self.context.table, event.event.0.0, callback)
     }
 
+    fn on_open(&self, gate: &Gate, callback: Callback, releases: bool) -> Result<()> {
+        self.check_owns(gate)?;
+        gate.on_open(callback, releases)
+    }
+
     fn begin_recording(&self, queue: &Queue) -> Result<()> {
         self.check_owns(queue)?;
         let functions = self.graphs.ok_or(Error::Lacks(Feature::Graphs))?;

@@ -62,6 +62,7 @@ pub(super) fn submit(
         variant,
     };
     let (mut spin_on, mut earlier_work) = (None, None);
+    let gate_event;
     match hold {
         Some(Hold::Before(gate)) => {
             let order = queue.options.order;
@@ -75,7 +76,11 @@ pub(super) fn submit(
                 earlier_work = enqueue!(&everything, clEnqueueMarkerWithWaitList())?;
             }
             gate.latch.guard(&backend.context.deferred);
-            command.after.push(gate.event.0.0);
+            gate_event = gate.event.read();
+            let event = gate_event
+                .as_ref()
+                .ok_or_else(|| Error::misuse("the gate's event is released"))?;
+            command.after.push(event.0.0);
         }
         Some(Hold::During(gate)) => spin_on = Some(gate),
         None => {}

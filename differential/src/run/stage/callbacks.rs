@@ -2,9 +2,10 @@
 
 use crate::run::session::{Origin, Session};
 use inflight_model::{
-    Backend, CommandId, Nanos,
+    Backend, Nanos, Watched,
     backend::{AnyHandle, Error},
     history::{Call, Trouble},
+    limits,
 };
 use inflight_scenario::Then;
 use parking_lot::Mutex;
@@ -18,7 +19,7 @@ use std::{
 
 /// For each event, what its callback does and whether that has returned.
 #[derive(Default)]
-pub(super) struct Callbacks(Mutex<BTreeMap<CommandId, (Then, Arc<AtomicBool>)>>);
+pub(super) struct Callbacks(Mutex<BTreeMap<Watched, (Then, Arc<AtomicBool>)>>);
 
 impl Callbacks {
     /// Sets a callback. Under [`Then::Drop`] it holds the event's last handle once this returns.
@@ -26,12 +27,14 @@ impl Callbacks {
         &self,
         session: &Arc<Session>,
         origin: Origin,
-        (id, event): (CommandId, AnyHandle),
+        (id, event): (Watched, AnyHandle),
         then: Then,
     ) -> Result<(), Error> {
         let has_returned = Arc::new(AtomicBool::new(false));
         self.0.lock().insert(id, (then, has_returned.clone()));
-        let kept = Mutex::new((then == Then::Drop).then(|| event.clone()));
+        let kept = Mutex::new(
+            (then == Then::Drop && matches!(id, Watched::Event(_))).then(|| event.clone()),
+        );
         // Weak, so that a driver's thread is not left to release the device.
         let (shared, origin) = (
             Arc::downgrade(session),
@@ -54,17 +57,28 @@ impl Callbacks {
             drop(session);
             has_returned.store(true, SeqCst);
         };
-        session.backend.on_finish(&event, Arc::new(callback))
+        match id {
+            Watched::Event(_) => session.backend.on_finish(&event, Arc::new(callback)),
+            Watched::Gate(_) => {
+                session
+                    .backend
+                    .on_open(&event, Arc::new(callback), then == Then::Drop)
+            }
+        }
     }
 
     /// Blocks until an event's callback has returned.
-    pub fn wait(&self, session: &Session, id: CommandId) -> Result<(), Error> {
+    pub fn wait(&self, session: &Session, id: Watched) -> Result<(), Error> {
         let flag = self.0.lock().get(&id).map(|(_, flag)| flag.clone());
+        let started = session.now();
         while flag.as_ref().is_some_and(|flag| !flag.load(SeqCst)) {
-            if session.is_virtual() || session.is_abandoned.load(SeqCst) {
+            // In virtual time no watchdog looks, but a gate's timer may have yet to fire.
+            let is_overdue =
+                session.is_virtual() && session.now() > started + limits::DELAY + limits::DELAY;
+            if is_overdue || session.is_abandoned.load(SeqCst) {
                 return Err(Error::WouldHang);
             }
-            session.sleep(Nanos::micros(20))?;
+            session.sleep(Nanos::micros(20).max(Nanos((session.now() - started).0 / 8)))?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::{Stage, room, spawn, submit::thrower};
 use crate::run::session::Origin;
 use inflight_model::{
-    Backend, CommandId, GateId, Nanos, Status, Target,
+    Backend, CommandId, GateId, Nanos, Status, Target, Watched,
     backend::{AsyncError, Error},
     history::{Call, Record, StampsAnswer, Trouble},
 };
@@ -121,8 +121,18 @@ impl<'a> Stage<'a> {
                 if then == Then::Drop {
                     self.events.replace(id.index(), None);
                 }
-                self.callbacks.set(session, origin, (id, event), then)?;
-                Call::SetCallback(id)
+                self.callbacks
+                    .set(session, origin, (Watched::Event(id), event), then)?;
+                Call::SetCallback(Watched::Event(id))
+            }
+            Action::GateCallback(gate, drops) => {
+                let (event, then) = (
+                    session.gate(gate)?.clone(),
+                    if drops { Then::Drop } else { Then::Nothing },
+                );
+                self.callbacks
+                    .set(session, origin, (Watched::Gate(gate), event), then)?;
+                Call::SetCallback(Watched::Gate(gate))
             }
             Action::AwaitCallback(id) => return self.callbacks.wait(session, id),
             Action::Receive(id) => {
