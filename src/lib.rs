@@ -21,11 +21,11 @@ pub mod backend {
 
     pub use inflight_model::{
         Access, Api, Contract, Feature, Features, Flushing, Hold, Kind, Nanos, Order, Place,
-        QueueOptions, Route, Span, Stamps, Status,
+        QueueKind, QueueOptions, Route, Span, Stamps, Status,
         backend::{
-            AnyBackend, AnyHandle, Arg, AsyncError, Backend, Description, Error, Event, Grid,
-            HostFn, KernelFn, KernelSource, Launch, Mix, Result, SPIN_DEADLINE, SpirV, Submission,
-            Vouched, Work, run_host_task,
+            AnyBackend, AnyHandle, Arg, AsyncError, Backend, Callback, Description, Error, Event,
+            Grid, HostFn, KernelFn, KernelSource, Launch, Mix, Recording, Result, SPIN_DEADLINE,
+            SpirV, Submission, Variant, Vouched, Work, run_host_task,
         },
         mix,
     };
@@ -36,10 +36,12 @@ pub mod scenario {
     //! of a `.flight` file.
 
     pub use inflight_model::{
-        BufferId, CommandId, GateId, Malformed, Position, QueueId, Target, ThreadId,
+        BufferId, CommandId, GateId, GraphId, Malformed, Position, QueueId, Target, ThreadId,
+        Watched,
     };
     pub use inflight_scenario::{
-        Action, BufferDecl, Command, Expect, Op, QueueDecl, Scenario, Step, Unfit,
+        Action, BufferDecl, Command, Expect, Form, GraphDecl, Op, QueueDecl, Scenario, Step, Then,
+        Unfit,
     };
 }
 

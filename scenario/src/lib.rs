@@ -3,13 +3,12 @@
 //! A [`Scenario`] parses from text and displays as text. A [`Plan`] is a scenario that is known
 //! to be fit for a driver: free of races and deadlocks, and within one contract.
 
-mod closing;
 mod conflict;
 mod contents;
 mod cursor;
 mod declarations;
+mod facts;
 mod lower;
-mod needs;
 mod ordering;
 mod parse;
 mod plan;
@@ -20,7 +19,6 @@ mod trace;
 mod unfit;
 mod validate;
 
-pub use closing::closing_checks;
 pub use conflict::Lines;
 pub use contents::digest;
 pub use lower::{Implied, lowered_steps};

@@ -1,8 +1,6 @@
 //! A scenario that is fit to run on a driver.
 
-use crate::{
-    Implied, Scenario, Step, Unfit, closing_checks, ordering::Ordering, schedule::schedule,
-};
+use crate::{Implied, Scenario, Step, Unfit, ordering::Ordering, schedule::schedule};
 use inflight_model::{Contract, Position, ThreadId, history::Digest};
 
 /// A scenario that cannot race, deadlock or poll for ever under one contract, with its closing
@@ -35,7 +33,8 @@ impl<'a> Plan<'a> {
         }
         let mut steps = schedule(scenario, contract)?;
         steps.extend(
-            closing_checks(scenario, contract)
+            scenario
+                .closing_checks(contract)
                 .into_iter()
                 .map(|action| Step {
                     thread: ThreadId::MAIN,

@@ -11,7 +11,7 @@ use super::{
 };
 use inflight_model::{CommandId, QueueId, Status, Target, ThreadId, machine::Step};
 use inflight_races::{Actor, Conflict, Operation, Via};
-use inflight_scenario::{Action, Expect, Tracer, closing_checks};
+use inflight_scenario::{Action, Expect, Tracer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -43,7 +43,7 @@ pub(super) fn of_witness(
     if races.follow(&mut replay) {
         races.join();
         let has_ended = program.active(&witness.host).next().is_none();
-        let closing = has_ended.then(|| closing_checks(scenario, &program.contract));
+        let closing = has_ended.then(|| scenario.closing_checks(&program.contract));
         for gate in closing.iter().flatten().filter_map(|step| step.settles()) {
             replay.open(gate);
             races.tracer.open(ThreadId::MAIN, gate);

@@ -3,7 +3,7 @@
 use inflight_differential::{Case, Outcome, Runner, run_suite, suite};
 use inflight_model::{Api, Feature, Features, Rule, backend::AnyBackend};
 use inflight_report::Layer;
-use inflight_scenario::Plan;
+use inflight_scenario::{Plan, Unfit};
 use inflight_sim_backend::{Fault, Host, Sim, SimOptions};
 use strum::IntoEnumIterator;
 
@@ -15,13 +15,13 @@ fn the_suite_is_explained_and_uses_every_feature() {
     for case in &cases {
         Case::new(case.origin(), case.text()).unwrap();
     }
-    assert_eq!(
-        cases
-            .iter()
-            .flat_map(|case| case.scenario().features())
-            .collect::<Features>(),
-        Features::all()
-    );
+    for feature in Features::all() {
+        let contract = Api::Full.contract().without(feature);
+        let needs = |case: &Case| {
+            Plan::new(case.scenario(), &contract).err() == Some(Unfit::Lacks(feature))
+        };
+        assert!(cases.iter().any(needs), "{feature}");
+    }
 }
 
 #[test]

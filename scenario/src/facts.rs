@@ -1,9 +1,9 @@
-//! What a scenario's steps use: features of the device, and memory.
+//! What follows from a scenario's steps: the features and memory that they use, and what they leave.
 
-use crate::syntax::{Action, Command, Form, Op, Scenario};
+use crate::syntax::{Action, Command, Form, Op, Scenario, Then};
 use inflight_model::{
-    Access, BufferId, CommandId, Contract, Feature, Features, Hold, Order, Place, QueueKind, Span,
-    Target,
+    Access, BufferId, CommandId, Contract, Feature, Features, GateId, Hold, Order, Place, QueueId,
+    QueueKind, Span, Target, Watched,
 };
 use smallvec::SmallVec;
 
@@ -144,5 +144,77 @@ impl Scenario {
             Action::Stamps(_) => contract.stamps_block,
             _ => false,
         }
+    }
+
+    /// Opens each shut gate, waits for each queue, and looks at all that is left.
+    pub fn closing_checks(&self, contract: &Contract) -> Vec<Action> {
+        let mut gates = vec![true; self.gates.len()];
+        let mut queues = vec![true; self.queues.len()];
+        let mut buffers = vec![!self.breaks_device(); self.buffers.len()];
+        let mut events: Vec<bool> = self
+            .commands
+            .iter()
+            .map(|command| command.event.is_some())
+            .collect();
+        self.commands
+            .iter()
+            .filter_map(|command| command.reuses)
+            .for_each(|old| events[old.index()] = false);
+        for step in &self.steps {
+            match step.action {
+                Action::Drop(Target::Queue(queue)) => queues[queue.index()] = false,
+                Action::Drop(Target::Event(event)) | Action::Callback(event, Then::Drop) => {
+                    events[event.index()] = false
+                }
+                Action::Free(buffer) => buffers[buffer.index()] = false,
+                action => {
+                    if let Some(gate) = action.settles() {
+                        gates[gate.index()] = false;
+                    }
+                }
+            }
+        }
+        fn left<T>(flags: &[bool], id: fn(usize) -> T) -> impl Iterator<Item = T> {
+            (0..flags.len()).filter(|&at| flags[at]).map(id)
+        }
+        let (live_queues, live_events) = (
+            || left(&queues, QueueId::at),
+            || left(&events, CommandId::at),
+        );
+        let queue_of = |id| self.command(id).queue.index();
+        let has_stamps = |&id: &CommandId| {
+            self.queues[queue_of(id)].options.profiling && self.command(id).op != Op::Blank
+        };
+        let throws = self
+            .commands
+            .iter()
+            .any(|command| matches!(command.op, Op::HostTask { throws: true, .. }));
+
+        let mut checks: Vec<Action> = left(&gates, GateId::at).map(Action::Open).collect();
+        checks.extend(live_queues().map(Target::Queue).map(Action::Wait));
+        checks.extend(
+            live_events()
+                .filter(|&id| !queues[queue_of(id)])
+                .map(Target::Event)
+                .map(Action::Wait),
+        );
+        checks.extend(live_events().map(|id| Action::Status(id, None)));
+        checks.extend(self.steps.iter().filter_map(|step| match step.action {
+            Action::Callback(id, _) => Some(Action::AwaitCallback(Watched::Event(id))),
+            Action::GateCallback(gate, _) => Some(Action::AwaitCallback(Watched::Gate(gate))),
+            _ => None,
+        }));
+        checks.extend(
+            live_queues()
+                .filter(|_| contract.has(Feature::Emptiness))
+                .map(|id| Action::Empty(id, None)),
+        );
+        checks.extend(live_events().filter(has_stamps).map(Action::Stamps));
+        checks.extend(live_queues().filter(|_| throws).map(Action::Errors));
+        checks.extend(
+            left(&buffers, BufferId::at)
+                .map(|id| Action::Read(Span::new(id, 0..self.buffers[id.index()].bytes))),
+        );
+        checks
     }
 }
