@@ -14,8 +14,10 @@ fn every_scenario_runs_without_a_finding_on_every_contract_at_every_pace() {
             scope.spawn(move || {
                 let results = run_suite(|| Ok(Runtime::new(sim(options)))).unwrap();
                 let can_fault = options.contract.has(Feature::FaultingKernels);
-                let can_run =
-                    |needs: Features| can_fault || !needs.contains(Feature::FaultingKernels);
+                let can_run = |needs: Features| {
+                    needs.is_disjoint(Feature::DRIVER_CALLS)
+                        && (can_fault || !needs.contains(Feature::FaultingKernels))
+                };
                 let runnable = suite()
                     .into_iter()
                     .filter(|case| can_run(case.scenario().features()));
@@ -35,7 +37,7 @@ fn a_driver_with_no_optional_feature_is_enough() {
     let bare = SimOptions::unhelpful(Api::OpenCl.contract().without(Features::all()));
     let results = run_suite(|| Ok(Runtime::new(sim(bare)))).unwrap();
     results.assert_passed();
-    let of_the_device = Feature::HoldInKernel | Feature::FaultingKernels;
+    let of_the_device = Feature::HoldInKernel | Feature::FaultingKernels | Feature::DRIVER_CALLS;
     let runnable = suite()
         .into_iter()
         .filter(|case| case.scenario().features().is_disjoint(of_the_device));

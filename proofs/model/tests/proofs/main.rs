@@ -38,7 +38,7 @@ fn queue_pairs(contract: &Contract) -> Vec<[Order; 2]> {
 }
 
 #[test]
-fn every_rule_of_devices_is_proved_in_one_place() {
+fn every_rule_of_devices_is_checked_in_one_place() {
     use Rule::*;
     let of_programs = Race | UseAfterFree | OutOfBounds | Deadlock | EndlessPoll | Expectation;
     assert_eq!(

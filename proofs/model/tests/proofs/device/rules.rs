@@ -3,7 +3,7 @@
 use super::{Ending, Job, Program, run::Observed};
 use crate::machine::{Audit, program::members};
 use enumset::enum_set;
-use inflight_model::{Contract, Rule::*, Rules, Status, backend::Error};
+use inflight_model::{Contract, Feature, Rule::*, Rules, Status, backend::Error};
 
 /// The rules that only the simulated device carries.
 pub const RULES: Rules = enum_set!(
@@ -15,6 +15,9 @@ pub const RULES: Rules = enum_set!(
         | StampsOrdered
         | SubmitInCall
         | OneTimebase
+        | StampsKeepPace
+        | CallbackOnce
+        | CallbackNotEarly
         | StampsFollowDeps
         | ProfilingOptIn
         | StampsWhenReady
@@ -43,6 +46,7 @@ pub fn audit(contract: &Contract, program: &Program, observed: &Observed) -> Aud
         data(&mut audit, program, observed);
         stamps(&mut audit, contract, program, observed);
         errors(&mut audit, program, observed);
+        callbacks(&mut audit, contract, program, observed);
     }
     audit
 }
@@ -100,6 +104,11 @@ fn stamps(audit: &mut Audit, contract: &Contract, program: &Program, observed: &
             true,
             before <= first && stamps.end <= observed.end,
         );
+        audit.claim(
+            StampsKeepPace,
+            true,
+            stamps.end - stamps.start <= observed.end - before,
+        );
         for id in members(command.after) {
             let earlier = observed.commands[id.index()].stamps.clone();
             let follows = matches!(earlier, Some(Ok(earlier)) if earlier.end <= stamps.start);
@@ -120,6 +129,20 @@ fn errors(audit: &mut Audit, program: &Program, observed: &Observed) {
             ErrorRouting,
             command.job == Job::Thrower,
             queues.contains(&command.queue),
+        );
+    }
+}
+
+fn callbacks(audit: &mut Audit, contract: &Contract, program: &Program, observed: &Observed) {
+    let has_them = contract.has(Feature::Callbacks);
+    for (at, seen) in observed.commands.iter().enumerate() {
+        let calls = seen.calls.lock().unwrap();
+        let has_finished = matches!(seen.status, Some(Ok(Status::Complete)));
+        audit.claim(CallbackOnce, has_them && has_finished, calls.len() == 1);
+        audit.claim(
+            CallbackNotEarly,
+            has_them && program.is_held && at == 0,
+            !calls.contains(&true),
         );
     }
 }

@@ -4,9 +4,13 @@ use super::{Command, Ending, Job, Program};
 use crate::machine::program::members;
 use inflight_model::{
     Backend, Feature, Hold, Nanos, Order, Place, QueueOptions, Rule, Span, Stamps, Status,
-    backend::{AsyncError, Error, Event, Mix, Result, Submission, Work},
+    backend::{AsyncError, Callback, Error, Event, Mix, Result, Submission, Work},
 };
 use inflight_sim_backend::{Fault, Sim, SimBuffer, SimEvent, SimOptions, SimQueue};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
 
 /// What the host saw of one command.
 #[derive(Debug)]
@@ -17,6 +21,8 @@ pub struct Seen {
     pub status: Option<Result<Status>>,
     pub stamps: Option<Result<Stamps>>,
     pub output: u8,
+    /// For each call of its callback, whether the gate was still closed.
+    pub calls: Arc<Mutex<Vec<bool>>>,
 }
 
 #[derive(Debug, Default)]
@@ -79,6 +85,9 @@ impl Host<'_> {
             Some(Rule::StampsOrdered) => std::mem::swap(&mut stamps.start, &mut stamps.end),
             Some(Rule::SubmitInCall) => stamps.submit = Some(stamps.start),
             Some(Rule::OneTimebase) => stamps.end = stamps.end + Nanos::millis(1),
+            Some(Rule::StampsKeepPace) => {
+                stamps.end = stamps.start + Nanos(83 * (stamps.end - stamps.start).0)
+            }
             _ => {}
         }
         Ok(stamps)
@@ -112,6 +121,7 @@ impl Host<'_> {
         };
         let mut queues = vec![self.queue(Order::InOrder)?, self.queue(second)?];
         let (gate, mut buffers, mut events) = (self.sim.create_gate()?, Vec::new(), Vec::new());
+        let is_closed = Arc::new(AtomicBool::new(true));
         for (at, command) in program.commands.iter().enumerate() {
             buffers.push(self.sim.create_buffer(Place::Device, 1)?);
             self.sim.write(&buffers[at], 0, &[0])?;
@@ -130,20 +140,34 @@ impl Host<'_> {
                 self.sim.wait(&events[at])?;
             }
             self.submitting = None;
+            let calls = Arc::new(Mutex::new(Vec::new()));
+            if contract.has(Feature::Callbacks) {
+                let (calls, is_closed) = (calls.clone(), is_closed.clone());
+                let callback: Callback =
+                    Arc::new(move |_| calls.lock().unwrap().push(is_closed.load(SeqCst)));
+                if self.breaks(Rule::CallbackNotEarly) {
+                    callback(Status::Complete);
+                } else if !self.breaks(Rule::CallbackOnce) {
+                    self.sim.on_finish(&events[at], callback)?;
+                }
+            }
             self.observed.commands.push(Seen {
                 call: [before, self.now()],
                 status: None,
                 stamps: None,
                 output: 0,
+                calls,
             });
             self.sim.flush(&queues[command.queue])?;
         }
         if program.is_held && program.profiling {
             if self.breaks(Rule::StampsWhenReady) {
+                is_closed.store(false, SeqCst);
                 self.sim.open_gate(&gate)?;
             }
             self.observed.early_stamps = Some(self.stamps(&events[0]));
         }
+        is_closed.store(false, SeqCst);
         self.sim.open_gate(&gate)?;
         self.end(&mut queues, &mut events)?;
 
