@@ -161,5 +161,7 @@ fn a_known_finding_is_shown_and_does_not_fail() {
 fn bad_options_are_refused() {
     run("--replay run9-overlap", &CORRECT, "").expect(2, "has format `run9`");
     run("--replay nonsense", &CORRECT, "").expect(2, "not a token");
+    run("--device opencl:0", &CORRECT, "").expect(2, "such as `cuda:0`");
+    run("--device cuda:0 --replay run1-hold-all", &CORRECT, "").expect(2, "a GPU follows its own");
     run("--runs 0", &CORRECT, "").expect(2, "--runs");
 }

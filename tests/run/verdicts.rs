@@ -150,6 +150,7 @@ fn slow_python_races_are_named_and_merged_by_the_users_lines() {
     let expected = serde_json::json!([
         [produced("# make x"), at("# use x")],
         [produced("# make y"), at("# use y")],
+        ([17, 18].map(|line| format!("torch/ops.py:6 < torch/ops.py:{line} < {}", at("# twice")))),
         [at("# download"), at("# read")],
     ]);
     for python in env::var("PYTHONS")

@@ -52,7 +52,12 @@ fn an_access_is_judged_on_all_its_bytes() {
 
 #[test]
 fn the_c_library_may_load_beyond_a_string() {
-    check("$0 strings_beside", "");
+    // It has a version of each function for AVX-512, AVX2 and SSE2.
+    for without in ["", "-AVX512F,-AVX512VL", "-AVX512F,-AVX512VL,-AVX2"] {
+        let script = format!("GLIBC_TUNABLES=glibc.cpu.hwcaps={without} $0 strings_beside");
+        run_script(&script, false).expect(0, "0 violations");
+        run_script(&script, true).expect(1, "the host reads");
+    }
 }
 
 #[test]

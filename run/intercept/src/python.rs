@@ -48,10 +48,15 @@ pub enum Author {
     Framework,
 }
 
+/// An installed file's path from the folder of all packages.
+pub fn installed_path(path: &str) -> Option<&str> {
+    let split = (path.rsplit_once("/site-packages/")).or(path.rsplit_once("/dist-packages/"));
+    split.map(|(_, rest)| rest)
+}
+
 /// The installed package that a file belongs to.
 pub fn package_of(path: &str) -> Option<&str> {
-    let (_, rest) = (path.rsplit_once("/site-packages/")).or(path.rsplit_once("/dist-packages/"))?;
-    rest.split(['/', '.']).next()
+    installed_path(path)?.split(['/', '.']).next()
 }
 
 /// The installed packages whose libraries this process has loaded.
@@ -66,16 +71,17 @@ pub(crate) fn loaded_packages() -> Vec<String> {
 }
 
 fn author_of(path: &str) -> Author {
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let is_standard = ["/lib/python3", "/lib64/python3"]
+        .iter()
+        .any(|it| path.contains(it));
     let is_generated = path.starts_with('<') && !["<string>", "<stdin>"].contains(&path)
         || path.contains("/torchinductor_");
+    // Such as `pytest`, which a package installs to call itself.
+    let is_command = folder.ends_with("/bin") && !name.ends_with(".py");
     match package_of(path) {
         Some(package) if !FRAMEWORKS.contains(&package) => Author::Package,
-        None if !is_generated
-            && !path.contains("/lib/python3")
-            && !path.contains("/lib64/python3") =>
-        {
-            Author::User
-        }
+        None if !(is_standard || is_generated || is_command) => Author::User,
         _ => Author::Framework,
     }
 }
@@ -294,6 +300,7 @@ mod tests {
             ),
             ("/usr/lib/python3.11/threading.py", Framework),
             ("<frozen runpy>", Framework),
+            ("/v/bin/pytest", Framework),
             ("/tmp/torchinductor_ada/xy/cxyz.py", Framework),
         ] {
             assert_eq!(author_of(path), author, "{path}");

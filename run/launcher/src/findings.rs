@@ -1,6 +1,12 @@
 //! Findings in the user's terms, merged by their source lines.
 
-use crate::{advice::Interface, kernels, observed::Outcome, options::Options, source::Sites};
+use crate::{
+    advice::Interface,
+    kernels,
+    observed::Outcome,
+    options::Options,
+    source::{self, Sites},
+};
 use inflight_intercept::{Stack, Token, channel::Finding};
 use inflight_model::{Api, Rule, Verdict};
 use inflight_report::{Found, Layer, Report};
@@ -36,6 +42,17 @@ impl<'a> Findings<'a> {
         let report = &mut finding.report;
         for (row, stack) in report.timeline.rows.iter_mut().zip(&finding.stacks) {
             row.site = self.sites.describe(stack);
+        }
+        // If one line of the user's leads to both parties, only the library's tell them apart.
+        let rows = report.timeline.rows.iter_mut().zip(&finding.stacks);
+        if let [first, second] = &mut Vec::from_iter(rows.filter(|(row, _)| row.marked))[..]
+            && first.0.site == second.0.site
+        {
+            for (row, stack) in [first, second] {
+                if let Some(lines) = source::library_lines(stack) {
+                    row.site = format!("{lines} < {}", row.site);
+                }
+            }
         }
         for kernel in &mut finding.kernels {
             let short = kernels::short_name(kernel);

@@ -9,7 +9,12 @@ pub fn short_name(symbol: &str) -> String {
     if full == symbol {
         return symbol.into();
     }
-    let bare = without(&full, &['(', '{', '['], &[')', '}', ']'], 0);
+    shorten(&full)
+}
+
+/// The same, of a name that is demangled already.
+pub fn shorten(full: &str) -> String {
+    let bare = without(full, &['(', '{', '['], &[')', '}', ']'], 0);
     let mut short = String::new();
     for part in bare.split_inclusive(['<', '>', ',']) {
         let (path, delimiter) = part.split_at(part.trim_end_matches(['<', '>', ',']).len());

@@ -24,6 +24,12 @@ struct Search<'a> {
 
 /// Checks a program. This forks, so no other thread may have started.
 pub fn run(options: &Options) -> anyhow::Result<Exit> {
+    let schedule = options.replay.as_ref().map(|token| token.schedule);
+    if let Some(schedule) = schedule.filter(|&it| it != Schedule::Overlap)
+        && options.device != Device::Simulated
+    {
+        bail!("{schedule} is a schedule of the simulated device, and a GPU follows its own");
+    }
     supervisor::split(|front| {
         let runs = (options.replay.as_ref().map(|_| 1)).or(options.runs.map(NonZeroUsize::get));
         let mut search = Search {

@@ -1,7 +1,11 @@
 //! From a stack of addresses to the lines of the program's own source.
 
+use crate::kernels;
 use addr2line::Loader;
-use inflight_intercept::{Frame, Stack};
+use inflight_intercept::{
+    Frame, Stack,
+    python::{Author, installed_path},
+};
 use std::{collections::HashMap, env, mem, path::Path};
 
 /// The call, and this many of its callers, since a program often calls through a helper.
@@ -61,29 +65,43 @@ fn file_name(module: &str) -> &str {
 }
 
 fn line(file: &str, line: u32) -> String {
-    let file = relative(file).unwrap_or(file.as_ref());
+    let short = installed_path(file).map(Path::new).or(relative(file));
+    let file = short.unwrap_or(file.as_ref());
     format!("{}:{line}", file.display())
+}
+
+/// Up to three lines, innermost first, by the author nearest to the user that `frames` has.
+fn python_lines(frames: &[Frame]) -> Option<(Author, Vec<String>)> {
+    let lines = frames.iter().filter_map(|frame| match frame {
+        Frame::Python { file, line, author } => Some((*author, file, *line)),
+        Frame::Native { .. } => None,
+    });
+    let nearest = lines.clone().map(|(author, ..)| author).min()?;
+    let own = lines
+        .filter(|(author, ..)| *author == nearest)
+        .take(1 + CALLERS);
+    Some((nearest, own.map(|(_, file, at)| line(file, at)).collect()))
+}
+
+/// The library's lines that the user's innermost line has led to, in Python.
+pub fn library_lines(stack: &Stack) -> Option<String> {
+    let (nearest, _) = python_lines(stack)?;
+    let is_own = |it: &Frame| matches!(it, Frame::Python { author, .. } if *author == nearest);
+    let (_, lines) = python_lines(stack.split(is_own).next()?)?;
+    Some(lines.join(" < "))
 }
 
 impl Sites {
     /// The program's own frames of a stack or, if it has none, the innermost one.
     pub fn describe(&mut self, stack: &Stack) -> String {
-        let python = stack.iter().filter_map(|frame| match frame {
-            Frame::Python { file, line, author } => Some((author, file, *line)),
-            Frame::Native { .. } => None,
-        });
-        let mut own = match python.clone().map(|(author, ..)| author).min() {
-            Some(nearest) => (python.filter(|(author, ..)| *author == nearest))
-                .map(|(_, file, number)| line(file, number))
-                .collect(),
-            None => self.native_lines(stack),
-        };
+        let mut own = python_lines(stack).map_or_else(|| self.native_lines(stack), |it| it.1);
         own.truncate(1 + CALLERS);
         own.join(" < ")
     }
 
     fn native_lines(&mut self, stack: &Stack) -> Vec<String> {
         let (mut own, mut innermost, mut has_a_line) = (Vec::new(), None, false);
+        let mut stub: Option<String> = None;
         for frame in stack {
             let &Frame::Native {
                 ref module,
@@ -98,7 +116,10 @@ impl Sites {
             for place in self.places(module, address) {
                 let text = place.describe(module, address);
                 innermost.get_or_insert_with(|| text.clone());
-                if place.is_foreign() {
+                // nvcc launches a kernel through a stub, called by a function of the kernel's name.
+                let is_launcher = stub.take().is_some_and(|stub| place.is_named_in(&stub));
+                stub = (place.function.clone()).filter(|name| name.contains("__device_stub_"));
+                if is_launcher || stub.is_some() || place.is_foreign() {
                     continue;
                 }
                 // Before a line of source, frames without one are a library's. Beyond it, they are
@@ -154,12 +175,18 @@ impl Sites {
 }
 
 impl Place {
+    fn is_named_in(&self, symbol: &str) -> bool {
+        let name = kernels::shorten(self.function.as_deref().unwrap_or_default());
+        let name = name.split('<').next().unwrap_or_default();
+        [format!("{}{name}", name.len()), format!("stub_{name}")]
+            .iter()
+            .any(|it| symbol.contains(it))
+    }
+
     fn is_foreign(&self) -> bool {
         let function = self.function.as_deref().unwrap_or_default();
         let function = function.trim_start_matches("void ").trim_start_matches('<');
         match &self.line {
-            // nvcc writes the stub through which a kernel is launched.
-            _ if function.contains("__device_stub_") => true,
             Some((file, _)) => {
                 relative(file).is_none() && FOREIGN_FILES.iter().any(|part| file.contains(part))
             }

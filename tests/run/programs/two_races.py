@@ -1,4 +1,4 @@
-"""Two races and an early read, through a library. With the argument `fixed` there is none."""
+"""Races through a library, and one inside it. With the argument `fixed` there is none."""
 import ctypes
 import sys
 
@@ -16,6 +16,10 @@ def new(name, *arguments):
 
 def fill(buffer, stream):
     call("cuMemsetD8Async", buffer, 1, ctypes.c_size_t(64), stream)
+
+def fill_twice(buffer, first, second):
+    call("cuMemsetD8Async", buffer, 1, ctypes.c_size_t(64), first)
+    call("cuMemsetD8Async", buffer, 1, ctypes.c_size_t(64), second)
 """
 # Its frames look like PyTorch's.
 torch = {}
@@ -44,6 +48,7 @@ for _ in range(20):
     produce(y)  # make y
     fill(y, second)  # use y
 call("cuCtxSynchronize")
+torch["fill_twice"](y, first, first if "fixed" in sys.argv else second)  # twice
 pinned = new("cuMemHostAlloc", size, 0)
 call("cuMemcpyDtoHAsync_v2", pinned, x, size, first)  # download
 wait_if_fixed(first)

@@ -51,7 +51,7 @@ CASE(overruns) {
 /* Strings just before a download, and just after one at the end of a page. */
 CASE(strings_beside) {
     char *bytes = (char *)new_pinned(2 * PAGE), copy[400];
-    for (size_t len = 1; len < 330; len += 7) {
+    for (size_t len = 1; len < 330; len += 21) {
         char *both[] = {bytes, bytes + PAGE - len};
         for (int i = 0; i < 2; i++) memset(both[i], 'a', len - 1), both[i][len - 1] = 0;
         CU(cuMemcpyDtoHAsync(both[0] + len, x, BYTES, s1));

@@ -26,8 +26,9 @@ use std::{
 /// site. After that many, those take only whole pages.
 const STEPS: u32 = 500_000;
 
-/// The C library searches at most four vectors of 64 bytes at a time, and never into another page.
-const OVERSHOOT: u64 = 256;
+const VECTOR_BYTES: usize = 64;
+/// The C library searches at most four vectors at a time, and never into another page.
+const OVERSHOOT: u64 = 4 * VECTOR_BYTES as u64;
 
 /// What a watchpoint catches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -234,7 +235,11 @@ impl Table {
         load: &Range<Address>,
         hits: &[Hit],
     ) -> bool {
-        if hits.iter().all(|(_, bytes)| bytes != load) {
+        // For an argument that starts near the end of a page, loads start before it.
+        let end = pages::touching(&(load.start..load.start.offset(1))).end;
+        let may_start_early = end.since(load.start) <= VECTOR_BYTES
+            && self.hits(&(Address(end.0 - 1)..end), false).is_empty();
+        if may_start_early || hits.iter().all(|(_, bytes)| bytes != load) {
             self.scans.insert(thread, (function, load.start));
         }
         (self.scans.get(&thread))
