@@ -3,7 +3,7 @@
 use crate::{INFLIGHT, PROGRAMS, Ran, build, run, run_with};
 use std::{
     env, fs,
-    os::{fd::OwnedFd, unix::net::UnixDatagram},
+    os::{fd::OwnedFd, unix::{net::UnixDatagram, process::CommandExt}},
     path::PathBuf,
     process::{Command, Stdio},
     sync::LazyLock,
@@ -165,5 +165,24 @@ fn slow_python_races_are_named_and_merged_by_the_users_lines() {
         let findings = ran.json["findings"].as_array().unwrap().iter();
         let sites = serde_json::Value::from_iter(findings.map(|it| it["sites"].clone()));
         assert_eq!(sites, expected, "{python}");
+    }
+}
+
+#[test]
+#[ignore = "needs CPython 3.10 or later"]
+fn slow_the_quick_start_prints_what_the_manual_shows() {
+    let root = env!("CARGO_MANIFEST_DIR");
+    let page = fs::read_to_string(format!("{root}/docs/run.md")).unwrap();
+    let (_, session) = page.split_once("```console\n$ ").unwrap();
+    let (session, _) = session.split_once("```").unwrap();
+    for step in session.split("$ ") {
+        let (command, shown) = step.split_once('\n').unwrap();
+        let output = (Command::new(INFLIGHT).arg0("inflight"))
+            .args(command.split(' ').skip(1))
+            .current_dir(root)
+            .output()
+            .unwrap();
+        let printed = [output.stdout, output.stderr].concat();
+        assert_eq!(String::from_utf8_lossy(&printed), shown);
     }
 }
