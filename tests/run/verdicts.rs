@@ -3,7 +3,10 @@
 use crate::{INFLIGHT, PROGRAMS, Ran, build, run, run_with};
 use std::{
     env, fs,
-    os::{fd::OwnedFd, unix::{net::UnixDatagram, process::CommandExt}},
+    os::{
+        fd::OwnedFd,
+        unix::{net::UnixDatagram, process::CommandExt},
+    },
     path::PathBuf,
     process::{Command, Stdio},
     sync::LazyLock,

@@ -1,7 +1,7 @@
 //! Watchpoints find each access of the host to bytes in use, and disturb no correct program.
 #![cfg(target_arch = "x86_64")]
 
-use crate::{Ran, build_as, run_with};
+use crate::{Ran, build_as, run, run_with};
 use std::{fs, path::PathBuf, sync::LazyLock};
 
 static WATCHING: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -38,9 +38,11 @@ fn part_of_a_page_is_watched_in_registered_memory() {
 }
 
 #[test]
-#[ignore = "120,000 single steps"]
+#[ignore = "145,000 single steps"]
 fn slow_part_of_a_page_is_watched_after_many_accesses_to_the_rest() {
     check("$0 after_many_accesses", "").expect(1, "writes byte 32 of");
+    let hasty = run("--patience 1", &WATCHING, "after_many_accesses");
+    hasty.expect(0, "not checked: 1 call sites share pinned pages");
 }
 
 #[test]

@@ -24,7 +24,10 @@ use std::{
 
 /// Harmless accesses that are single-stepped, at microseconds each, for the watchpoints of one
 /// site. After that many, those take only whole pages.
-const STEPS: u32 = 500_000;
+fn most_steps() -> u64 {
+    const PER_SECOND_OF_PATIENCE: u64 = 25_000;
+    PER_SECOND_OF_PATIENCE.saturating_mul(channel::settings().patience.as_secs())
+}
 
 const VECTOR_BYTES: usize = 64;
 /// The C library searches at most four vectors at a time, and never into another page.
@@ -78,7 +81,7 @@ pub struct Table {
     size_classes: u64,
     pages: Pages,
     lent: Vec<(Borrower, Range<Address>)>,
-    steps: FxHashMap<Site, u32>,
+    steps: FxHashMap<Site, u64>,
     /// The function and address of each thread's last load that had unwatched bytes.
     scans: FxHashMap<Borrower, (usize, Address)>,
     has_part_of_a_page: bool,
@@ -144,7 +147,13 @@ impl Table {
                     );
                 }
             }
-            if is_asked && CAN_STEP && self.steps.get(site).is_none_or(|&steps| steps < STEPS) {
+            if is_asked
+                && CAN_STEP
+                && self
+                    .steps
+                    .get(site)
+                    .is_none_or(|&steps| steps < most_steps())
+            {
                 pages = touched;
             }
         }
@@ -255,13 +264,13 @@ impl Table {
         };
         let site = entry.site.clone();
         let steps = self.steps.entry(site).or_default();
-        *steps = steps.saturating_add(1);
-        if *steps == STEPS {
+        *steps += 1;
+        if *steps == most_steps() {
             unwatched(
-                "call sites share pages of pinned memory with bytes that the host used too often to watch them",
+                "call sites share pinned pages with bytes that the host used too often to watch; --patience raises the limit",
             );
         }
-        if let Some(entry) = self.entries.get_mut(&id).filter(|_| *steps >= STEPS) {
+        if let Some(entry) = self.entries.get_mut(&id).filter(|_| *steps >= most_steps()) {
             let wide = mem::replace(&mut entry.pages, pages::within(&(id.start..entry.end)));
             self.pages.count(&entry.pages, entry.forbid.claim(), 1);
             self.pages.count(&wide, entry.forbid.claim(), -1);
