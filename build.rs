@@ -15,10 +15,12 @@ use std::{
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
-/// Each driver's crate and library.
-const DRIVERS: [(&str, &str); 2] = [
-    ("inflight_sim_cuda", "libcuda.so.1"),
-    ("inflight_sim_level_zero", "libze_inflight.so.1"),
+/// Each library's crate and file name. Those of the CUDA runtime need the driver, and call a macro.
+const DRIVERS: [(&str, &str, Option<&str>); 4] = [
+    ("inflight_sim_cuda", "libcuda.so.1", None),
+    ("inflight_sim_cudart", "libcudart.so.12", Some("cuda_12")),
+    ("inflight_sim_cudart", "libcudart.so.13", Some("cuda_13")),
+    ("inflight_sim_level_zero", "libze_inflight.so.1", None),
 ];
 
 fn main() -> Result {
@@ -32,9 +34,11 @@ fn main() -> Result {
     if cfg!(feature = "cli") && is_supported {
         DRIVERS
             .into_iter()
-            .try_for_each(|(name, library)| link(name, library))?;
+            .try_for_each(|(name, library, runtime)| link(name, library, runtime))?;
         #[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu"))]
         compile_preload(inflight_intercept::watch::PRELOAD_SOURCE)?;
+        #[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu"))]
+        compile_audit(inflight_intercept::AUDIT_SOURCE)?;
         println!("cargo::rustc-cfg=simulated_drivers");
     }
     Ok(())
@@ -77,7 +81,38 @@ fn compile_preload(module: &str) -> Result {
     Ok((status.success().then_some(())).ok_or("cannot compile libinflight_io.so")?)
 }
 
-fn link(name: &str, library: &str) -> Result {
+/// Compiles the library for `LD_AUDIT`, which must do without the C library too.
+#[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu"))]
+fn compile_audit(module: &str) -> Result {
+    let text = format!(
+        "#![no_std]
+        #![no_builtins]
+        mod audit {{ {module} }}
+        #[panic_handler]
+        fn panic(_: &core::panic::PanicInfo) -> ! {{ loop {{}} }}"
+    );
+    let status = rustc("libinflight_jit.so", &text)?
+        .args([
+            "-O",
+            "-Cpanic=abort",
+            "-Clink-arg=-nostdlib",
+            "-Clink-arg=-Wl,-z,defs",
+        ])
+        .status()?;
+    Ok((status.success().then_some(())).ok_or("cannot compile libinflight_jit.so")?)
+}
+
+fn link(name: &str, library: &str, runtime: Option<&str>) -> Result {
+    let (mut text, mut link_arguments) = ("extern crate driver;\n".to_owned(), Vec::new());
+    if let Some(version) = runtime {
+        text += &format!("driver::{version}!();\n");
+        // Programs ask for symbols whose version is the library's name, which only GNU ld can give.
+        link_arguments = vec![
+            "-fuse-ld=bfd".into(),
+            "-Wl,--default-symver,-z,defs".into(),
+            format!("{}/libcuda.so.1", env::var("OUT_DIR")?),
+        ];
+    }
     // This script is PROFILE/build/PACKAGE/SCRIPT, and its dependencies are in PROFILE/deps.
     let script = env::current_exe()?;
     let dependencies = script
@@ -89,7 +124,8 @@ fn link(name: &str, library: &str) -> Result {
     // Cargo does not say which rlib is this script's. That one is up to date, so any newer one is
     // too, though it may not link if it is for another compiler or its dependencies are unfinished.
     for rlib in newest_first(&dependencies, name)? {
-        let linked = rustc(library, "extern crate driver;\n")?
+        let linked = rustc(library, &text)?
+            .args(link_arguments.iter().map(|it| format!("-Clink-arg={it}")))
             .arg(format!("-Ldependency={}", dependencies.display()))
             .arg(format!("--extern=driver={}", rlib.display()))
             .output()?;

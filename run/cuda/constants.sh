@@ -7,7 +7,7 @@ program=$(mktemp)
 trap 'rm "$program"' EXIT
 {
     printf '#include <cuda.h>\n#include <stdio.h>\nint main(void) {\n'
-    grep -rh --exclude=sys.rs -v '^ *//' src | grep -oP '(?<!["`])\b(CU_|CUDA_ERROR_|CUDA_SUCCESS)[A-Z0-9_]*' | LC_ALL=C sort -u |
+    grep -rh --exclude=sys.rs -v '^ *//' src | grep -oP '(?<!["`])\b(CU_|CUDA_(ERROR|GRAPH|SUCCESS))[A-Z0-9_]*' | LC_ALL=C sort -u |
         sed 's/.*/printf("pub const &: u32 = %u;\\n", (unsigned)&);/'
     echo '}'
 } | cc -x c -I"$1" - -o "$program"

@@ -104,6 +104,7 @@ bugs! {
     b05_allocator_knows_one_stream: "race",
     b06_stale_event_after_merge: "race",
     b09_published_before_recorded: "race",
+    b10_captured_free_on_wrong_stream: "use-after-free",
     b11_host_reads_early: "race",
     b12_download_does_not_block: "race",
     b13_source_changed_early: "race",
@@ -112,5 +113,6 @@ bugs! {
     b16_upload_returns_early: "race",
     b17_download_on_default_stream: "race",
     b18_one_event_for_two_streams: "race",
+    b19_event_outlives_its_capture: "api-misuse",
     b21_free_in_host_function: "api-misuse",
 }

@@ -1,6 +1,7 @@
 //! `inflight run`, on C programs that use CUDA's driver API. They need only a C compiler.
 #![cfg(simulated_drivers)]
 
+mod api;
 mod bugs;
 mod command;
 mod faults;

@@ -99,11 +99,11 @@ fn a_stall_that_is_not_proved_is_inconclusive() {
 
 #[test]
 fn what_is_not_simulated_is_refused_by_name_even_if_the_program_ignores_it() {
-    run("", &FAULTY, "managed_memory_is_ignored")
-        .expect(2, "managed memory (cuMemAllocManaged), needed at faulty.c:");
-    run("", &FAULTY, "the_runtime_library_starts").expect(2, "the CUDA runtime library");
+    run("", &FAULTY, "an_array_is_ignored")
+        .expect(2, "arrays (cuArrayDestroy), needed at faulty.c:");
+    run("", &FAULTY, "the_runtime_library_starts").expect(2, "nvcc -cudart shared");
     run("", &FAULTY, "a_function_is_called_without_its_version").expect(2, "`_v2` (cuCtxCreate)");
-    run("", &FAULTY, "a_cubin_is_ignored").expect(2, "cubins");
+    run("", &FAULTY, "a_cubin_is_ignored").expect(2, "machine code with no PTX");
     run("", &FAULTY, "a_texture_is_ignored").expect(2, "line 6: `tex");
 }
 

@@ -72,6 +72,8 @@ pub struct Stream {
 pub struct Streams<C> {
     last: FxHashMap<QueueId, C>,
     last_legacy: Option<C>,
+    /// A command that all later ones follow.
+    fence: Option<C>,
     /// The last command of each blocking stream that has had one since `last_legacy`.
     since_legacy: FxHashMap<QueueId, C>,
 }
@@ -81,6 +83,7 @@ impl<C> Default for Streams<C> {
         Self {
             last: FxHashMap::default(),
             last_legacy: None,
+            fence: None,
             since_legacy: FxHashMap::default(),
         }
     }
@@ -97,13 +100,22 @@ impl<C: Clone> Streams<C> {
     /// [`last`](Self::last). This holds for markers too.
     #[inline]
     pub fn implied(&self, stream: Stream) -> Commands<C> {
-        match stream.kind {
+        let mut implied = match stream.kind {
             StreamKind::Legacy => self.since_legacy.values().cloned().collect(),
             StreamKind::Blocking if !self.since_legacy.contains_key(&stream.queue) => {
                 self.last_legacy.iter().cloned().collect()
             }
             _ => Commands::new(),
-        }
+        };
+        implied.extend(self.fence.clone());
+        implied
+    }
+
+    /// Makes all later work of every stream follow a command that itself follows
+    /// [`all_work`](Self::all_work). A plain copy between two devices is such a command in the
+    /// contexts of both, and in the current one.
+    pub fn fence(&mut self, command: C) {
+        self.fence = Some(command);
     }
 
     /// Records the next command of a stream, which follows what [`implied`](Self::implied) gave.
@@ -132,12 +144,13 @@ impl<C: Clone> Streams<C> {
 
     /// What synchronising the context covers.
     pub fn all_work(&self) -> Commands<C> {
-        self.last.values().cloned().collect()
+        self.last.values().chain(&self.fence).cloned().collect()
     }
 
     /// Forgets the commands that every host thread is ordered after, so that waits stay cheap.
     pub fn forget(&mut self, mut is_known: impl FnMut(&C) -> bool) {
         self.last_legacy.take_if(|command| is_known(command));
+        self.fence.take_if(|command| is_known(command));
         for last in [&mut self.last, &mut self.since_legacy] {
             last.retain(|_, command| !is_known(command));
             last.shrink_to(16.max(2 * last.len()));

@@ -7,11 +7,17 @@ use crate::{
 use inflight_model::Api;
 use inflight_simulator::{Answer, Awaited, Call, Ticket};
 use std::{
+    cell::Cell,
     ops::Deref,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 pub static IS_INITIALISED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The function of the CUDA runtime that this thread is in. Findings name it, and not ours.
+    pub static RUNTIME_CALL: Cell<Option<&'static str>> = const { Cell::new(None) };
+}
 
 /// When an entry point may be called.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,6 +82,7 @@ pub fn enter(
     when: When,
     body: impl FnOnce(&Cx<'_>) -> Result,
 ) -> u32 {
+    let name = RUNTIME_CALL.get().unwrap_or(name);
     let result = inflight_simulator::enter(Api::Cuda, name, Err(Error::Unknown), |call| {
         validate(call, when)?;
         body(&Cx {
@@ -122,7 +129,7 @@ impl Cx<'_> {
         to_result(answer)
     }
 
-    /// As [`finish`](Self::finish), for a call that need not wait.
+    /// As [`finish`](Self::finish), for a wait that NVIDIA's driver makes and CUDA does not promise.
     pub fn finish_implicitly(&self, commands: &[Ticket]) -> Result {
         to_result(self.wait_implicitly(commands))
     }

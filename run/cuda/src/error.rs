@@ -44,15 +44,19 @@ errors! {
     OutOfMemory = CUDA_ERROR_OUT_OF_MEMORY, c"out of memory";
     NotInitialized = CUDA_ERROR_NOT_INITIALIZED, c"the driver is not initialised";
     InvalidDevice = CUDA_ERROR_INVALID_DEVICE, c"no such device";
-    InvalidImage = CUDA_ERROR_INVALID_IMAGE, c"the image is not PTX";
+    InvalidImage = CUDA_ERROR_INVALID_IMAGE, c"the image is malformed";
     InvalidContext = CUDA_ERROR_INVALID_CONTEXT, c"no valid context";
     UnsupportedLimit = CUDA_ERROR_UNSUPPORTED_LIMIT, c"the device has no such limit";
+    PeerAccessUnsupported = CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, c"peer access is not supported between these devices";
     InvalidPtx = CUDA_ERROR_INVALID_PTX, c"the PTX is malformed";
     FileNotFound = CUDA_ERROR_FILE_NOT_FOUND, c"file not found";
     InvalidHandle = CUDA_ERROR_INVALID_HANDLE, c"invalid handle";
+    IllegalState = CUDA_ERROR_ILLEGAL_STATE, c"the call cannot be made in this state";
     NotFound = CUDA_ERROR_NOT_FOUND, c"no symbol has that name";
     NotReady = CUDA_ERROR_NOT_READY, c"the work has not finished";
     IllegalAddress = CUDA_ERROR_ILLEGAL_ADDRESS, c"a kernel used an illegal address";
+    PeerAccessEnabled = CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, c"peer access is already enabled";
+    PeerAccessNotEnabled = CUDA_ERROR_PEER_ACCESS_NOT_ENABLED, c"peer access is not enabled";
     ContextIsDestroyed = CUDA_ERROR_CONTEXT_IS_DESTROYED, c"the context is destroyed";
     Assert = CUDA_ERROR_ASSERT, c"a kernel's assertion failed";
     AlreadyRegistered = CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, c"the memory is already pinned";
@@ -61,8 +65,19 @@ errors! {
     MisalignedAddress = CUDA_ERROR_MISALIGNED_ADDRESS, c"a kernel used a misaligned address";
     InvalidPc = CUDA_ERROR_INVALID_PC, c"a kernel jumped to no instruction";
     LaunchFailed = CUDA_ERROR_LAUNCH_FAILED, c"a kernel failed";
+    CooperativeLaunchTooLarge = CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, c"too many blocks in a cooperative launch";
     NotPermitted = CUDA_ERROR_NOT_PERMITTED, c"the call is not permitted here";
     NotSupported = CUDA_ERROR_NOT_SUPPORTED, c"Inflight does not simulate this";
+    CaptureUnsupported = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, c"the call is not permitted during a capture";
+    CaptureInvalidated = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, c"an earlier error invalidated the capture";
+    CaptureMerge = CUDA_ERROR_STREAM_CAPTURE_MERGE, c"the call would merge two captures";
+    CaptureUnmatched = CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, c"the capture did not begin on this stream";
+    CaptureUnjoined = CUDA_ERROR_STREAM_CAPTURE_UNJOINED, c"the capture has work that was not joined";
+    CaptureIsolation = CUDA_ERROR_STREAM_CAPTURE_ISOLATION, c"a dependency would cross the capture's boundary";
+    CaptureImplicit = CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, c"the legacy stream would depend on a captured stream";
+    CapturedEvent = CUDA_ERROR_CAPTURED_EVENT, c"the event was recorded in a capture";
+    CaptureWrongThread = CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, c"another thread began the capture";
+    UpdateFailure = CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, c"the graph differs too much for an update";
     Unknown = CUDA_ERROR_UNKNOWN, c"unknown error";
 }
 

@@ -1,18 +1,53 @@
-//! What the driver knows about memory, beyond what the simulator does.
+//! What the driver knows about allocations, beyond what the simulator does.
 
-use crate::context::Context;
+use crate::{
+    context::Context,
+    device::{Device, Devices},
+    sys::*,
+};
 use inflight_cuda_rules::Memory;
 use inflight_intercept::{Address, Handle};
 use inflight_simulator::Placement;
-use std::ffi::c_int;
+use rustc_hash::FxHashMap;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub const NULL: Address = Address(0);
-pub const DEFAULT_POOL: Handle<Pool> = Handle::fixed(32);
 
-/// The context that frees an allocation if the program does not.
+/// Whose an allocation is.
+#[derive(Clone, Copy)]
 pub struct Owner {
+    /// The context that frees it if the program does not. Null if none does.
     pub context: Handle<Context>,
+    pub device: Device,
+    /// Null unless it is stream-ordered.
+    pub pool: Handle<Pool>,
+    /// What the program gave when it pinned the memory.
     pub flags: u32,
+    /// `CU_POINTER_ATTRIBUTE_SYNC_MEMOPS`.
+    pub syncs: bool,
+}
+
+impl Owner {
+    pub fn new(context: Handle<Context>, device: Device) -> Self {
+        Self {
+            context,
+            device,
+            pool: Handle::NULL,
+            flags: 0,
+            syncs: false,
+        }
+    }
+}
+
+/// Locks the owners of live allocations. Running kernels use it, so take no other lock under it.
+pub fn owners() -> MutexGuard<'static, FxHashMap<Address, Owner>> {
+    static OWNERS: LazyLock<Mutex<FxHashMap<Address, Owner>>> = LazyLock::new(Mutex::default);
+    OWNERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The owner of the live allocation that starts at `start`.
+pub fn owner(start: Address) -> Option<Owner> {
+    owners().get(&start).copied()
 }
 
 /// A placement as the ordering rules name it.
@@ -20,23 +55,80 @@ pub fn kind(placement: Placement) -> Memory {
     match placement {
         Placement::Device => Memory::Device,
         Placement::StreamOrdered => Memory::StreamOrdered,
-        Placement::Pinned | Placement::Registered => Memory::Pinned,
         Placement::Managed => Memory::Managed,
+        Placement::Pinned | Placement::Registered => Memory::Pinned,
     }
 }
 
-/// Stream-ordered memory is never reused, so pools differ only in the settings that they hold.
+/// Stream-ordered memory is never reused, so a pool holds only settings and figures.
 pub struct Pool {
+    pub device: Device,
+    pub access: Devices,
     /// The three `REUSE` attributes.
-    pub reuse: [c_int; 3],
+    pub reuse: [u32; 3],
     pub release_threshold: u64,
+    pub used: u64,
+    pub most_used: u64,
 }
 
-impl Default for Pool {
-    fn default() -> Self {
+impl Pool {
+    pub fn new(device: Device) -> Self {
+        let access = Devices::only(device);
         Self {
+            device,
+            access,
             reuse: [1; 3],
             release_threshold: 0,
+            used: 0,
+            most_used: 0,
         }
     }
+
+    pub fn default_of(device: Device) -> Handle<Self> {
+        Handle::fixed(32 + device.index())
+    }
+
+    /// The pool that counts the memory of a device's graphs.
+    pub fn of_graphs(device: Device) -> Handle<Self> {
+        Handle::fixed(48 + device.index())
+    }
+}
+
+/// A `CUmemLocation`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Location {
+    pub kind: u32,
+    pub device: Device,
+}
+
+/// The start of a `CUmemPoolProps` or a `CUmemAllocationProp`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Properties {
+    pub allocation_type: u32,
+    pub handle_types: u32,
+    pub location: Location,
+}
+
+impl Properties {
+    /// Whether it asks for plain device memory.
+    pub fn is_on_device(&self) -> bool {
+        (self.allocation_type, self.location.kind)
+            == (CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_LOCATION_TYPE_DEVICE)
+    }
+}
+
+/// A `CUmemAccessDesc`.
+#[repr(C)]
+pub struct AccessChange {
+    pub location: Location,
+    pub flags: u32,
+}
+
+/// Memory from `cuMemCreate`. It lives until its handle and all its mappings are gone.
+pub struct Physical {
+    pub size: usize,
+    pub properties: Properties,
+    pub references: usize,
 }

@@ -8,18 +8,28 @@ use crate::{
     error::{Error, Result},
     sys::*,
 };
-use inflight_intercept::Handle;
+use inflight_intercept::{Address, Handle};
 use inflight_kernels::{Kernel, limits};
 use rustc_hash::FxHashMap;
-use std::{ffi::c_int, sync::Arc};
+use std::{
+    ffi::{CStr, CString, c_int},
+    sync::Arc,
+};
 
 pub struct Module {
     /// Null for a library.
     pub context: Handle<Context>,
     pub ptx: inflight_kernels::ptx::Module,
-    pub variables: Arc<[u64]>,
+    /// The addresses of its variables in each context that has used it.
+    pub variables: FxHashMap<Handle<Context>, Arc<[u64]>>,
+    /// The addresses of its managed variables, by their places among all.
+    pub managed: FxHashMap<usize, Address>,
     pub functions: FxHashMap<String, Handle<Function>>,
 }
+
+/// A `CUlinkState`: the PTX of its inputs, one after another.
+#[derive(Default)]
+pub struct Linker(pub String);
 
 #[derive(Clone)]
 pub struct Function {
@@ -27,7 +37,10 @@ pub struct Function {
     pub module: Handle<Module>,
     pub kernel: Kernel,
     pub name: Arc<str>,
-    pub variables: Arc<[u64]>,
+    /// The name again, for the program to read.
+    pub c_name: Arc<CStr>,
+    /// The compute capability of its PTX, by which CUB chooses its tuning.
+    target: u32,
     pub most_dynamic_shared: usize,
     pub carveout: c_int,
 }
@@ -37,14 +50,15 @@ impl Function {
         context: Handle<Context>,
         module: Handle<Module>,
         kernel: Kernel,
-        variables: Arc<[u64]>,
+        target: u32,
     ) -> Self {
         Self {
             context,
             module,
             name: kernel.name().into(),
-            variables,
+            c_name: CString::new(kernel.name()).unwrap_or_default().into(),
             most_dynamic_shared: DEFAULT_SHARED_BYTES.saturating_sub(kernel.shared_bytes()),
+            target,
             carveout: -1,
             kernel,
         }
@@ -57,9 +71,8 @@ impl Function {
             CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => self.kernel.local_bytes() as c_int,
             // As many as never limit the occupancy.
             CU_FUNC_ATTRIBUTE_NUM_REGS => 32,
-            CU_FUNC_ATTRIBUTE_PTX_VERSION | CU_FUNC_ATTRIBUTE_BINARY_VERSION => {
-                10 * CAPABILITY[0] + CAPABILITY[1]
-            }
+            CU_FUNC_ATTRIBUTE_PTX_VERSION => self.target as c_int,
+            CU_FUNC_ATTRIBUTE_BINARY_VERSION => 10 * CAPABILITY[0] + CAPABILITY[1],
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => self.most_dynamic_shared as c_int,
             CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => self.carveout,
             CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES

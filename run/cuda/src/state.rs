@@ -1,27 +1,35 @@
-//! The objects behind the program's handles, and how commands enter streams.
+//! The objects behind the program's handles.
 
 use crate::{
-    context::{Context, with_stack},
+    capture::Captures,
+    context::{Context, thread_number, with_stack},
+    device::{Device, Devices},
     entry::Cx,
     error::{Error, Result},
-    memory::{DEFAULT_POOL, NULL, Owner, Pool},
-    module::{Function, Module},
+    graph::{Executable, Graph, Node, UserHandle},
+    mapping::Mappings,
+    memory::{Physical, Pool},
+    module::{Function, Linker, Module},
     stream::{Event, Stream},
+    view::View,
 };
-use inflight_cuda_rules::{Commands, StreamHandle, StreamKind};
+use inflight_cuda_rules::{StreamHandle, StreamKind};
 use inflight_intercept::{Address, Handle, Table};
 use inflight_model::Order;
-use inflight_simulator::{Freeing, Placement, Submission, Ticket, Work};
 use rustc_hash::FxHashMap;
-use std::sync::{
-    LazyLock, Mutex, MutexGuard, PoisonError,
-    atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-pub struct State {
-    pub contexts: FxHashMap<Handle<Context>, Context>,
+pub struct DeviceState {
     pub primary_retains: u32,
     pub primary_flags: u32,
+    pub current_pool: Handle<Pool>,
+    /// The devices that have ever given this one access to a pool.
+    pub pool_peers: Devices,
+}
+
+pub struct State {
+    devices: Vec<DeviceState>,
+    pub contexts: FxHashMap<Handle<Context>, Context>,
     pub streams: Table<Stream>,
     pub created_streams: u32,
     /// Each context's legacy stream under `None`, and each thread's stream, once they are used.
@@ -29,42 +37,65 @@ pub struct State {
     pub events: Table<Event>,
     pub modules: Table<Module>,
     pub functions: Table<Function>,
+    pub linkers: Table<Linker>,
     pub pools: Table<Pool>,
-    pub current_pool: Handle<Pool>,
-    pub owners: FxHashMap<Address, Owner>,
+    /// A `CUmemGenericAllocationHandle` is its allocation's address.
+    pub physical: FxHashMap<Address, Physical>,
+    pub mappings: Arc<Mappings>,
+    pub graphs: Table<Graph>,
+    /// The graph of each node.
+    pub nodes: FxHashMap<Handle<Node>, Handle<Graph>>,
+    pub executables: Table<Executable>,
+    pub user_objects: Table<UserHandle>,
+    pub captures: Captures,
 }
 
 /// Locks the state. No thread waits for the device while it holds this.
 pub fn state() -> MutexGuard<'static, State> {
-    static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
+    static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| Mutex::new(State::new()));
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl State {
+    fn new() -> Self {
         let mut pools = Table::of("a memory pool");
-        pools.insert(DEFAULT_POOL, Pool::default());
-        Mutex::new(State {
+        let devices = Device::all().map(|device| {
+            pools.insert(Pool::default_of(device), Pool::new(device));
+            pools.insert(Pool::of_graphs(device), Pool::new(device));
+            DeviceState {
+                primary_retains: 0,
+                primary_flags: 0,
+                current_pool: Pool::default_of(device),
+                pool_peers: Devices::only(device),
+            }
+        });
+        Self {
+            devices: devices.collect(),
             contexts: FxHashMap::default(),
-            primary_retains: 0,
-            primary_flags: 0,
             streams: Table::of("a stream"),
             created_streams: 0,
             default_streams: FxHashMap::default(),
             events: Table::of("an event"),
             modules: Table::of("a module"),
             functions: Table::of("a function"),
+            linkers: Table::of("a linker"),
             pools,
-            current_pool: DEFAULT_POOL,
-            owners: FxHashMap::default(),
-        })
-    });
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
-}
+            physical: FxHashMap::default(),
+            mappings: Arc::default(),
+            graphs: Table::of("a graph"),
+            nodes: FxHashMap::default(),
+            executables: Table::of("an executable graph"),
+            user_objects: Table::of("a user object"),
+            captures: Captures::default(),
+        }
+    }
 
-/// A number for this thread that no later thread has.
-fn thread_number() -> u64 {
-    static THREADS: AtomicU64 = AtomicU64::new(0);
-    thread_local!(static NUMBER: u64 = THREADS.fetch_add(1, Relaxed));
-    NUMBER.with(|number| *number)
-}
+    pub fn device(&mut self, device: Device) -> Result<&mut DeviceState> {
+        self.devices
+            .get_mut(device.index())
+            .ok_or(Error::InvalidDevice)
+    }
 
-impl State {
     /// This thread's current context.
     #[inline]
     pub fn current(&self) -> Result<Handle<Context>> {
@@ -80,20 +111,39 @@ impl State {
         self.contexts.get_mut(&handle).ok_or(Error::InvalidContext)
     }
 
+    /// The memory that a context's kernels can reach now.
+    #[inline]
+    pub fn view(&mut self, context: Handle<Context>) -> Result<View> {
+        let &mut Context { device, peers, .. } = self.context(context)?;
+        let pool_peers = self.device(device)?.pool_peers;
+        Ok(View {
+            device,
+            peers,
+            pool_peers,
+            mappings: self.mappings.clone(),
+        })
+    }
+
     pub fn add_stream(
         &mut self,
         cx: &Cx<'_>,
         kind: StreamKind,
         priority: i32,
-        name: String,
+        mut name: String,
     ) -> Result<Handle<Stream>> {
         let context = self.current()?;
-        let queue = cx.add_queue(Order::InOrder, name);
-        let id = inflight_cuda_rules::Stream { queue, kind };
+        let device = self.context(context)?.device.index();
+        if device > 0 {
+            name += &format!(" of device {device}");
+        }
+        let queue = cx.add_queue(Order::InOrder, name.clone());
         Ok(self.streams.add(Stream {
             context,
-            id,
+            id: inflight_cuda_rules::Stream { queue, kind },
+            name,
+            graph_queue: None,
             priority,
+            attributes: FxHashMap::default(),
         }))
     }
 
@@ -122,90 +172,17 @@ impl State {
         Ok(handle)
     }
 
-    /// Puts work that touches no pageable memory on a stream.
-    #[inline]
-    pub fn enqueue(&mut self, cx: &Cx<'_>, stream: Handle<Stream>, work: Work) -> Result<Ticket> {
-        // SAFETY: every caller has checked its addresses with the device.
-        unsafe { self.submit(cx, stream, Submission::new(cx.site(), work)) }
-    }
-
-    /// Puts a command on a stream.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Call::submit`](inflight_simulator::Call::submit).
-    pub unsafe fn submit(
-        &mut self,
-        cx: &Cx<'_>,
-        stream: Handle<Stream>,
-        mut submission: Submission,
-    ) -> Result<Ticket> {
-        let &mut Stream { context, id, .. } = self.stream(cx, stream)?;
-        let order = &mut self.context(context)?.order;
-        submission.after.extend(order.implied(id));
-        // SAFETY: the caller's promise.
-        let ticket = unsafe { cx.submit(id.queue, submission) };
-        order.push(id, ticket.clone());
-        Ok(ticket)
-    }
-
-    /// What a wait on a stream waits for.
-    pub fn work_of(&mut self, cx: &Cx<'_>, stream: Handle<Stream>) -> Result<Commands<Ticket>> {
-        let &mut Stream { context, id, .. } = self.stream(cx, stream)?;
-        let order = &mut self.context(context)?.order;
-        if id.kind == StreamKind::Legacy {
-            order.forget(Ticket::is_awaited);
+    pub fn destroy_graph(&mut self, handle: Handle<Graph>) -> Result {
+        for (node, _) in self.graphs.remove(handle)?.nodes() {
+            self.nodes.remove(&node);
         }
-        Ok(order.work_of(id))
+        Ok(())
     }
 
-    /// What a wait on a context waits for.
-    pub fn all_work(&mut self, context: Handle<Context>) -> Result<Commands<Ticket>> {
-        let order = &mut self.context(context)?.order;
-        order.forget(Ticket::is_awaited);
-        Ok(order.all_work())
+    /// The graph that holds a node.
+    pub fn graph_of(&mut self, node: Handle<Node>) -> Result<&mut Graph> {
+        Ok(self
+            .graphs
+            .get(*self.nodes.get(&node).ok_or(Error::InvalidValue)?)?)
     }
-
-    pub fn allocate(
-        &mut self,
-        cx: &Cx<'_>,
-        placement: Placement,
-        size: usize,
-        flags: u32,
-    ) -> Result<Address> {
-        let context = self.current()?;
-        let address = cx.allocate(placement, size).ok_or(Error::OutOfMemory)?;
-        self.owners.insert(address, Owner { context, flags });
-        Ok(address)
-    }
-}
-
-/// Frees an allocation whose placement is one of `allowed`.
-pub fn free(cx: &Cx<'_>, address: Address, allowed: &[Placement]) -> Result {
-    if address == NULL {
-        return Ok(());
-    }
-    let mut state = state();
-    let allocation = cx.allocation(address);
-    if allocation.is_none_or(|allocation| allocation.is_freed) {
-        // A program that frees after destroying its context gets an error, and has broken nothing.
-        state.current()?;
-    }
-    let placement = allocation.map(|allocation| allocation.placement);
-    if placement.is_some_and(|placement| !allowed.contains(&placement)) {
-        cx.misuse("is given another kind of memory than it frees");
-        return Err(Error::InvalidValue);
-    }
-    let how = match placement {
-        Some(Placement::StreamOrdered) => Freeing::Immediate,
-        _ => Freeing::MayWait,
-    };
-    cx.free(address, how)?;
-    let owner = state.owners.remove(&address);
-    if let Some(owner) = owner.filter(|_| how == Freeing::MayWait) {
-        let work = state.all_work(owner.context)?;
-        drop(state);
-        cx.finish_implicitly(&work)?;
-    }
-    Ok(())
 }

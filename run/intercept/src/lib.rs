@@ -4,6 +4,9 @@
 
 mod address;
 mod budget;
+// This is only so that it is linted and formatted.
+#[cfg(clippy)]
+mod audit;
 pub mod channel;
 mod entry;
 pub mod findings;
@@ -32,3 +35,6 @@ pub use pointer::{In, NullPointer, Out};
 pub use schedule::{Schedule, Suspect, Token, TokenError};
 pub use site::{Frame, Site, SiteKey, Stack};
 pub use suspects::{Hold, Suspects};
+
+/// The source of the library that makes NVRTC and nvJitLink keep PTX in their cubins.
+pub const AUDIT_SOURCE: &str = include_str!("audit.rs");

@@ -1,6 +1,6 @@
 //! The pointer parameters of entry points.
 //!
-//! Only the program makes these, by calling an entry point, and its API obliges it to give pointers
+//! The program makes these by calling an entry point, and its API obliges it to give pointers
 //! that are null or valid. That is why their methods are safe.
 
 use std::{ffi::CStr, ptr::NonNull};
@@ -16,6 +16,9 @@ type Result<T = ()> = std::result::Result<T, NullPointer>;
 pub struct Out<T>(Option<NonNull<T>>);
 
 impl<T> Out<T> {
+    /// An output that nobody wants.
+    pub const NULL: Self = Self(None);
+
     /// Fails if the program gave null.
     pub fn check(&self) -> Result {
         self.0.map(drop).ok_or(NullPointer)
@@ -61,6 +64,23 @@ impl Out<u8> {
 pub struct In<T>(Option<NonNull<T>>);
 
 impl<T> In<T> {
+    /// No input.
+    pub const NULL: Self = Self(None);
+
+    /// A pointer for a driver to give to the program.
+    ///
+    /// # Safety
+    ///
+    /// It is null, or valid for whatever is read through the result.
+    pub unsafe fn new(pointer: *const T) -> Self {
+        Self(NonNull::new(pointer.cast_mut()))
+    }
+
+    /// The input `count` elements further on, where the API says that there is one.
+    pub fn at(&self, count: usize) -> Self {
+        Self(self.as_output().at(count).0)
+    }
+
     /// Whether the program gave null.
     pub fn is_null(&self) -> bool {
         self.0.is_none()

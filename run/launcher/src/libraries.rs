@@ -13,6 +13,9 @@ use std::{
 };
 use tempfile::TempDir;
 
+/// The library that makes NVRTC and nvJitLink keep PTX in their cubins, for the simulated driver.
+const AUDIT: &str = "libinflight_jit.so";
+
 /// A shared library that the command carries.
 pub struct Library {
     /// Its file name.
@@ -49,6 +52,7 @@ impl Libraries {
             }
             if device == Device::Simulated {
                 symlink("libcuda.so.1", path.join("libcuda.so"))?;
+                symlink("libcudart.so.13", path.join("libcudart.so"))?;
             }
             Ok(folder)
         };
@@ -75,6 +79,10 @@ impl Libraries {
             self.folder()
         };
         prepend(program, "LD_PRELOAD", folder.join(PRELOAD));
+        let audit = self.folder().join(AUDIT);
+        if audit.exists() {
+            prepend(program, "LD_AUDIT", audit);
+        }
         // AddressSanitizer refuses to come second, though every call is passed on to it.
         prepend(program, "ASAN_OPTIONS", "verify_asan_link_order=0");
         // ThreadSanitizer cannot see the drivers' locks, and would fail the program for their heap.

@@ -1,7 +1,7 @@
 //! A launch on the device: the interpreter, given memory and virtual time.
 
 use crate::{
-    run::Run,
+    run::{Region, Run},
     work::{Progress, Work},
 };
 use inflight_intercept::Address;
@@ -50,11 +50,52 @@ pub fn print_output() {
     }
 }
 
-struct DeviceMemory<'a, 'b>(&'a Run<'b>);
+/// Addresses that stand for the first `size` bytes of the allocation at `target`.
+#[derive(Clone, Copy)]
+pub struct Window {
+    /// The first of them.
+    pub start: Address,
+    /// Their number, which is at most the allocation's size.
+    pub size: usize,
+    /// The start of the allocation.
+    pub target: Address,
+}
+
+/// How a kernel's view of memory differs from the simulator's. For `()` it does not.
+pub trait AddressSpace: Send + 'static {
+    /// The window that holds `address`.
+    fn window(&self, _address: Address) -> Option<Window> {
+        None
+    }
+
+    /// Why the kernel may not use `address`, which lies in `region` or stands for a part of it.
+    fn forbids(&self, _address: Address, _region: &Region) -> Option<&'static str> {
+        None
+    }
+}
+
+impl AddressSpace for () {}
+
+struct DeviceMemory<'a, 'b>(&'a Run<'b>, &'a dyn AddressSpace);
+
+impl DeviceMemory<'_, '_> {
+    /// The region at `address` as the kernel sees it, and why it may not use that.
+    fn region(&self, address: Address) -> Option<(Region, Option<&'static str>)> {
+        let window = self.1.window(address);
+        let mut region = self.0.region(window.map_or(address, |it| it.target))?;
+        let objection = self.1.forbids(address, &region);
+        if let Some(window) = window {
+            (region.start, region.size) = (window.start, window.size.min(region.size));
+        }
+        Some((region, objection))
+    }
+}
 
 impl Memory for DeviceMemory<'_, '_> {
     fn resolve(&self, address: u64) -> Option<Allocation<'_>> {
-        let region = self.0.region(Address(address))?;
+        let (region, None) = self.region(Address(address))? else {
+            return None;
+        };
         // SAFETY: a region lasts as long as its run. The host shares only pinned ones, which are
         // at their own addresses.
         Some(unsafe { Allocation::from_raw(region.start.0, region.bytes, region.size) })
@@ -63,6 +104,7 @@ impl Memory for DeviceMemory<'_, '_> {
 
 struct Running {
     launch: Launch,
+    space: Box<dyn AddressSpace>,
     fence: Option<Scope>,
     has_polled: bool,
     /// How many of its blocks run side by side.
@@ -81,9 +123,21 @@ impl Work {
         geometry: Geometry,
         fence: Option<Scope>,
     ) -> Self {
+        Self::launch_in((), name, launch, geometry, fence)
+    }
+
+    /// As [`launch`](Self::launch), for a kernel with its own view of memory.
+    pub fn launch_in(
+        space: impl AddressSpace,
+        name: Arc<str>,
+        launch: Launch,
+        geometry: Geometry,
+        fence: Option<Scope>,
+    ) -> Self {
         let blocks = geometry.grid.into_iter().fold(1, u32::saturating_mul);
         let mut running = Running {
             launch,
+            space: Box::new(space),
             fence,
             has_polled: false,
             width: blocks.clamp(1, limits::MULTIPROCESSORS).into(),
@@ -105,7 +159,13 @@ impl Running {
         let mut began = None;
         loop {
             let clock = Clock((run.now() + self.elapsed()).0);
-            let slice = self.launch.run(&DeviceMemory(run), clock, SLICE_STEPS);
+            let mut slice = self
+                .launch
+                .run(&DeviceMemory(run, &*self.space), clock, SLICE_STEPS);
+            for access in &mut slice.accesses {
+                let window = self.space.window(Address(access.allocation));
+                access.allocation = window.map_or(access.allocation, |it| it.target.0);
+            }
             self.steps += slice.steps;
             self.has_polled |= matches!(
                 slice.status,
@@ -123,7 +183,7 @@ impl Running {
             }
             match slice.status {
                 Status::Finished => return Progress::Done(self.elapsed()),
-                Status::Faulted(fault) => return report(run, &fault),
+                Status::Faulted(fault) => return report(run, &*self.space, &fault),
                 Status::Spinning {
                     on_memory: false,
                     on_clock: true,
@@ -143,7 +203,7 @@ impl Running {
 
 /// A trap or a failed assertion is the program's way of failing, and it may expect the error. Any
 /// other fault is a finding.
-fn report(run: &mut Run<'_>, fault: &Fault) -> Progress {
+fn report(run: &mut Run<'_>, view: &dyn AddressSpace, fault: &Fault) -> Progress {
     match fault.kind {
         FaultKind::Trap => {}
         FaultKind::Assert { .. } => {
@@ -153,7 +213,11 @@ fn report(run: &mut Run<'_>, fault: &Fault) -> Progress {
         FaultKind::StackOverflow | FaultKind::BadTarget => run.report(Rule::OutOfBounds, fault),
         FaultKind::Deadlock => run.report(Rule::Deadlock, fault),
         FaultKind::OutOfBounds { space, address, .. } => {
-            run.out_of_bounds(fault, (space == Space::Global).then_some(Address(address)));
+            let address = (space == Space::Global).then_some(Address(address));
+            match address.and_then(|address| DeviceMemory(run, view).region(address)?.1) {
+                Some(why) => run.report(Rule::OutOfBounds, format_args!("{fault}: {why}")),
+                None => run.out_of_bounds(fault, address),
+            }
         }
     }
     FAULT.get_or_init(|| fault.kind.clone());

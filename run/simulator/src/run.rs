@@ -1,7 +1,7 @@
 //! A running command's view of memory. Every access is checked and recorded here.
 
 use crate::{
-    allocation::BadAddress,
+    allocation::{Allocation, BadAddress, Placement},
     checker::Checker,
     footprint::{self, Part},
     memory::Block,
@@ -87,6 +87,8 @@ pub struct Region {
     pub start: Address,
     /// Its size in bytes.
     pub size: usize,
+    /// Where it lives.
+    pub placement: Placement,
     /// Where the bytes are, aligned to 16 as `start` is, for as long as the [`Run`] lasts.
     pub bytes: *mut u8,
 }
@@ -143,12 +145,22 @@ impl<'a> Run<'a> {
     /// The allocation that holds `address`. Tell [`touched`](Self::touched) what was done with it.
     pub fn region(&self, address: Address) -> Option<Region> {
         let block = self.checker.memory().block(address)?;
-        let (start, size) = (block.allocation.start, block.allocation.size);
-        if block.allocation.placement.is_on_host() {
+        let Allocation {
+            start,
+            size,
+            placement,
+            ..
+        } = block.allocation;
+        if placement.is_on_host() {
             self.open(block.allocation.bytes());
         }
         let bytes = self.base(block);
-        Some(Region { start, size, bytes })
+        Some(Region {
+            start,
+            size,
+            placement,
+            bytes,
+        })
     }
 
     /// Records a kernel's accesses to [`Region`]s, which happened in no known order. `fence` is the

@@ -14,8 +14,14 @@ macro_rules! libraries {
     };
 }
 
-static LIBRARIES: &[Library] =
-    libraries!["libcuda.so.1", "libze_inflight.so.1", "libinflight_io.so"];
+static LIBRARIES: &[Library] = libraries![
+    "libcuda.so.1",
+    "libcudart.so.12",
+    "libcudart.so.13",
+    "libinflight_jit.so",
+    "libze_inflight.so.1",
+    "libinflight_io.so"
+];
 
 const AFTER_HELP: &str = "\
 On the simulated drivers a CUDA or Level Zero program needs no GPU. It runs again only if it polls,

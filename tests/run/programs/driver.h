@@ -68,6 +68,7 @@ CUresult cuEventSynchronize(CUevent);
 CUresult cuEventElapsedTime(float *, CUevent, CUevent);
 CUresult cuMemAlloc(CUdeviceptr *, size_t);
 CUresult cuMemAllocManaged(CUdeviceptr *, size_t, unsigned);
+CUresult cuArrayDestroy(void *);
 CUresult cuMemAllocAsync(CUdeviceptr *, size_t, CUstream);
 CUresult cuMemFree(CUdeviceptr);
 CUresult cuMemFreeAsync(CUdeviceptr, CUstream);

@@ -193,8 +193,8 @@ CASE(a_crash_follows_a_guard) {
     *(volatile int *)x = 1;
 }
 
-CASE(managed_memory_is_ignored) {
-    cuMemAllocManaged(&x, BYTES, 1);
+CASE(an_array_is_ignored) {
+    cuArrayDestroy(NULL);
 }
 
 CASE(a_function_is_called_without_its_version) {
@@ -218,7 +218,8 @@ CASE(an_endless_module_is_ignored) {
 }
 
 CASE(a_cubin_is_ignored) {
-    cuModuleLoadData(&module, "\177ELF\2\1\1");
+    /* A fat binary with no entry. */
+    cuModuleLoadData(&module, (unsigned[]){0xba55ed50, 0x100001, 0, 0});
 }
 
 CASE(a_texture_is_ignored) {

@@ -1,11 +1,13 @@
 //! Contexts, and each thread's stack of them.
 
 use crate::{
-    context::{Context, PRIMARY_CONTEXT, with_stack},
+    context::{Context, with_stack},
     device::Device,
     entry::Cx,
     error::{Error, Result, require},
+    memory::owners,
     state::{State, state},
+    sys::*,
 };
 use inflight_intercept::{Handle, In, Out};
 use inflight_simulator::Freeing;
@@ -15,15 +17,19 @@ use std::{
     sync::MutexGuard,
 };
 
-fn add(cx: &Cx<'_>, state: &mut State, handle: Handle<Context>, flags: c_uint) {
+fn add(cx: &Cx<'_>, state: &mut State, handle: Handle<Context>, context: Context) {
     // The device counts as reached from here on.
     cx.now();
-    state.contexts.insert(handle, Context::new(flags));
+    state.contexts.insert(handle, context);
 }
 
-/// Fails unless the program may make `handle` current. The primary context outlives a reset.
+fn is_primary(handle: Handle<Context>) -> bool {
+    Device::all().any(|device| Context::primary(device) == handle)
+}
+
+/// Fails unless the program may make `handle` current. A primary context outlives a reset.
 fn check(handle: Handle<Context>) -> Result {
-    let is_valid = handle == PRIMARY_CONTEXT || state().contexts.contains_key(&handle);
+    let is_valid = is_primary(handle) || state().contexts.contains_key(&handle);
     is_valid.then_some(()).ok_or(Error::InvalidContext)
 }
 
@@ -32,17 +38,22 @@ fn destroy(cx: &Cx<'_>, mut state: MutexGuard<'_, State>, handle: Handle<Context
     let Some(context) = state.contexts.remove(&handle) else {
         return;
     };
+    state.captures.abandon_context(handle);
     state.streams.retain(|stream| stream.context != handle);
     state.default_streams.retain(|key, _| key.0 != handle);
     state.events.retain(|event| event.context != handle);
     state.modules.retain(|module| module.context != handle);
     state.functions.retain(|it| it.context != handle);
-    let owned = state.owners.extract_if(|_, owner| owner.context == handle);
-    let owned: Vec<_> = owned.map(|(address, _)| address).collect();
+    for library in state.modules.values() {
+        library.variables.remove(&handle);
+    }
+    let owned: Vec<_> = owners()
+        .extract_if(|_, owner| owner.context == handle)
+        .collect();
     drop(state);
     // A fault does not stop a context from being destroyed.
     let _ = cx.finish(&context.order.all_work());
-    for address in owned {
+    for (address, _) in owned {
         let _ = cx.free(address, Freeing::MayWait);
     }
 }
@@ -51,14 +62,37 @@ fn create(cx: &Cx<'_>, out: &Out<Handle<Context>>, flags: c_uint, device: Device
     device.check()?;
     out.check()?;
     let handle = Handle::unique();
-    add(cx, &mut state(), handle, flags);
+    add(cx, &mut state(), handle, Context::new(device, flags));
     with_stack(|stack| stack.push(handle));
     Ok(out.set(handle)?)
 }
 
 fn synchronise(cx: &Cx<'_>, handle: Handle<Context>) -> Result {
-    let work = state().all_work(handle)?;
+    let mut state = state();
+    let handle = handle.optional().map_or_else(|| state.current(), Ok)?;
+    state.captures.check_context(handle)?;
+    let work = state.all_work(handle)?;
+    drop(state);
     cx.finish(&work)
+}
+
+fn set_peer(peer: Handle<Context>, is_enabled: bool) -> Result {
+    let mut state = state();
+    let peer = state
+        .context(peer.optional().ok_or(Error::InvalidContext)?)?
+        .device;
+    let context = state.context(Handle::NULL)?;
+    if peer == context.device {
+        return Err(Error::PeerAccessUnsupported);
+    } else if context.peers.contains(peer) == is_enabled {
+        return Err(if is_enabled {
+            Error::PeerAccessEnabled
+        } else {
+            Error::PeerAccessNotEnabled
+        });
+    }
+    context.peers.set(peer, is_enabled);
+    Ok(())
 }
 
 /// A `CUctxCreateParams`.
@@ -73,43 +107,57 @@ const AFFINITY: &str = "contexts with execution affinity or shared with graphics
 
 entries! {
     Initialised [cuDevicePrimaryCtxRetain] (cx, out: Out<Handle<Context>>, device: Device) {
-        device.check()?;
-        out.set(PRIMARY_CONTEXT)?;
         let mut state = state();
-        state.primary_retains += 1;
-        if !state.contexts.contains_key(&PRIMARY_CONTEXT) {
-            let flags = state.primary_flags;
-            add(cx, &mut state, PRIMARY_CONTEXT, flags);
+        let flags = state.device(device)?.primary_flags;
+        let handle = Context::primary(device);
+        out.set(handle)?;
+        state.device(device)?.primary_retains += 1;
+        if !state.contexts.contains_key(&handle) {
+            add(cx, &mut state, handle, Context::new(device, flags));
         }
     }
     Initialised [cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2] (cx, device: Device) {
-        device.check()?;
         let mut state = state();
-        state.primary_retains = state.primary_retains.checked_sub(1).ok_or(Error::InvalidContext)?;
-        if state.primary_retains == 0 {
-            destroy(cx, state, PRIMARY_CONTEXT);
+        let retains = &mut state.device(device)?.primary_retains;
+        *retains = retains.checked_sub(1).ok_or(Error::InvalidContext)?;
+        if *retains == 0 {
+            destroy(cx, state, Context::primary(device));
         }
     }
     Initialised [cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset_v2] (cx, device: Device) {
         device.check()?;
-        destroy(cx, state(), PRIMARY_CONTEXT);
+        destroy(cx, state(), Context::primary(device));
     }
     Initialised [cuDevicePrimaryCtxSetFlags, cuDevicePrimaryCtxSetFlags_v2]
     (_, device: Device, flags: c_uint) {
-        device.check()?;
         let mut state = state();
-        state.primary_flags = flags;
-        if let Ok(context) = state.context(PRIMARY_CONTEXT) {
+        state.device(device)?.primary_flags = flags;
+        if let Ok(context) = state.context(Context::primary(device)) {
             context.flags = flags;
         }
     }
     Initialised [cuDevicePrimaryCtxGetState]
     (_, device: Device, flags: Out<c_uint>, is_active: Out<c_int>) {
-        device.check()?;
         let mut state = state();
-        let active = state.context(PRIMARY_CONTEXT).map(|context| context.flags);
-        flags.set(active.unwrap_or(state.primary_flags))?;
+        let inactive = state.device(device)?.primary_flags;
+        let active = state.context(Context::primary(device)).map(|context| context.flags);
+        flags.set(active.unwrap_or(inactive))?;
         is_active.set(active.is_ok().into())?;
+    }
+    Healthy [cuCtxEnablePeerAccess] (_, peer: Handle<Context>, flags: c_uint) {
+        require(flags == 0)?;
+        set_peer(peer, true)?;
+    }
+    Healthy [cuCtxDisablePeerAccess] (_, peer: Handle<Context>) {
+        set_peer(peer, false)?;
+    }
+    // These are about caches and banks, of which there are none.
+    Healthy [cuCtxResetPersistingL2Cache, cuCtxSetSharedMemConfig] (_) {
+        state().current()?;
+    }
+    Healthy [cuCtxGetSharedMemConfig] (_, config: Out<u32>) {
+        state().current()?;
+        config.set(CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE)?;
     }
     Healthy [cuCtxCreate_v2] (cx, out: Out<Handle<Context>>, flags: c_uint, device: Device) {
         create(cx, &out, flags, device)?;
@@ -131,7 +179,7 @@ entries! {
     Initialised [cuCtxDestroy, cuCtxDestroy_v2] (cx, handle: Handle<Context>) {
         require(handle != Handle::NULL)?;
         let state = state();
-        if handle == PRIMARY_CONTEXT || !state.contexts.contains_key(&handle) {
+        if is_primary(handle) || !state.contexts.contains_key(&handle) {
             return Err(Error::InvalidContext);
         }
         if state.current() == Ok(handle) {
@@ -158,12 +206,10 @@ entries! {
         out.set(with_stack(|stack| stack.last().copied()).unwrap_or(Handle::NULL))?;
     }
     Initialised [cuCtxGetDevice] (_, device: Out<Device>) {
-        state().current()?;
-        device.set(Device::ONLY)?;
+        device.set(state().context(Handle::NULL)?.device)?;
     }
     Initialised [cuCtxGetDevice_v2] (_, device: Out<Device>, handle: Handle<Context>) {
-        state().context(handle)?;
-        device.set(Device::ONLY)?;
+        device.set(state().context(handle)?.device)?;
     }
     Healthy [cuCtxSynchronize] (cx) {
         synchronise(cx, Handle::NULL)?;

@@ -1,9 +1,10 @@
-//! The driver, its errors and its device.
+//! The driver, its errors and its devices.
 
 use crate::{
     device::{CAPABILITY, Device, VERSION, attribute},
-    entry::IS_INITIALISED,
+    entry::{IS_INITIALISED, RUNTIME_CALL},
     error::{Error, Result, describe, require},
+    sys::*,
 };
 use inflight_intercept::{In, Out};
 use inflight_simulator::TOTAL_BYTES;
@@ -16,6 +17,19 @@ const NAME: &str = "Inflight simulated CUDA device";
 const UUID: [u8; 16] = *b"inflight-sim-gpu";
 /// How the table that NVRTC asks for begins. It carries on without it.
 const NVRTC_PROBE: [u8; 4] = [0xda, 0x91, 0x51, 0xd3];
+
+const PRIVATE: &str = "NVIDIA's private interfaces, which its own CUDA runtime and libraries such as cuBLAS need \
+    (build with `nvcc -cudart shared`, or check the program on a GPU with `--device cuda:0`)";
+
+fn bus_id(device: Device) -> String {
+    format!("0000:{:02x}:00.0", device.0)
+}
+
+/// Inflight's own CUDA runtime calls this as each of its functions begins and ends.
+#[unsafe(no_mangle)]
+extern "C" fn inflightRuntimeCall(name: &mut Option<&'static str>) {
+    *name = RUNTIME_CALL.replace(*name);
+}
 
 fn give_text(out: &Out<*const c_char>, text: Option<*const c_char>) -> Result {
     out.set(text.unwrap_or_default())?;
@@ -42,12 +56,12 @@ entries! {
     Always [cuGetExportTable] (cx, table: Out<*const c_void>, id: In<[u8; 4]>) {
         table.set(std::ptr::null())?;
         if id.get(0)? != NVRTC_PROBE {
-            cx.unsupported("the CUDA runtime library, or another that needs NVIDIA's private interfaces");
+            cx.unsupported(PRIVATE);
         }
         return Err(Error::NotSupported);
     }
     Initialised [cuDeviceGetCount] (_, count: Out<c_int>) {
-        count.set(1)?;
+        count.set(Device::count())?;
     }
     Initialised [cuDeviceGet] (_, device: Out<Device>, ordinal: Device) {
         ordinal.check()?;
@@ -63,11 +77,13 @@ entries! {
         device.check()?;
         id.check()?;
         require(room > 0)?;
-        id.set_text("0000:00:00.0", room as usize);
+        id.set_text(&bus_id(device), room as usize);
     }
     Initialised [cuDeviceGetUuid, cuDeviceGetUuid_v2] (_, uuid: Out<[u8; 16]>, device: Device) {
         device.check()?;
-        uuid.set(UUID)?;
+        let mut bytes = UUID;
+        bytes[15] += device.0 as u8;
+        uuid.set(bytes)?;
     }
     Initialised [cuDeviceTotalMem_v2] (_, bytes: Out<usize>, device: Device) {
         device.check()?;
@@ -75,7 +91,7 @@ entries! {
     }
     Initialised [cuDeviceGetAttribute] (_, value: Out<c_int>, which: u32, device: Device) {
         device.check()?;
-        value.set(attribute(which).ok_or(Error::InvalidValue)? as c_int)?;
+        value.set(attribute(which, device).ok_or(Error::InvalidValue)? as c_int)?;
     }
     Initialised [cuDeviceComputeCapability]
     (_, major: Out<c_int>, minor: Out<c_int>, device: Device) {
@@ -85,7 +101,22 @@ entries! {
     }
     Initialised [cuDeviceCanAccessPeer] (_, can: Out<c_int>, device: Device, peer: Device) {
         device.check().and(peer.check())?;
-        can.set(0)?;
+        can.set((device != peer).into())?;
+    }
+    Initialised [cuDeviceGetP2PAttribute] (_, value: Out<c_int>, which: u32, device: Device, peer: Device) {
+        device.check().and(peer.check())?;
+        (device != peer).then_some(()).ok_or(Error::InvalidDevice)?;
+        let holds = [CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED];
+        value.set(holds.contains(&which).into())?;
+    }
+    Initialised [cuDeviceGetByPCIBusId] (_, out: Out<Device>, id: In<u8>) {
+        let id = id.text()?.to_string_lossy();
+        let found = Device::all().find(|device| id.contains(':') && bus_id(*device).contains(&*id));
+        out.set(found.ok_or(Error::InvalidDevice)?)?;
+    }
+    // Inflight's own CUDA runtime calls this, with a description of what the program asked for.
+    Always [inflightRefuse] (cx, what: In<u8>) {
+        cx.unsupported(what.text()?.to_string_lossy());
     }
     // No profiler is attached, and then these do nothing.
     Initialised [cuProfilerStart, cuProfilerStop] (_) {}

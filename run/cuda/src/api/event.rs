@@ -3,26 +3,39 @@
 use crate::{
     entry::Cx,
     error::{Error, Result, require},
+    graph::Action,
     state::state,
-    stream::{Event, Stream},
+    stream::{Event, Recording, Stream},
     sys::*,
 };
 use inflight_intercept::{Handle, Out};
-use inflight_simulator::{Submission, Ticket, Work};
+use inflight_simulator::{Ticket, Work};
 use std::ffi::c_uint;
 
-fn recording(event: Handle<Event>) -> Result<Option<Ticket>> {
-    Ok(state().events.get(event)?.recording.clone())
+/// What a wait on an event, or a query of it, covers.
+fn awaited(cx: &Cx<'_>, event: Handle<Event>) -> Result<Option<Ticket>> {
+    let mut state = state();
+    let recording = state.events.get(event)?.recording.clone();
+    let marker = state.marker(cx, recording)?;
+    state.captures.check_unsafe()?;
+    Ok(marker)
 }
 
-fn record(cx: &Cx<'_>, event: Handle<Event>, stream: Handle<Stream>) -> Result {
+fn record(cx: &Cx<'_>, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) -> Result {
+    require(flags & !CU_EVENT_RECORD_EXTERNAL == 0)?;
     let mut state = state();
     let context = state.events.get(event)?.context;
-    if context != state.stream(cx, stream)?.context {
+    let target = state.target(cx, stream)?;
+    if context != target.context {
         return Err(Error::InvalidHandle);
+    } else if flags == CU_EVENT_RECORD_EXTERNAL {
+        return state.capture(cx, target, Action::Record(event));
     }
-    let marker = state.enqueue(cx, stream, Work::Marker)?;
-    state.events.get(event)?.recording = Some(marker);
+    let recording = match state.captures.of(target.id) {
+        Some(capture) => Recording::Captured(capture.record(target.id)?),
+        None => Recording::Marker(state.enqueue(cx, target, Work::Marker, None)?),
+    };
+    state.events.get(event)?.recording = recording;
     Ok(())
 }
 
@@ -34,7 +47,7 @@ entries! {
         let event = Event {
             context: state.current()?,
             is_timed: flags & CU_EVENT_DISABLE_TIMING == 0,
-            recording: None,
+            recording: Recording::None,
         };
         out.check()?;
         out.set(state.events.add(event))?;
@@ -43,36 +56,43 @@ entries! {
         state().events.remove(event)?;
     }
     Healthy [cuEventRecord, cuEventRecord_ptsz] (cx, event: Handle<Event>, stream: Handle<Stream>) {
-        record(cx, event, stream)?;
+        record(cx, event, stream, 0)?;
     }
     Healthy [cuEventRecordWithFlags, cuEventRecordWithFlags_ptsz]
     (cx, event: Handle<Event>, stream: Handle<Stream>, flags: c_uint) {
-        // The one flag is for captures.
-        require(flags == 0)?;
-        record(cx, event, stream)?;
+        record(cx, event, stream, flags)?;
     }
     Healthy [cuStreamWaitEvent, cuStreamWaitEvent_ptsz]
     (cx, stream: Handle<Stream>, event: Handle<Event>, flags: c_uint) {
-        require(flags == 0)?;
-        let mut wait = Submission::new(cx.site(), Work::Marker);
-        wait.after.extend(recording(event)?);
-        // SAFETY: a marker has no address.
-        unsafe { state().submit(cx, stream, wait) }?;
+        require(flags & !CU_EVENT_WAIT_EXTERNAL == 0)?;
+        let mut state = state();
+        let recording = state.events.get(event)?.recording.clone();
+        let target = state.target(cx, stream)?;
+        if flags == CU_EVENT_WAIT_EXTERNAL {
+            return state.capture(cx, target, Action::Wait(event));
+        }
+        state.follow(cx, target, recording)?;
     }
     Healthy [cuEventQuery] (cx, event: Handle<Event>) {
-        cx.poll(recording(event)?.as_slice())?;
+        cx.poll(awaited(cx, event)?.as_slice())?;
     }
     Healthy [cuEventSynchronize] (cx, event: Handle<Event>) {
-        cx.finish(recording(event)?.as_slice())?;
+        cx.finish(awaited(cx, event)?.as_slice())?;
     }
     Healthy [cuEventElapsedTime, cuEventElapsedTime_v2]
     (cx, milliseconds: Out<f32>, start: Handle<Event>, end: Handle<Event>) {
         let timed = |event| {
             let mut state = state();
-            let event = state.events.get(event)?;
-            event.recording.clone().filter(|_| event.is_timed).ok_or(Error::InvalidHandle)
+            let &mut Event { context, is_timed, ref recording } = state.events.get(event)?;
+            let recording = recording.clone();
+            let marker = state.marker(cx, recording)?.filter(|_| is_timed);
+            marker.map(|marker| (context, marker)).ok_or(Error::InvalidHandle)
         };
-        let both = [timed(start)?, timed(end)?];
+        let [(first, start), (second, end)] = [timed(start)?, timed(end)?];
+        if first != second {
+            return Err(Error::InvalidHandle);
+        }
+        let both = [start, end];
         cx.poll(&both)?;
         let [Some(start), Some(end)] = both.map(|marker| marker.stamps()) else {
             return Err(Error::NotReady);

@@ -10,7 +10,7 @@ use crate::{
 };
 use inflight_intercept::{Handle, Out};
 use inflight_kernels::limits;
-use std::ffi::{c_int, c_uint};
+use std::ffi::{c_char, c_int, c_uint};
 
 fn function(handle: Handle<Function>) -> Result<Function> {
     Ok(state().functions.get(handle)?.clone())
@@ -52,16 +52,19 @@ entries! {
         device.check()?;
         set_attribute(cx, handle, which, value)?;
     }
-    // The second argument of the last two is a preference, which a device may ignore.
-    Healthy [cuFuncLoad, cuFuncSetCacheConfig, cuFuncSetSharedMemConfig] (_, handle: Handle<Function>) {
+    // The second argument of the last three is a preference, which a device may ignore.
+    Healthy [cuFuncLoad, cuFuncSetCacheConfig, cuKernelSetCacheConfig, cuFuncSetSharedMemConfig] (_, handle: Handle<Function>) {
         function(handle)?;
     }
     Healthy [cuFuncIsLoaded] (_, is_loaded: Out<c_uint>, handle: Handle<Function>) {
         function(handle)?;
         is_loaded.set(1)?;
     }
-    Healthy [cuFuncGetModule] (_, module: Out<Handle<Module>>, handle: Handle<Function>) {
+    Healthy [cuFuncGetModule, cuKernelGetLibrary] (_, module: Out<Handle<Module>>, handle: Handle<Function>) {
         module.set(function(handle)?.module)?;
+    }
+    Healthy [cuFuncGetName, cuKernelGetName] (_, name: Out<*const c_char>, handle: Handle<Function>) {
+        name.set(function(handle)?.c_name.as_ptr())?;
     }
     Healthy [cuKernelGetFunction] (_, out: Out<Handle<Function>>, handle: Handle<Function>) {
         function(handle)?;

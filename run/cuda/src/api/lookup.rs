@@ -13,20 +13,30 @@ use std::{
 
 const PER_THREAD_STREAM: u64 = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM as u64;
 
-/// The CUDA version from which a name means a later symbol, where the two differ in their
-/// parameters. Any other name means its `_v2` if it has one.
-const REVISIONS: [(&str, c_int, &str); 11] = [
-    ("cuCtxCreate", 12_050, "_v4"),
-    ("cuCtxCreate", 11_040, "_v3"),
-    ("cuCtxCreate", 0, "_v2"),
-    ("cuCtxGetDevice", 13_000, "_v2"),
-    ("cuCtxGetDevice", 0, ""),
-    ("cuCtxSynchronize", 13_000, "_v2"),
-    ("cuCtxSynchronize", 0, ""),
-    ("cuGetProcAddress", 12_000, "_v2"),
-    ("cuGetProcAddress", 0, ""),
-    ("cuStreamGetCtx", 12_050, "_v2"),
-    ("cuStreamGetCtx", 0, ""),
+/// The CUDA versions from which a name means its `_v2`, its `_v3` and so on. Any other name means
+/// its `_v2` if it has one.
+const REVISIONS: &[(&str, &[c_int])] = &[
+    ("cuCtxCreate", &[0, 11_040, 12_050]),
+    ("cuStreamGetCaptureInfo", &[11_030, 12_030]),
+    ("cuLaunchHostFunc", &[]),
+    ("cuGraphAddDependencies", &[12_030]),
+    ("cuGraphRemoveDependencies", &[12_030]),
+    ("cuGraphGetEdges", &[12_030]),
+    ("cuGraphNodeGetDependencies", &[12_030]),
+    ("cuGraphNodeGetDependentNodes", &[12_030]),
+    ("cuGraphAddNode", &[12_030]),
+    ("cuStreamUpdateCaptureDependencies", &[12_030]),
+    ("cuGraphAddKernelNode", &[12_000]),
+    ("cuGraphKernelNodeGetParams", &[12_000]),
+    ("cuGraphKernelNodeSetParams", &[12_000]),
+    ("cuGraphExecKernelNodeSetParams", &[12_000]),
+    ("cuGraphExecUpdate", &[12_000]),
+    ("cuMemPrefetchAsync", &[12_020]),
+    ("cuCtxGetDevice", &[13_000]),
+    ("cuCtxSynchronize", &[13_000]),
+    ("cuGetProcAddress", &[12_000]),
+    ("cuStreamGetCtx", &[12_050]),
+    ("cuGraphNodeSetParams", &[]),
 ];
 
 fn export(symbol: String) -> Option<*mut c_void> {
@@ -49,10 +59,13 @@ fn export(symbol: String) -> Option<*mut c_void> {
 fn find(name: &In<u8>, version: c_int, flags: u64) -> Result<Option<*mut c_void>> {
     require(version <= device::VERSION && flags <= PER_THREAD_STREAM)?;
     let name = name.text()?.to_string_lossy();
-    let revision = REVISIONS
-        .iter()
-        .find(|(known, since, _)| *known == name && version >= *since);
-    let revisions = revision.map_or(vec!["_v2", ""], |(_, _, suffix)| vec![suffix]);
+    let revisions = match REVISIONS.iter().find(|(known, _)| *known == name) {
+        Some((_, versions)) => match versions.iter().filter(|since| version >= **since).count() {
+            0 => vec![String::new()],
+            later => vec![format!("_v{}", later + 1)],
+        },
+        None => vec!["_v2".into(), String::new()],
+    };
     let streams = if flags == PER_THREAD_STREAM {
         &["_ptsz", "_ptds", ""][..]
     } else {

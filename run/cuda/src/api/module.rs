@@ -4,24 +4,16 @@ use crate::{
     context::Context,
     entry::Cx,
     error::{Error, Result},
+    image,
+    launch::variables,
     module::{Function, Module},
-    state::state,
+    state::{State, state},
     sys::*,
 };
-use inflight_intercept::{Address, Handle, In, Out};
-use inflight_kernels::{KernelError, ParseError, ParseErrorKind, limits};
-use inflight_simulator::Placement;
+use inflight_intercept::{Handle, In, Out};
+use inflight_kernels::{KernelError, ParseError, ParseErrorKind};
 use rustc_hash::FxHashMap;
-use std::{
-    ffi::{OsStr, c_uint},
-    fs::File,
-    io::{Read, Write},
-    os::unix::ffi::OsStrExt,
-    sync::Arc,
-};
-
-/// How a cubin, a fat binary and a fat binary's wrapper begin.
-const BINARY_MAGICS: [&[u8]; 3] = [b"\x7fELF", b"\x50\xed\x55\xba", b"\xb1\x43\x62\x46"];
+use std::{ffi::c_uint, io::Write};
 
 /// The options of a load. Only the logs matter, since nothing is compiled.
 #[derive(Default)]
@@ -64,15 +56,11 @@ fn load(
     cx: &Cx<'_>,
     out: &Out<Handle<Module>>,
     context: Handle<Context>,
-    image: &[u8],
+    text: &str,
     options: &Options,
 ) -> Result {
     out.check()?;
-    if BINARY_MAGICS.iter().any(|magic| image.starts_with(magic)) {
-        return Err(cx.refuse("cubins and fat binaries (load PTX instead)"));
-    }
-    let text = String::from_utf8_lossy(image.strip_suffix(&[0]).unwrap_or(image));
-    let ptx = inflight_kernels::ptx::Module::parse(&text).map_err(|error| {
+    let ptx = inflight_kernels::ptx::Module::parse(text).map_err(|error| {
         match options.refuse(cx, &error) {
             Error::InvalidPtx if !text.contains(".version") => Error::InvalidImage,
             error => error,
@@ -81,67 +69,85 @@ fn load(
     options.log(CU_JIT_INFO_LOG_BUFFER, "");
     options.log(CU_JIT_ERROR_LOG_BUFFER, "");
     let mut state = state();
-    // Variables live as long as the context, since a launch may outlive its module.
-    let variables = ptx.variables().iter().map(|variable| {
-        let address = match context.optional() {
-            None => cx
-                .allocate(Placement::Device, variable.size)
-                .ok_or(Error::OutOfMemory),
-            _ => state.allocate(cx, Placement::Device, variable.size, 0),
-        };
-        Ok(address?.0)
-    });
-    let variables: Arc<[u64]> = variables.collect::<Result<_>>()?;
-    for (variable, address) in ptx.variables().iter().zip(&*variables) {
-        cx.initialise(Address(*address), &variable.initial_bytes(&variables));
-    }
-    let module = Module {
+    let module = state.modules.add(Module {
         context,
         ptx,
-        variables,
+        variables: FxHashMap::default(),
+        managed: FxHashMap::default(),
         functions: FxHashMap::default(),
-    };
-    Ok(out.set(state.modules.add(module))?)
+    });
+    if context != Handle::NULL {
+        variables(cx, &mut state, module, context)?;
+    }
+    Ok(out.set(module)?)
 }
 
-fn read_file(path: &In<u8>) -> Result<Vec<u8>> {
-    // Just enough for the reader to see that it is too long, with or without a final NUL.
-    let most = limits::SOURCE_BYTES as u64 + 2;
-    let mut image = Vec::new();
-    File::open(OsStr::from_bytes(path.text()?.to_bytes()))
-        .and_then(|file| file.take(most).read_to_end(&mut image))
-        .map_err(|_| Error::FileNotFound)?;
-    Ok(image)
+fn function(
+    cx: &Cx<'_>,
+    state: &mut State,
+    handle: Handle<Module>,
+    name: &str,
+) -> Result<Handle<Function>> {
+    let module = state.modules.get(handle)?;
+    if let Some(function) = module.functions.get(name) {
+        return Ok(*function);
+    }
+    let kernel = module.ptx.kernel(name).map_err(|error| match error {
+        KernelError::NotFound => Error::NotFound,
+        KernelError::Refused(error) => Options::default().refuse(cx, &error),
+    })?;
+    let function = state.functions.add(Function::new(
+        module.context,
+        handle,
+        kernel,
+        module.ptx.target(),
+    ));
+    module.functions.insert(name.into(), function);
+    Ok(function)
+}
+
+fn unload(handle: Handle<Module>, is_library: bool) -> Result {
+    let mut state = state();
+    // A library and its module have one handle.
+    let check = |it: &Module| {
+        ((it.context == Handle::NULL) == is_library)
+            .then_some(())
+            .ok_or(Error::NotPermitted)
+    };
+    for function in state.modules.destroy(handle, check)?.functions.values() {
+        state.functions.remove(*function)?;
+    }
+    Ok(())
 }
 
 entries! {
     Healthy [cuModuleLoad] (cx, out: Out<Handle<Module>>, path: In<u8>) {
         let context = state().current()?;
-        load(cx, &out, context, &read_file(&path)?, &Options::default())?;
+        load(cx, &out, context, &image::ptx_of_file(cx, &path)?, &Options::default())?;
     }
     Healthy [cuModuleLoadData, cuModuleLoadFatBinary] (cx, out: Out<Handle<Module>>, image: In<u8>) {
         let context = state().current()?;
-        load(cx, &out, context, image.text()?.to_bytes(), &Options::default())?;
+        load(cx, &out, context, &image::ptx_at(cx, &image)?, &Options::default())?;
     }
     Healthy [cuModuleLoadDataEx]
     (cx, out: Out<Handle<Module>>, image: In<u8>, count: c_uint, keys: In<u32>, values: In<usize>) {
         let context = state().current()?;
-        load(cx, &out, context, image.text()?.to_bytes(), &Options(Some((count, keys, values))))?;
+        load(cx, &out, context, &image::ptx_at(cx, &image)?, &Options(Some((count, keys, values))))?;
     }
     // The library options that follow are hints about who keeps the image.
     Healthy [cuLibraryLoadData]
     (cx, out: Out<Handle<Module>>, image: In<u8>, keys: In<u32>, values: In<usize>, count: c_uint) {
-        load(cx, &out, Handle::NULL, image.text()?.to_bytes(), &Options(Some((count, keys, values))))?;
+        load(cx, &out, Handle::NULL, &image::ptx_at(cx, &image)?, &Options(Some((count, keys, values))))?;
     }
     Healthy [cuLibraryLoadFromFile]
     (cx, out: Out<Handle<Module>>, path: In<u8>, keys: In<u32>, values: In<usize>, count: c_uint) {
-        load(cx, &out, Handle::NULL, &read_file(&path)?, &Options(Some((count, keys, values))))?;
+        load(cx, &out, Handle::NULL, &image::ptx_of_file(cx, &path)?, &Options(Some((count, keys, values))))?;
     }
-    Healthy [cuModuleUnload, cuLibraryUnload] (_, module: Handle<Module>) {
-        let mut state = state();
-        for function in state.modules.remove(module)?.functions.values() {
-            state.functions.remove(*function)?;
-        }
+    Healthy [cuModuleUnload] (_, module: Handle<Module>) {
+        unload(module, false)?;
+    }
+    Healthy [cuLibraryUnload] (_, library: Handle<Module>) {
+        unload(library, true)?;
     }
     Healthy [cuLibraryGetModule] (_, out: Out<Handle<Module>>, library: Handle<Module>) {
         state().modules.get(library)?;
@@ -149,30 +155,28 @@ entries! {
     }
     Healthy [cuModuleGetFunction, cuLibraryGetKernel]
     (cx, out: Out<Handle<Function>>, handle: Handle<Module>, name: In<u8>) {
-        let name = name.text()?.to_string_lossy();
-        let state = &mut *state();
-        let module = state.modules.get(handle)?;
-        if let Some(function) = module.functions.get(&*name) {
-            return Ok(out.set(*function)?);
-        }
-        let kernel = module.ptx.kernel(&name).map_err(|error| match error {
-            KernelError::NotFound => Error::NotFound,
-            KernelError::Refused(error) => Options::default().refuse(cx, &error),
-        })?;
-        let function = Function::new(module.context, handle, kernel, module.variables.clone());
-        let new = state.functions.add(function);
-        module.functions.insert(name.into(), new);
-        out.set(new)?;
+        out.set(function(cx, &mut state(), handle, &name.text()?.to_string_lossy())?)?;
     }
-    Healthy [cuModuleGetGlobal_v2, cuLibraryGetGlobal]
-    (_, address: Out<u64>, size: Out<usize>, module: Handle<Module>, name: In<u8>) {
+    Healthy [cuModuleGetFunctionCount, cuLibraryGetKernelCount] (_, count: Out<c_uint>, module: Handle<Module>) {
+        count.set(state().modules.get(module)?.ptx.kernel_names().count() as c_uint)?;
+    }
+    Healthy [cuModuleEnumerateFunctions, cuLibraryEnumerateKernels]
+    (cx, out: Out<Handle<Function>>, room: c_uint, module: Handle<Module>) {
+        let mut state = state();
+        let names: Vec<_> = state.modules.get(module)?.ptx.kernel_names().map(String::from).collect();
+        for (at, name) in names.iter().take(room as usize).enumerate() {
+            out.at(at).set(function(cx, &mut state, module, name)?)?;
+        }
+    }
+    Healthy [cuModuleGetGlobal_v2, cuLibraryGetGlobal, cuLibraryGetManaged]
+    (cx, address: Out<u64>, size: Out<usize>, handle: Handle<Module>, name: In<u8>) {
         let name = name.text()?.to_string_lossy();
         let mut state = state();
-        let module = state.modules.get(module)?;
-        let mut variables = module.ptx.variables().iter().zip(&*module.variables);
-        let (variable, start) = variables.find(|found| found.0.name == name).ok_or(Error::NotFound)?;
-        address.set_if_wanted(*start);
+        let module = state.modules.get(handle)?;
+        let (at, variable) = module.ptx.variables().iter().enumerate().find(|it| it.1.name == name).ok_or(Error::NotFound)?;
         size.set_if_wanted(variable.size);
+        let context = module.context.optional().map_or_else(|| state.current(), Ok)?;
+        address.set_if_wanted(variables(cx, &mut state, handle, context)?[at]);
     }
     Initialised [cuModuleGetLoadingMode] (_, mode: Out<u32>) {
         mode.set(CU_MODULE_EAGER_LOADING)?;

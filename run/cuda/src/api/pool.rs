@@ -1,119 +1,202 @@
 //! Stream-ordered memory.
 
 use crate::{
+    allocation::{
+        ON_DEVICE, allocate_from, allocation_node, can_release, change_access, disown, free,
+        to_free,
+    },
     device::Device,
     entry::Cx,
     error::{Error, Result, require},
-    memory::{DEFAULT_POOL, NULL, Pool},
-    state::{free, state},
+    graph::Action,
+    memory::{AccessChange, Location, NULL, Pool, Properties},
+    state::state,
     stream::Stream,
     sys::*,
 };
 use inflight_intercept::{Address, Handle, In, Out};
-use inflight_simulator::{Placement, Work};
+use inflight_simulator::Work;
 
-const ON_DEVICE: [Placement; 2] = [Placement::Device, Placement::StreamOrdered];
+const NOT_ON_DEVICE: &str = "memory pools that are shared, managed or on the host";
 
-/// The start of a `CUmemPoolProps`.
-#[repr(C)]
-struct Properties {
-    allocation_type: u32,
-    handle_types: u32,
-    location_type: u32,
-    location: Device,
+/// Allocates from `pool`, or else from the current pool of the stream's device.
+fn allocate(
+    cx: &Cx<'_>,
+    out: &Out<Address>,
+    size: usize,
+    pool: Option<Handle<Pool>>,
+    stream: Handle<Stream>,
+) -> Result {
+    let mut state = state();
+    let target = state.target(cx, stream)?;
+    let device = state.context(target.context)?.device;
+    let pool = pool.unwrap_or(state.device(device)?.current_pool);
+    let &mut Pool { device, access, .. } = state.pools.get(pool)?;
+    out.set(NULL)?;
+    if size == 0 {
+        return Ok(());
+    } else if state.is_capturing(target) {
+        let (address, node) = allocation_node(&mut state, device, size, access)?;
+        state.capture(cx, target, node)?;
+        return Ok(out.set(address)?);
+    }
+    state.captures.check_unsafe()?;
+    let address = allocate_from(cx, &mut state, pool, size)?;
+    state.enqueue(cx, target, Work::Allocate(address), None)?;
+    Ok(out.set(address)?)
 }
 
-fn allocate(cx: &Cx<'_>, out: &Out<Address>, size: usize, stream: Handle<Stream>) -> Result {
-    let mut state = state();
-    state.stream(cx, stream)?;
-    out.set(NULL)?;
-    if size > 0 {
-        let address = cx
-            .allocate(Placement::StreamOrdered, size)
-            .ok_or(Error::OutOfMemory)?;
-        state.enqueue(cx, stream, Work::Allocate(address))?;
-        out.set(address)?;
+fn device_at(cx: &Cx<'_>, location: &In<Location>, allocation_type: u32) -> Result<Device> {
+    let location = location.get(0)?;
+    if !(Properties {
+        allocation_type,
+        handle_types: 0,
+        location,
+    })
+    .is_on_device()
+    {
+        return Err(cx.refuse(NOT_ON_DEVICE));
     }
+    location.device.check().map(|()| location.device)
+}
+
+fn set_current(device: Device, pool: Handle<Pool>) -> Result {
+    let mut state = state();
+    device.check()?;
+    require(state.pools.get(pool)?.device == device)?;
+    state.device(device)?.current_pool = pool;
     Ok(())
 }
 
-const USAGE: &str = "the usage figures of a memory pool";
+/// Resets a pool's highest usage, which is all that a program may do with it.
+fn reset_peak(pool: &mut Pool, value: &In<u8>) -> Result {
+    require(value.cast::<u64>().get(0)? == 0)?;
+    pool.most_used = pool.used;
+    Ok(())
+}
 
 entries! {
     Healthy [cuMemAllocAsync, cuMemAllocAsync_ptsz]
     (cx, out: Out<Address>, size: usize, stream: Handle<Stream>) {
-        allocate(cx, &out, size, stream)?;
+        allocate(cx, &out, size, None, stream)?;
     }
     Healthy [cuMemAllocFromPoolAsync, cuMemAllocFromPoolAsync_ptsz]
     (cx, out: Out<Address>, size: usize, pool: Handle<Pool>, stream: Handle<Stream>) {
-        state().pools.get(pool)?;
-        allocate(cx, &out, size, stream)?;
+        allocate(cx, &out, size, Some(pool), stream)?;
     }
     Healthy [cuMemFreeAsync, cuMemFreeAsync_ptsz] (cx, address: Address, stream: Handle<Stream>) {
         let mut state = state();
-        let can_be_freed = cx.allocation(address).is_some_and(|allocation| {
-            allocation.start == address && !allocation.is_freed && ON_DEVICE.contains(&allocation.placement)
-        });
-        if !can_be_freed {
+        let target = state.target(cx, stream)?;
+        let start = to_free(&state, address);
+        if address == NULL {
+            return Ok(());
+        } else if state.is_capturing(target) {
+            require(state.mappings.node_device(address).is_some())?;
+            return state.capture(cx, target, Action::Free(address));
+        } else if !can_release(cx, start) {
             // A free from the host is refused, and reported, for the same reasons.
             drop(state);
             return free(cx, address, &ON_DEVICE);
         }
-        state.enqueue(cx, stream, Work::Release(address))?;
-        state.owners.remove(&address);
+        disown(cx, &mut state, start);
+        state.enqueue(cx, target, Work::Release(start), None)?;
     }
     Initialised [cuDeviceGetDefaultMemPool] (_, pool: Out<Handle<Pool>>, device: Device) {
         device.check()?;
-        pool.set(DEFAULT_POOL)?;
+        pool.set(Pool::default_of(device))?;
+    }
+    Initialised [cuMemGetDefaultMemPool] (cx, pool: Out<Handle<Pool>>, location: In<Location>, kind: u32) {
+        pool.set(Pool::default_of(device_at(cx, &location, kind)?))?;
     }
     Initialised [cuDeviceGetMemPool] (_, pool: Out<Handle<Pool>>, device: Device) {
-        device.check()?;
-        pool.set(state().current_pool)?;
+        pool.set(state().device(device)?.current_pool)?;
+    }
+    Initialised [cuMemGetMemPool] (cx, pool: Out<Handle<Pool>>, location: In<Location>, kind: u32) {
+        pool.set(state().device(device_at(cx, &location, kind)?)?.current_pool)?;
     }
     Initialised [cuDeviceSetMemPool] (_, device: Device, pool: Handle<Pool>) {
-        device.check()?;
-        let mut state = state();
-        state.pools.get(pool)?;
-        state.current_pool = pool;
+        set_current(device, pool)?;
+    }
+    Initialised [cuMemSetMemPool] (cx, location: In<Location>, kind: u32, pool: Handle<Pool>) {
+        set_current(device_at(cx, &location, kind)?, pool)?;
     }
     Healthy [cuMemPoolCreate] (cx, out: Out<Handle<Pool>>, properties: In<Properties>) {
         let properties = properties.get(0)?;
-        if (properties.allocation_type, properties.handle_types, properties.location_type)
-            != (CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, CU_MEM_LOCATION_TYPE_DEVICE)
-        {
-            return Err(cx.refuse("memory pools that are shared, managed or on the host"));
+        if !properties.is_on_device() || properties.handle_types != CU_MEM_HANDLE_TYPE_NONE {
+            return Err(cx.refuse(NOT_ON_DEVICE));
         }
-        properties.location.check()?;
+        properties.location.device.check()?;
         out.check()?;
-        out.set(state().pools.add(Pool::default()))?;
+        out.set(state().pools.add(Pool::new(properties.location.device)))?;
     }
     Healthy [cuMemPoolDestroy] (_, pool: Handle<Pool>) {
-        require(pool != DEFAULT_POOL)?;
         let mut state = state();
-        state.pools.remove(pool)?;
-        if state.current_pool == pool {
-            state.current_pool = DEFAULT_POOL;
+        let device = state.pools.destroy(pool, |it| require(pool != Pool::default_of(it.device)))?.device;
+        let current = &mut state.device(device)?.current_pool;
+        if *current == pool {
+            *current = Pool::default_of(device);
         }
     }
     Healthy [cuMemPoolTrimTo] (_, pool: Handle<Pool>, _keep: usize) {
         state().pools.get(pool)?;
     }
-    Healthy [cuMemPoolSetAttribute] (cx, pool: Handle<Pool>, which: u32, value: In<u8>) {
+    Healthy [cuMemPoolSetAccess] (_, pool: Handle<Pool>, changes: In<AccessChange>, count: usize) {
         let mut state = state();
         let pool = state.pools.get(pool)?;
-        match which {
-            CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES..=CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES => pool.reuse[which as usize - 1] = value.cast().get(0)?,
-            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.release_threshold = value.cast().get(0)?,
-            _ => return Err(cx.refuse(USAGE)),
+        let (owner, access) = (pool.device, change_access(pool.access, changes.array(count)?)?);
+        access.contains(owner).then_some(()).ok_or(Error::InvalidDevice)?;
+        pool.access = access;
+        for device in Device::all().filter(|device| access.contains(*device)) {
+            state.device(device)?.pool_peers.set(owner, true);
         }
     }
-    Healthy [cuMemPoolGetAttribute] (cx, pool: Handle<Pool>, which: u32, value: Out<u8>) {
+    Healthy [cuMemPoolGetAccess] (_, flags: Out<u32>, pool: Handle<Pool>, location: In<Location>) {
+        let device = location.get(0)?.device;
+        device.check()?;
+        let has_access = state().pools.get(pool)?.access.contains(device);
+        flags.set(if has_access { CU_MEM_ACCESS_FLAGS_PROT_READWRITE } else { 0 })?;
+    }
+    Healthy [cuMemPoolSetAttribute] (_, pool: Handle<Pool>, which: u32, value: In<u8>) {
         let mut state = state();
         let pool = state.pools.get(pool)?;
         match which {
-            CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES..=CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES => value.cast().set(pool.reuse[which as usize - 1])?,
-            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => value.cast().set(pool.release_threshold)?,
-            _ => return Err(cx.refuse(USAGE)),
+            CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES..=CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES => {
+                pool.reuse[which as usize - 1] = value.cast().get(0)?;
+            }
+            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.release_threshold = value.cast().get(0)?,
+            CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH | CU_MEMPOOL_ATTR_USED_MEM_HIGH => reset_peak(pool, &value)?,
+            _ => return Err(Error::InvalidValue),
         }
+    }
+    Healthy [cuMemPoolGetAttribute] (_, pool: Handle<Pool>, which: u32, value: Out<u64>) {
+        let mut state = state();
+        let pool = state.pools.get(pool)?;
+        match which {
+            CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES..=CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES => {
+                value.cast().set(pool.reuse[which as usize - 1])?;
+            }
+            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => value.set(pool.release_threshold)?,
+            CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT | CU_MEMPOOL_ATTR_USED_MEM_CURRENT => value.set(pool.used)?,
+            CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH | CU_MEMPOOL_ATTR_USED_MEM_HIGH => value.set(pool.most_used)?,
+            _ => return Err(Error::InvalidValue),
+        }
+    }
+    Healthy [cuDeviceGetGraphMemAttribute] (_, device: Device, which: u32, value: Out<u64>) {
+        device.check()?;
+        let mut state = state();
+        let pool = state.pools.get(Pool::of_graphs(device))?;
+        value.set(match which {
+            CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT | CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT => pool.used,
+            CU_GRAPH_MEM_ATTR_USED_MEM_HIGH | CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH => pool.most_used,
+            _ => return Err(Error::InvalidValue),
+        })?;
+    }
+    Healthy [cuDeviceSetGraphMemAttribute] (_, device: Device, which: u32, value: In<u8>) {
+        device.check()?;
+        require([CU_GRAPH_MEM_ATTR_USED_MEM_HIGH, CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH].contains(&which))?;
+        reset_peak(state().pools.get(Pool::of_graphs(device))?, &value)?;
+    }
+    Healthy [cuDeviceGraphMemTrim] (_, device: Device) {
+        device.check()?;
     }
 }

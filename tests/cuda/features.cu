@@ -1,0 +1,152 @@
+// Correct uses of the runtime API, each of which checks its own result.
+#include <cassert>
+#include <cooperative_groups.h>
+#include <cstdio>
+#include <nvrtc.h>
+#include <vector>
+
+#define CU(call) assert((call) == 0)
+
+__device__ int counter = 5;
+__constant__ int step;
+__managed__ int shared = 1;
+
+__global__ void count() { counter += step; }
+__global__ void twice() { shared *= 2; }
+__global__ void add(int *x, int k) { x[threadIdx.x] += k; }
+__global__ void reverse(int *x) {
+    int own = x[blockIdx.x];
+    cooperative_groups::this_grid().sync();
+    x[gridDim.x - 1 - blockIdx.x] = own;
+}
+
+static int first(const int *x) {
+    int value;
+    CU(cudaDeviceSynchronize());
+    CU(cudaMemcpy(&value, x, sizeof value, cudaMemcpyDefault));
+    return value;
+}
+
+static void each_device_has_its_variables() {
+    for (int device : {1, 0}) {
+        int value = 10 + device;
+        cudaDeviceProp properties;
+        CU(cudaSetDevice(device));
+        CU(cudaGetDeviceProperties(&properties, device));
+        assert(properties.major == 9 && properties.maxGridSize[1] == 65535 && properties.totalGlobalMem == 16UL << 30);
+        assert(properties.sharedMemPerBlockOptin == 227 << 10 && properties.memoryPoolsSupported == 1);
+        CU(cudaMemcpyToSymbol(step, &value, sizeof value));
+        count<<<1, 1>>>();
+        twice<<<1, 1>>>();
+        CU(cudaMemcpyFromSymbol(&value, counter, sizeof value));
+        assert(value == 15 + device);
+    }
+    assert(shared == 4);
+}
+
+static void boxes_are_copied() {
+    cudaPitchedPtr box;
+    unsigned char out[2][3][4];
+    CU(cudaMalloc3D(&box, make_cudaExtent(8, 5, 4)));
+    CU(cudaMemset3D(box, 1, make_cudaExtent(8, 5, 4)));
+    CU(cudaMemset3D(box, 2, make_cudaExtent(3, 2, 2)));
+    cudaMemcpy3DParms copy = {};
+    copy.srcPtr = box, copy.srcPos = make_cudaPos(1, 1, 1), copy.dstPtr = make_cudaPitchedPtr(out, 4, 4, 3);
+    copy.extent = make_cudaExtent(4, 3, 2), copy.kind = cudaMemcpyDeviceToHost;
+    CU(cudaMemcpy3D(&copy));
+    for (int i = 0; i < 24; i++)
+        assert(out[i / 12][i / 4 % 3][i % 4] == (i < 2 ? 2 : 1));
+}
+
+static void graphs_are_built_and_updated() {
+    cudaGraph_t graph, child, other;
+    cudaGraphNode_t allocate, fill, kernel, copy, inner, free, from[8], to[8];
+    cudaGraphExec_t executable;
+    cudaGraphExecUpdateResultInfo result;
+    cudaStream_t stream;
+    int *x, k = 3;
+    size_t edges = 8;
+    CU(cudaMallocManaged(&x, sizeof *x));
+    CU(cudaStreamCreate(&stream));
+    auto capture = [&](cudaGraph_t *into, int amount) {
+        CU(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        add<<<1, 1, 0, stream>>>(x, amount);
+        CU(cudaStreamEndCapture(stream, into));
+    };
+    capture(&child, 100);
+    capture(&other, 1000);
+
+    cudaMemAllocNodeParams memory = {};
+    memory.poolProps.allocType = cudaMemAllocationTypePinned, memory.poolProps.location.type = cudaMemLocationTypeDevice;
+    memory.bytesize = sizeof *x;
+    CU(cudaGraphCreate(&graph, 0));
+    CU(cudaGraphAddMemAllocNode(&allocate, graph, nullptr, 0, &memory));
+    cudaMemsetParams seven = {memory.dptr, 0, 7, 4, 1, 1};
+    void *arguments[] = {&memory.dptr, &k};
+    cudaKernelNodeParams launch = {(void *)add, 1, 1, 0, arguments}, read;
+    CU(cudaGraphAddMemsetNode(&fill, graph, &allocate, 1, &seven));
+    CU(cudaGraphAddKernelNode(&kernel, graph, &fill, 1, &launch));
+    CU(cudaGraphAddMemcpyNode1D(&copy, graph, &kernel, 1, x, memory.dptr, sizeof *x, cudaMemcpyDefault));
+    CU(cudaGraphAddChildGraphNode(&inner, graph, &copy, 1, child));
+    CU(cudaGraphAddMemFreeNode(&free, graph, &copy, 1, memory.dptr));
+    CU(cudaGraphGetEdges(graph, from, to, nullptr, &edges));
+    CU(cudaMemPrefetchAsync(x, sizeof *x, {cudaMemLocationTypeDevice}, 0, stream));
+    assert(edges == 5 && from[0] == allocate && to[0] == fill);
+    CU(cudaGraphInstantiate(&executable, graph));
+    CU(cudaGraphLaunch(executable, stream));
+    assert(first(x) == 110);
+
+    CU(cudaGraphKernelNodeGetParams(kernel, &read));
+    assert(read.func == (void *)add && *(int *)read.kernelParams[1] == 3);
+    k = 4;
+    CU(cudaGraphExecKernelNodeSetParams(executable, kernel, &launch));
+    CU(cudaGraphLaunch(executable, stream));
+    CU(cudaGraphNodeSetEnabled(executable, kernel, 0));
+    assert(first(x) == 111);
+    CU(cudaGraphLaunch(executable, stream));
+    assert(first(x) == 107);
+
+    CU(cudaGraphInstantiate(&executable, child));
+    CU(cudaGraphExecUpdate(executable, other, &result));
+    CU(cudaGraphLaunch(executable, stream));
+    assert(first(x) == 1107);
+}
+
+static void a_grid_synchronises() {
+    int *x;
+    CU(cudaMallocManaged(&x, 4 * sizeof *x));
+    for (int i = 0; i < 4; i++)
+        x[i] = i;
+    void *arguments[] = {&x};
+    CU(cudaLaunchCooperativeKernel((void *)reverse, 4, 1, arguments));
+    assert(first(x) == 3 && x[3] == 0);
+}
+
+static void a_cubin_of_nvrtc_runs() {
+    nvrtcProgram program;
+    cudaLibrary_t library;
+    cudaKernel_t kernel;
+    size_t size;
+    int *x;
+    const char *architecture = "--gpu-architecture=sm_90";
+    CU(nvrtcCreateProgram(&program, "extern \"C\" __global__ void answer(int *x) { *x = 42; }", "answer.cu", 0, 0, 0));
+    CU(nvrtcCompileProgram(program, 1, &architecture));
+    CU(nvrtcGetCUBINSize(program, &size));
+    std::vector<char> cubin(size);
+    CU(nvrtcGetCUBIN(program, cubin.data()));
+    CU(cudaLibraryLoadData(&library, cubin.data(), 0, 0, 0, 0, 0, 0));
+    CU(cudaLibraryGetKernel(&kernel, library, "answer"));
+    CU(cudaMalloc(&x, sizeof *x));
+    void *arguments[] = {&x};
+    CU(cudaLaunchKernel((void *)kernel, 1, 1, arguments));
+    assert(first(x) == 42);
+}
+
+int main() {
+    each_device_has_its_variables();
+    boxes_are_copied();
+    graphs_are_built_and_updated();
+    a_grid_synchronises();
+    a_cubin_of_nvrtc_runs();
+    puts("passed");
+}

@@ -1,0 +1,167 @@
+//! `inflight run`, on programs that are built with NVIDIA's compiler and headers.
+//!
+//! `.ci/steps/cuda.sh` installs those, and names them in `INFLIGHT_CUDA_13` and `INFLIGHT_CUDA_12`.
+#![cfg(simulated_drivers)]
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cuda");
+
+fn toolkit(version: u32) -> PathBuf {
+    let variable = format!("INFLIGHT_CUDA_{version}");
+    env::var_os(&variable).expect(&variable).into()
+}
+
+/// Builds a program against NVIDIA's own libraries, with nvcc's arguments in one string.
+fn build(name: &str, arguments: &str) -> PathBuf {
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let built = Command::new(toolkit(13).join("bin/nvcc"))
+        .current_dir(SOURCES)
+        .args(arguments.split(' '))
+        .arg("-L")
+        .arg(toolkit(13).join("lib"))
+        .args(["-L", env!("OUT_DIR"), "-o"])
+        .arg(&program)
+        .status();
+    assert!(built.unwrap().success(), "nvcc {arguments}");
+    program
+}
+
+/// The exit status, output and report of `inflight run`.
+fn run(options: &[&str], program: &Path, arguments: &[&str]) -> (Option<i32>, String, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_inflight"))
+        .current_dir(SOURCES)
+        .env("LD_LIBRARY_PATH", toolkit(13).join("lib"))
+        .env_remove("CUDA_VISIBLE_DEVICES")
+        .stdin(Stdio::null())
+        .arg("run")
+        .args(options)
+        .arg("--")
+        .arg(program)
+        .args(arguments)
+        .output()
+        .unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (
+        output.status.code(),
+        text(output.stdout),
+        text(output.stderr),
+    )
+}
+
+#[track_caller]
+fn passes(program: &Path, arguments: &[&str], output: &str) {
+    let (status, stdout, report) = run(&[], program, arguments);
+    assert_eq!((status, &*stdout), (Some(0), output), "{report}");
+    assert!(report.contains("0 violations, 0 non-portable"), "{report}");
+    assert!(!report.contains("no version information"), "{report}");
+}
+
+#[track_caller]
+fn ends_with(status: i32, program: &Path, texts: &[&str]) {
+    let (found, _, report) = run(&[], program, &[]);
+    assert_eq!(found, Some(status), "{report}");
+    assert!(
+        texts.iter().all(|text| report.contains(text)),
+        "{texts:?}\n{report}"
+    );
+}
+
+/// Compares a program's output, line by line, with what it printed on a GPU.
+fn matches_the_gpu(program: &Path, recording: &str) {
+    let (_, stdout, report) = run(&["--runs", "1"], program, &[recording]);
+    let recorded = fs::read_to_string(Path::new(SOURCES).join(recording)).unwrap();
+    let rows = stdout.lines().zip(recorded.lines());
+    let different: Vec<_> = rows.filter(|(simulated, real)| simulated != real).collect();
+    assert!(different.is_empty(), "simulated, and real: {different:#?}");
+    assert_eq!(stdout.lines().count(), recorded.lines().count(), "{report}");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_the_driver_waits_and_fails_as_the_real_one_does() {
+    let program = build(
+        "recorded-driver",
+        "recorded/driver.c -cudart none -l:libcuda.so.1",
+    );
+    matches_the_gpu(&program, "recorded/driver.txt");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_the_runtime_fails_as_the_real_one_does() {
+    let program = build("recorded-runtime", "recorded/runtime.cu -cudart shared");
+    matches_the_gpu(&program, "recorded/runtime.txt");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_a_missing_wait_is_reported_at_its_lines() {
+    let program = build("offload", "-cudart shared -g -lineinfo offload.cu");
+    let lines = ["offload.cu:4", "offload.cu:16", "offload.cu:20"];
+    ends_with(1, &program, &lines);
+    ends_with(
+        1,
+        &program,
+        &["cudaMemcpyAsync on stream 2 reads", "cudaStreamWaitEvent"],
+    );
+    passes(&program, &["fixed"], "42\n");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_what_cannot_run_is_told_the_flag_to_add() {
+    let program = build("static", "offload.cu");
+    ends_with(2, &program, &["-cudart shared", "--device cuda:0"]);
+    let program = build(
+        "no-ptx",
+        "-cudart shared -gencode arch=compute_90,code=sm_90 offload.cu",
+    );
+    ends_with(2, &program, &["code=compute_90"]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_ptx_is_found_in_each_form() {
+    let lz4_and_linked = "-compress-mode=speed -rdc=true -default-stream per-thread";
+    let in_a_cubin = "-gencode arch=compute_90,code=sm_90 -lineinfo";
+    for flags in [lz4_and_linked, in_a_cubin] {
+        let program = build("form", &format!("-cudart shared {flags} offload.cu"));
+        passes(&program, &["fixed"], "42\n");
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_correct_programs_pass_on_cuda_13() {
+    let program = build(
+        "features-13",
+        "-cudart shared features.cu -l:libnvrtc.so.13",
+    );
+    passes(&program, &[], "passed\n");
+}
+
+/// PyPI has no nvcc 12. This is CUDA 12's header and library, for a program with no kernel of its own.
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_correct_programs_pass_on_cuda_12() {
+    let folder = toolkit(12);
+    let folder = folder.display();
+    let arguments =
+        format!("-cudart none -I{folder}/include cuda_12.c -Xlinker {folder}/lib/libcudart.so.12");
+    passes(&build("features-12", &arguments), &[], "passed\n");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nvcc_thrust_sorts_reduces_and_scans() {
+    passes(
+        &build("thrust", "-cudart shared -arch=compute_75 thrust.cu"),
+        &[],
+        "passed\n",
+    );
+}
