@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 /// The suspects of this run: those that it finds, and those that the launcher wants held.
 pub struct Suspects {
     known: FxHashSet<Suspect>,
+    /// Those to hold of which no hold has ended yet.
+    open: FxHashSet<Suspect>,
     to_hold: FxHashMap<SiteKey, Group>,
     keys: FxHashMap<Site, SiteKey>,
     budget: Budget,
@@ -23,8 +25,7 @@ pub struct Suspects {
 struct Group {
     rank: usize,
     is_only_first: bool,
-    /// The suspects that the next complete hold settles.
-    unsettled: Vec<Suspect>,
+    suspects: Vec<Suspect>,
 }
 
 /// The holding of one command.
@@ -32,8 +33,6 @@ struct Group {
 pub struct Hold {
     /// The command's site.
     pub site: SiteKey,
-    /// The site's place in the launcher's list.
-    pub rank: usize,
     /// Whether it is enough to hold the command before it runs. Otherwise let it run, so that its
     /// watchpoints stand, and hold its end.
     pub is_before_start: bool,
@@ -47,6 +46,7 @@ impl Suspects {
     pub(crate) fn new() -> Self {
         let mut suspects = Self {
             known: FxHashSet::default(),
+            open: FxHashSet::default(),
             to_hold: FxHashMap::default(),
             keys: FxHashMap::default(),
             budget: Budget::default(),
@@ -65,15 +65,16 @@ impl Suspects {
     /// Has both sites of a suspect held, since another time they may come in the other order.
     pub fn hold_from_now_on(&mut self, suspect: Suspect) {
         self.known.insert(suspect);
+        self.open.insert(suspect);
         for (site, is_first) in [(suspect.first, true), (suspect.second, false)] {
             let rank = self.to_hold.len();
             let group = self.to_hold.entry(site).or_insert(Group {
                 rank,
                 is_only_first: true,
-                unsettled: Vec::new(),
+                suspects: Vec::new(),
             });
             group.is_only_first &= is_first;
-            group.unsettled.extend(is_first.then_some(suspect));
+            group.suspects.push(suspect);
         }
     }
 
@@ -112,11 +113,18 @@ impl Suspects {
         let group = self.to_hold.get(&site)?;
         Some(Hold {
             site,
-            rank: group.rank,
             is_before_start: group.is_only_first,
             since: Instant::now(),
             limit: self.budget.limit(site)?,
         })
+    }
+
+    /// How much a hold matters, when one of several must give way: whether it can still settle a
+    /// suspect, and its site's place in the launcher's list.
+    pub fn priority(&self, hold: &Hold) -> Option<usize> {
+        let group = self.to_hold.get(&hold.site)?;
+        let is_open = |suspect| self.open.contains(suspect);
+        group.suspects.iter().any(is_open).then_some(group.rank)
     }
 
     /// Ends a hold. It `is_complete` if the rest of the program went as far as it could meanwhile.
@@ -124,8 +132,8 @@ impl Suspects {
     pub fn release(&mut self, hold: Hold, is_complete: bool) {
         self.budget.spend(hold.site, hold.since);
         let group = self.to_hold.get_mut(&hold.site);
-        for suspect in group.into_iter().flat_map(|it| it.unsettled.drain(..)) {
-            if is_complete {
+        for suspect in group.into_iter().flat_map(|it| it.suspects.drain(..)) {
+            if self.open.remove(&suspect) && is_complete {
                 channel::send(&Record::Settled(suspect));
             }
         }

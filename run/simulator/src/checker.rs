@@ -5,6 +5,7 @@ use crate::{
     footprint::{Bytes, Part},
     host_function,
     memory::Memory,
+    recent::RecentAccesses,
     ticket::{self, new_signal_id},
     watchpoints::Watchpoints,
 };
@@ -31,6 +32,7 @@ pub(crate) struct Checker {
     watchpoints: Watchpoints,
     memory: Memory,
     pageable: BufferId,
+    recent: RecentAccesses,
     /// For a buffer, another that has its volatile data accesses as plain ones.
     volatile: FxHashMap<BufferId, BufferId>,
 }
@@ -43,6 +45,7 @@ impl Checker {
             monitor,
             watchpoints: Watchpoints::default(),
             memory: Memory::default(),
+            recent: RecentAccesses::default(),
             volatile: FxHashMap::default(),
         }
     }
@@ -142,7 +145,11 @@ impl Checker {
 
     #[inline]
     pub fn access(&mut self, by: Actor, bytes: Bytes, kind: AccessKind, label: Label) {
+        let (span, site) = (bytes.span, label.site.clone());
         self.monitor.apply(access(by, bytes, kind, label));
+        if matches!(by, Actor::Command(_)) && span.buffer != self.pageable {
+            self.recent.add(&mut self.monitor, by, &site, span, kind);
+        }
     }
 
     /// Records an access of the host that a watchpoint caught.
@@ -215,6 +222,7 @@ impl Checker {
         let site = label.site.clone();
         self.monitor.apply(Event::Free { by, buffer, label });
         self.watchpoints.forget(buffer);
+        self.recent.forget(buffer);
         self.memory.retire(start);
         if let Some(twin) = self.volatile.remove(&buffer) {
             self.monitor.apply(Event::ForgetBuffer(twin));

@@ -154,8 +154,8 @@ impl Locked {
             let device = &mut *self.device;
             device.background.tick(&mut device.executor);
             if device.executor.is_holding() {
-                let is_blocked = device.stalls.is_waiting_for_suspect(&device.executor);
-                device.executor.release_suspect(is_blocked);
+                let program = device.stalls.look_at_program(&device.executor);
+                device.executor.release_suspect(program);
             }
             self.run_due();
             let device = &mut *self.device;

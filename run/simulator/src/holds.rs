@@ -3,6 +3,16 @@
 use inflight_intercept::{Hold, Suspects};
 use inflight_model::CommandId;
 
+/// What the program is doing while commands are held.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Program {
+    Running,
+    /// Some thread is awake, but nothing has happened for a while and holds keep several waiting.
+    Delayed,
+    /// No thread can do anything until a hold ends.
+    Blocked,
+}
+
 #[derive(Default)]
 pub(crate) struct Holds(Vec<(CommandId, Hold)>);
 
@@ -15,16 +25,22 @@ impl Holds {
         self.0.is_empty()
     }
 
-    /// Ends a hold whose time is up. Failing that, if the program `is_blocked`, it ends the one that
-    /// ranks first. That one settles nothing if another site's hold may be what blocks the program.
-    pub fn release(&mut self, suspects: &mut Suspects, is_blocked: bool) -> Option<CommandId> {
-        let holds = self.0.iter().map(|(_, hold)| hold).enumerate();
-        let overdue = holds.clone().find(|(_, it)| it.since.elapsed() >= it.limit);
-        let first = holds.min_by_key(|(_, it)| it.rank).filter(|_| is_blocked);
-        let is_overdue = overdue.is_some();
-        let (command, hold) = self.0.remove(overdue.or(first)?.0);
-        let is_alone = self.0.iter().all(|(_, other)| other.site == hold.site);
-        suspects.release(hold, is_overdue || is_alone);
+    /// Ends the hold that matters least if the program needs that, and else one whose time is up.
+    /// A hold that gives way to another site's settles nothing, since that one may be in the way.
+    pub fn release(&mut self, suspects: &mut Suspects, program: Program) -> Option<CommandId> {
+        let mut holds = self.0.iter().map(|(_, hold)| hold).enumerate();
+        let (at, least) = holds.clone().min_by_key(|(_, it)| suspects.priority(it))?;
+        let is_alone = holds.clone().all(|(_, other)| other.site == least.site);
+        let (at, is_complete) = match program {
+            Program::Blocked => (at, is_alone),
+            Program::Delayed if !is_alone => (at, false),
+            _ => (
+                holds.find(|(_, it)| it.since.elapsed() >= it.limit)?.0,
+                true,
+            ),
+        };
+        let (command, hold) = self.0.remove(at);
+        suspects.release(hold, is_complete);
         Some(command)
     }
 }

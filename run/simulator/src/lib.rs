@@ -23,6 +23,7 @@ mod host_function;
 pub mod kernel;
 mod memory;
 mod policy;
+mod recent;
 mod run;
 mod space;
 mod stall;

@@ -2,6 +2,7 @@
 
 use crate::{
     executor::{Drive, Executor},
+    holds::Program,
     ticket::Awaited,
 };
 use inflight_intercept::{
@@ -93,8 +94,8 @@ impl Stalls {
         false
     }
 
-    /// Whether the program can do nothing until a command that is held for a suspect goes on.
-    pub fn is_waiting_for_suspect(&mut self, executor: &Executor) -> bool {
+    /// What the program is doing while commands are held for suspects.
+    pub fn look_at_program(&mut self, executor: &Executor) -> Program {
         if self.changes != executor.changes() {
             self.restart(executor.changes());
         }
@@ -103,7 +104,14 @@ impl Stalls {
         if is_due {
             self.looked = Instant::now();
         }
-        is_due && self.is_program_blocked()
+        let waiting = self.blocked.len() + usize::from(executor.has_host_functions());
+        if is_due && self.is_program_blocked() {
+            Program::Blocked
+        } else if waiting > 1 && self.since.elapsed() > LOOK_EVERY {
+            Program::Delayed
+        } else {
+            Program::Running
+        }
     }
 
     fn is_program_blocked(&self) -> bool {

@@ -3,6 +3,7 @@
 use super::{Command, Executor, Payload, Stage};
 use crate::{
     allocation::Placement,
+    holds::Program,
     memory::Memory,
     ticket::Awaited,
     work::{Condition, Work},
@@ -117,7 +118,7 @@ impl Executor {
 
     /// Runs what can run without the program's code or its pageable memory, which may be gone.
     pub fn drain(&mut self) {
-        while self.release_suspect(true)
+        while self.release_suspect(Program::Blocked)
             || self.step_any(|memory, command| {
                 let is_safe = |range: &Range<_>| range.is_empty() || memory.is_known(range.start);
                 !matches!(command.work, Work::Host(_) | Work::Callback(_))
@@ -149,11 +150,11 @@ impl Executor {
         !self.holds.is_empty()
     }
 
-    /// Lets one such command go on, if its time is up or the program `is_blocked` without it.
-    pub fn release_suspect(&mut self, is_blocked: bool) -> bool {
+    /// Lets one such command go on, if its time is up or the program needs it.
+    pub fn release_suspect(&mut self, program: Program) -> bool {
         let Some(id) = self
             .holds
-            .release(self.checker.monitor().suspects(), is_blocked)
+            .release(self.checker.monitor().suspects(), program)
         else {
             return false;
         };
