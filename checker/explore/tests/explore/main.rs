@@ -14,6 +14,7 @@ mod programs;
 mod queries;
 mod reports;
 mod threads;
+mod tokens;
 mod unreduced;
 
 use inflight_explore::{Coverage, Explorer, Failure};
