@@ -1,277 +1,220 @@
-//! Queues, gates, and the submission of commands.
+//! What commands do, from their submission to their effect.
 
-use super::{
-    answers::Polls,
-    footprint::Resource,
-    holds::Released,
+use crate::{
+    device::{Accesses, Aim, Placement, Released},
+    findings::{Finding, Panic},
     limits::{self, Limit},
-    log::{Act, Row, Site},
-    run::Run,
+    log::{Call, Label, Site},
+    panics,
+    polls::Query,
+    run::{self, Run},
+    search::Resource,
+    threads::SUPERVISOR,
 };
 use inflight_model::{
-    Access, CommandId, GateId, Kind, Order, QueueId, QueueOptions, Span,
-    backend::AsyncError,
-    machine::{GateState, QueueTail},
+    Access, CommandId, GateId, Kind, QueueId, Span, backend::AsyncError, machine::GateState,
 };
-use inflight_races::VectorClock;
+use inflight_races::{Actor, Event, SignalId};
 use inflight_sim_backend::Effect;
-use smallvec::SmallVec;
-use std::ops::Range;
+use smallvec::smallvec;
 
-pub(super) struct Queue {
-    tail: QueueTail<CommandId>,
-    profiling: bool,
-    pub emptiness_polls: Polls,
-    pub error_polls: Polls,
-    pub errors: Vec<(CommandId, AsyncError)>,
+/// What is passed on by opening a gate, and by dropping its clones.
+fn signals(gate: GateId) -> [SignalId; 2] {
+    [0, 1].map(|which| SignalId(2 * u64::from(gate.0) + which))
 }
 
-pub(super) struct Gate {
-    pub site: Site,
-    pub state: GateState,
-    holding: Vec<CommandId>,
-    pub settled: Option<VectorClock>,
-    /// A moment after every drop of a clone so far.
-    dropped: Option<VectorClock>,
+/// The current thread drops a clone of a shut gate.
+pub(crate) fn let_go(run: &mut Run, gate: GateId) {
+    run.search.touch(Resource::Gate(gate), Access::Write);
+    run.signal(signals(gate)[1]);
 }
 
-pub(super) struct Command {
-    pub queue: QueueId,
-    pub kind: Kind,
-    pub row: Row,
-    /// Its part of the run's edges.
-    edges: Range<u32>,
-    pub gate: Option<GateId>,
-    /// Present once its effect has begun, or has been skipped.
-    pub moment: Option<VectorClock>,
-    /// If it is going to fail, the command at which the failure starts.
-    pub cause: Option<CommandId>,
-    pub shown_running: bool,
-    /// Whether it is no user's command, but stands for all the work of an out-of-order queue.
-    pub is_summary: bool,
-    pub is_finished: bool,
+/// With no `site`, it is the drop of the gate's last clone that opens it.
+pub(crate) fn settle(run: &mut Run, gate: GateId, how: GateState, site: Option<Site>) -> Released {
+    run.search.touch(Resource::Gate(gate), Access::Write);
+    if run.device.gate(gate).state != GateState::Shut {
+        return Released::default();
+    }
+    run.search.touch(Resource::Holds, Access::Atomic);
+    run.polls.note_change();
+    run.record(site, Call::Settle(gate, how));
+    if site.is_some() {
+        let [opened, dropped] = signals(gate);
+        run.memory.apply(Event::ForgetSignal(dropped));
+        run.signal(opened);
+    }
+    run.device.settle_gate(gate, how)
 }
 
-impl Command {
-    #[inline]
-    pub fn edges(&self) -> Range<usize> {
-        self.edges.start as usize..self.edges.end as usize
+#[inline]
+fn append(run: &mut Run, by: Actor, to: Placement<'_>, label: Label, lasts: bool) -> Released {
+    let (command, released) = (
+        run.device.next_command(),
+        run.device.submit(to, label, lasts),
+    );
+    let after = run.device.node(command).dependencies.clone();
+    run.counts.dependencies += after.len();
+    run.counts.tasks += u32::from(to.kind == Kind::HostTask);
+    if run.counts.dependencies > limits::DEPENDENCIES {
+        run.exceed(Limit::Dependencies);
+    } else if run.counts.tasks > limits::TASKS {
+        run.exceed(Limit::Tasks);
+    }
+    run.memory.apply(Event::Submit {
+        by,
+        command,
+        queue: to.queue,
+        kind: to.kind,
+        after,
+    });
+    released
+}
+
+/// Submits a command of the program's. It must then be [started](start).
+#[inline]
+pub(crate) fn submit(
+    run: &mut Run,
+    to: Placement<'_>,
+    accesses: &[(Span, Access)],
+    site: Site,
+) -> (CommandId, Released) {
+    run.search.touch(Resource::Tail(to.queue), Access::Write);
+    let (id, identity) = (run.device.next_command(), run.threads.make());
+    let row = run.record(Some(site), Call::Submit(id));
+    run.check_pools(accesses, row);
+    let lasts = to.kind == Kind::HostTask || run.holding.is_pending(identity);
+    let released = append(run, run.threads.actor(), to, Label { row, identity }, lasts);
+    run.polls.reset(Query::IsEmpty(to.queue));
+    run.polls.reset(Query::Errors(to.queue));
+    // A marker straight after another is no new work, so a loop that polls new markers ends too.
+    if to.kind != Kind::Marker {
+        run.polls.note_change();
+    } else if let [previous] = *run.device.node(id).dependencies
+        && run.device.node(previous).kind == Kind::Marker
+        && run.device.unfinished_part(previous).is_some()
+    {
+        run.polls.carry(previous, id);
+    }
+    (id, released)
+}
+
+/// Performs the effect of a new command or, if it has a turn to wait for, defers it.
+#[inline]
+pub(crate) fn start(id: CommandId, effect: Effect, accesses: Accesses) {
+    let is_atomic = accesses.iter().any(|it| it.1 == Access::Atomic);
+    let (reorders, can_begin) = run::with(|run| {
+        let reorders = is_atomic && run.settings.branching.atomic_orders;
+        (reorders, run.device.can_begin(id))
+    });
+    if can_begin && !reorders {
+        return perform(id, effect, &accesses);
+    }
+    run::with(|run| {
+        if reorders {
+            run.search.touch(Resource::Atomics, Access::Atomic);
+        }
+        run.device.defer(id, effect, accesses, reorders);
+    });
+}
+
+/// One command that finishes exactly when all the queue's work so far has, if there is any.
+pub(crate) fn summary(run: &mut Run, queue: QueueId) -> Option<CommandId> {
+    run.search.touch(Resource::Tail(queue), Access::Read);
+    let last = match *run.device.work_of(queue) {
+        [] => return None,
+        [only] => return Some(only),
+        [.., last] => last,
+    };
+    let marker = Placement {
+        queue,
+        kind: Kind::Marker,
+        after: &[],
+        gate: None,
+    };
+    let (id, label) = (run.device.next_command(), run.device.command(last).label);
+    // It must pass on nothing of the thread that asks.
+    _ = append(run, Actor::Thread(SUPERVISOR), marker, label, false);
+    run.device.summarise(id);
+    (run.device).defer(id, Effect::default(), Accesses::new(), false);
+    Some(id)
+}
+
+/// Starts a command in the detector, and tells whether its effect takes place.
+#[inline]
+pub(crate) fn begin(run: &mut Run, id: CommandId, accesses: &[(Span, Access)]) -> bool {
+    let by = Actor::Command(id);
+    run.memory.apply(Event::Start(id));
+    if let Some(hold) = run.device.node(id).hold {
+        for signal in signals(hold.gate()) {
+            run.memory.apply(Event::Await { by, signal });
+        }
+    }
+    // A command that faults may have touched its memory.
+    if run.device.begin(id) {
+        run.check_races(by, accesses, run.device.command(id).label);
+    }
+    run.device.command(id).cause.is_none()
+}
+
+/// The error of an effect, with the panic that it comes from.
+#[inline]
+pub(crate) fn failure(result: Result<(), AsyncError>) -> Option<(AsyncError, Option<Panic>)> {
+    let error = result.err()?;
+    let panic = panics::take().filter(|panic| error.0.ends_with(&panic.message));
+    Some((error, panic))
+}
+
+/// Performs the effect of a device's command, during which no other thread has a turn.
+#[inline]
+fn perform(id: CommandId, effect: Effect, accesses: &[(Span, Access)]) {
+    let takes_place = run::with(|run| {
+        let takes_place = begin(run, id, accesses);
+        run.threads.set_in_kernel(takes_place);
+        takes_place
+    });
+    if !takes_place {
+        return;
+    }
+    let failure = failure(effect.perform());
+    run::with(|run| {
+        run.threads.set_in_kernel(false);
+        if let Some((error, panic)) = failure {
+            let finding =
+                panic.map_or_else(|| Finding::Faulted(id, error.0.clone()), Finding::Panic);
+            run.device.fail(id);
+            run.errors.kernel_failed(id, error, finding);
+        }
+    });
+}
+
+/// Brings a command that nothing holds as far as `aim`.
+pub(crate) fn drive(command: CommandId, aim: Aim) {
+    drive_with(command, aim, |effect| effect);
+}
+
+fn drive_with(command: CommandId, aim: Aim, keep: fn(Effect) -> Effect) {
+    let mut goals = smallvec![(command, aim)];
+    while let Some((id, (effect, accesses))) = run::with(|run| {
+        let id = run.device.pursue(&mut goals, &mut run.search)?;
+        Some((id, run.device.take_deferred(id)))
+    }) {
+        perform(id, keep(effect), &accesses);
     }
 }
 
-pub(super) type Accesses = SmallVec<[(Span, Access); 4]>;
-
-/// A command whose effect has to wait for its turn.
-#[derive(Default)]
-pub(super) struct Deferred {
-    pub effect: Effect,
-    pub accesses: Accesses,
-    pub submitter: Option<VectorClock>,
-}
-
-/// When a command that was just submitted has its effect.
-pub(super) enum Due {
-    /// Timing cannot change what it computes, short of a race.
-    Now,
-    /// It has a turn to wait for, and its effect must be [deferred](Run::defer).
-    Later,
-    /// It fails instead.
-    Never,
-}
-
-/// Where a command goes.
-pub(super) struct Placement<'a> {
-    pub queue: QueueId,
-    pub kind: Kind,
-    pub after: &'a [CommandId],
-    pub gate: Option<GateId>,
-}
-
-impl Run {
-    pub fn add_queue(&mut self, options: QueueOptions) -> QueueId {
-        self.queues.push(Queue {
-            tail: QueueTail::new(options.order),
-            profiling: options.profiling,
-            emptiness_polls: Polls::default(),
-            error_polls: Polls::default(),
-            errors: Vec::new(),
-        });
-        QueueId::at(self.queues.len() - 1)
-    }
-
-    pub fn order(&self, queue: QueueId) -> Order {
-        self.queues[queue.index()].tail.order()
-    }
-
-    pub fn add_gate(&mut self, site: Site) -> GateId {
-        self.gates.push(Gate {
-            site,
-            state: GateState::Shut,
-            holding: Vec::new(),
-            settled: None,
-            dropped: None,
-        });
-        GateId::at(self.gates.len() - 1)
-    }
-
-    pub fn is_shut(&self, gate: GateId) -> bool {
-        self.gates[gate.index()].state == GateState::Shut
-    }
-
-    /// The current thread drops a clone of a shut gate.
-    pub fn let_go(&mut self, gate: GateId) {
-        self.footprint.touch(Resource::Gate(gate), Access::Write);
-        let dropped = &mut self.gates[gate.index()].dropped;
-        *dropped = Some(self.allocator.next(dropped.as_ref(), self.threads.moment()));
-    }
-
-    /// With no `site`, it is the drop of the gate's last clone that opens it.
-    pub fn settle(&mut self, gate: GateId, how: GateState, site: Option<Site>) -> Released {
-        self.footprint.touch(Resource::Gate(gate), Access::Write);
-        if !self.is_shut(gate) {
-            return Released::default();
+/// Checks the deferred work that nothing holds, and performs it if `performs`.
+pub(crate) fn drain(aim: Aim, performs: bool) {
+    for command in run::with(|run| run.device.deferred()) {
+        if run::with(|run| run.device.is_free(command)) {
+            drive_with(
+                command,
+                aim,
+                if performs {
+                    |it| it
+                } else {
+                    |_| Effect::default()
+                },
+            );
         }
-        self.footprint.touch(Resource::Holds, Access::Atomic);
-        self.futile_polls = 0;
-        self.record(site, Act::Settle(gate, how));
-        let gate = &mut self.gates[gate.index()];
-        gate.state = how;
-        gate.settled = match site {
-            Some(_) => self.threads.moment().cloned(),
-            None => gate.dropped.take(),
-        };
-        self.holds.ungate(std::mem::take(&mut gate.holding))
-    }
-
-    /// What the queue puts before a command, then its wait list.
-    #[inline]
-    pub fn dependencies(&self, command: CommandId) -> &[CommandId] {
-        &self.edges[self.commands[command.index()].edges()]
-    }
-
-    #[inline]
-    pub fn submit(
-        &mut self,
-        placement: &Placement<'_>,
-        accesses: &[(Span, Access)],
-        site: Site,
-    ) -> (CommandId, Due) {
-        let Placement { queue, kind, .. } = *placement;
-        self.footprint.touch(Resource::Tail(queue), Access::Write);
-        let id = CommandId::at(self.commands.len());
-        let row = self.record(Some(site), Act::Submit(id));
-        self.footprint.touch(Resource::Pools, Access::Read);
-        let mut is_atomic = false;
-        for &(span, access) in accesses {
-            self.check_in_use(span, access, row);
-            is_atomic |= access == Access::Atomic && self.settings.branching.atomic_orders;
-        }
-        self.append(placement, row);
-        self.count_polls_afresh(id);
-        if matches!(kind, Kind::Kernel | Kind::Copy | Kind::Fill) && self.fault_strikes() {
-            self.commands[id.index()].cause = Some(id);
-            self.failures.inject(id);
-        }
-        let has_ended = |dependency: &CommandId| self.commands[dependency.index()].moment.is_some();
-        if !is_atomic && self.holds.is_free(id) && self.dependencies(id).iter().all(has_ended) {
-            let runs = self.begin(id, accesses, None);
-            return (id, if runs { Due::Now } else { Due::Never });
-        }
-        if kind == Kind::HostTask {
-            self.tasks += 1;
-            if self.tasks > limits::TASKS {
-                self.exceed(Limit::Tasks);
-            }
-        }
-        let dependencies = &self.edges[self.commands[id.index()].edges()];
-        let atomic = accesses
-            .iter()
-            .filter(|it| is_atomic && it.1 == Access::Atomic);
-        self.unordered
-            .add(id, dependencies, atomic.map(|it| it.0).collect());
-        if is_atomic {
-            self.footprint.touch(Resource::Atomics, Access::Atomic);
-        }
-        (id, Due::Later)
-    }
-
-    pub fn defer(&mut self, command: CommandId, effect: Effect, accesses: Accesses) {
-        let submitter = self.threads.moment().cloned();
-        self.deferred.insert(
-            command,
-            Deferred {
-                effect,
-                accesses,
-                submitter,
-            },
-        );
-    }
-
-    /// One command that finishes exactly when all the queue's work so far has, if there is any.
-    pub fn summary(&mut self, queue: QueueId) -> Option<CommandId> {
-        self.footprint.touch(Resource::Tail(queue), Access::Read);
-        let work = self.queues[queue.index()].tail.all_work();
-        let last = *work.last()?;
-        if work.len() == 1 {
-            return Some(last);
-        }
-        let marker = Placement {
-            queue,
-            kind: Kind::Marker,
-            after: &[],
-            gate: None,
-        };
-        let id = self.append(&marker, self.commands[last.index()].row);
-        self.commands[id.index()].is_summary = true;
-        let dependencies = &self.edges[self.commands[id.index()].edges()];
-        self.unordered.add(id, dependencies, SmallVec::new());
-        Some(id)
-    }
-
-    #[inline]
-    fn append(&mut self, placement: &Placement<'_>, row: Row) -> CommandId {
-        let Placement {
-            queue,
-            kind,
-            after,
-            gate,
-        } = *placement;
-        let id = CommandId::at(self.commands.len());
-        let Queue {
-            tail, profiling, ..
-        } = &mut self.queues[queue.index()];
-        if *profiling {
-            self.stopwatch.submit(id);
-        }
-        let first = self.edges.len();
-        self.edges
-            .extend(tail.implied(kind, !after.is_empty()).iter().chain(after));
-        tail.push(id, kind, !after.is_empty());
-        if self.edges.len() > limits::DEPENDENCIES {
-            self.exceed(Limit::Dependencies);
-        }
-        let shut = gate.filter(|gate| self.is_shut(*gate));
-        if let Some(gate) = shut {
-            self.gates[gate.index()].holding.push(id);
-        }
-        self.holds.add(
-            id,
-            &self.edges[first..],
-            shut.is_some(),
-            kind == Kind::HostTask,
-        );
-        self.commands.push(Command {
-            queue,
-            kind,
-            row,
-            edges: first as u32..self.edges.len() as u32,
-            gate,
-            moment: None,
-            cause: None,
-            shown_running: false,
-            is_summary: false,
-            is_finished: false,
-        });
-        id
     }
 }

@@ -3,11 +3,11 @@
 //! Each poll gets a waker of its own. Any future that stays pending must keep or wake that waker,
 //! so if one event alone has done so, the program can do nothing until that event finishes.
 
-use super::{
-    calls,
-    log::{Act, Row, Site},
-    run::{self, Run},
-    threads::Wait,
+use crate::{
+    log::{Call, Site, Wait},
+    queries,
+    run::{self, Run, RunId},
+    threads::Suspension,
 };
 use inflight_model::CommandId;
 use std::{
@@ -20,18 +20,9 @@ use std::{
     task::{Context, Poll, Wake, Waker},
 };
 
-/// An event's future that has returned pending.
-#[derive(Clone, Copy)]
-pub(super) struct Suspension {
-    pub wait: Wait,
-    /// The address of the waker's data.
-    waker: usize,
-    /// How far the run had come.
-    progress: (Row, u64),
-}
-
 /// Passes wakes on, and counts them.
 struct Relay {
+    run: RunId,
     executor: Waker,
     wakes: AtomicUsize,
 }
@@ -39,18 +30,24 @@ struct Relay {
 impl Wake for Relay {
     fn wake(self: Arc<Self>) {
         self.wakes.fetch_add(1, Relaxed);
-        self.executor.wake_by_ref();
+        if self.run.is_current() {
+            self.executor.wake_by_ref();
+        }
     }
 }
 
-/// Runs a future on the current thread, inside [`explore`](fn@super::explore).
+/// Runs a future on the current thread, inside [`explore`](fn@crate::explore) or outside it.
 ///
 /// An await with no other future pending beside it counts as a wait, and adds no run.
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    let Some(id) = run::try_with(|run| run.id.clone()) else {
+        return pollster::block_on(future);
+    };
     let mut future = pin!(future.into_future());
     shuttle_std::future::block_on(poll_fn(|context| {
         loop {
             let relay = Arc::new(Relay {
+                run: id.clone(),
                 executor: context.waker().clone(),
                 wakes: AtomicUsize::new(0),
             });
@@ -62,45 +59,49 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
             if polled.is_ready() || users != 1 {
                 return polled;
             }
-            let Some(wait) = run::try_with(|run| run.lone_await(address)).flatten() else {
+            let Some(wait) = run::with(|run| lone_await(run, address)) else {
                 return Poll::Pending;
             };
             // The event's future reports a failure itself.
-            _ = calls::block_at(wait.command, wait.row);
+            _ = queries::wait(wait.command, wait.row);
         }
     }))
 }
 
-impl Run {
-    /// The future of `command` returns pending.
-    pub fn suspend(&mut self, command: CommandId, waker: Waker, site: Site) -> Option<Waker> {
-        // A future cannot tell running from submitted, which another run answers.
-        if self.threads.me().chose_running {
-            self.search.prune();
-        }
-        let wait = Wait {
-            row: self.record(Some(site), Act::Await(command)),
-            command,
-            is_stalled: false,
-        };
-        self.threads.me().awaits = Some(Suspension {
-            wait,
-            waker: waker.data().addr(),
-            progress: self.progress(),
-        });
-        self.holds.park(command, waker)
+/// The future of `command` returns pending. Its waker comes back if it is due at once.
+pub(crate) fn suspend(
+    run: &mut Run,
+    command: CommandId,
+    waker: Waker,
+    site: Site,
+) -> Option<Waker> {
+    // A future cannot tell running from submitted, which another run tries.
+    if run.threads.awaiting().chose_running {
+        run.search.prune();
     }
+    let wait = Wait {
+        row: run.record(Some(site), Call::Await(command)),
+        command,
+        is_stalled: false,
+    };
+    run.threads.awaiting().suspension = Some(Suspension {
+        wait,
+        waker: waker.data().addr(),
+        progress: run.progress(),
+    });
+    run.device.park(command, waker)
+}
 
-    /// The await that was given `waker`, if the program has done nothing since. The other answers
-    /// to its query then lead nowhere new.
-    fn lone_await(&mut self, waker: usize) -> Option<Wait> {
-        let (suspension, now) = (self.threads.me().awaits?, self.progress());
-        if (suspension.waker, suspension.progress) != (waker, now) || self.threads.is_halted() {
-            return None;
-        }
-        if let Some(branch) = self.threads.me().answered_at {
-            self.search.drop_alternatives(branch);
-        }
-        Some(suspension.wait)
+/// The await that was given `waker`, if the program has done nothing since. The other results of
+/// its query then lead nowhere new.
+fn lone_await(run: &mut Run, waker: usize) -> Option<Wait> {
+    let (awaiting, now) = (*run.threads.awaiting(), run.progress());
+    let suspension = awaiting.suspension?;
+    if (suspension.waker, suspension.progress) != (waker, now) || run.threads.is_halted() {
+        return None;
     }
+    if let Some(branch) = awaiting.branch {
+        run.search.try_no_more(branch);
+    }
+    Some(suspension.wait)
 }

@@ -1,67 +1,59 @@
-//! Runs a program under every schedule that it could tell from another, with no GPU.
+//! Checks a Rust GPU program for races, deadlocks and failures that depend on timing, with no GPU.
 //!
 //! Start with [`explore`](fn@explore), or with an [`Explorer`] to change the settings. A pass
-//! covers the inputs that the program used, and polls as far as the verdict says.
-//! Threads and host tasks must synchronise through [`thread`] and [`sync`].
+//! covers the inputs that the program used, and the schedules that its verdict states.
+//! Threads and host tasks take turns at the device's calls and at the types of [`thread`] and
+//! [`sync`], which act as those of `std` outside a search.
 
-mod answers;
-mod atomics;
-mod backend;
-mod calls;
-mod channels;
-mod commands;
-mod effects;
-mod executor;
-mod explain;
-mod explorer;
-mod faults;
-mod footprint;
-mod holds;
+// In groups, each of which uses only those before it: plain data, the parts of a run, the run, what
+// a program can do in one, and the search over many.
 mod limits;
 mod log;
-mod loops;
-mod memory;
 mod outcome;
-mod owners;
-mod panics;
-mod progress;
-mod reversals;
-mod run;
-mod search;
-mod session;
-mod stamps;
-pub mod sync;
-mod tasks;
-mod threads;
-mod timeline;
+mod settings;
 mod token;
 
+mod device;
+mod errors;
+mod findings;
+mod holding;
+mod memory;
+mod polls;
+mod search;
+mod threads;
+mod watchdog;
+
+mod run;
+
+mod backend;
+mod commands;
+mod executor;
+mod explain;
+mod panics;
+mod queries;
+pub mod sync;
+mod tasks;
+pub mod thread;
+mod turns;
+
+mod execution;
+mod explorer;
+mod session;
+mod suspects;
+
+pub use backend::{mark_free, mark_in_use};
 pub use executor::block_on;
 pub use explorer::Explorer;
 pub use limits::Limit;
-pub use memory::{mark_free, mark_in_use};
 pub use outcome::{Coverage, Failure, Outcome, Unfinished};
 pub use token::{Token, TokenError};
 
 use inflight_runtime::{Device, TaskResult};
 
-/// Shuttle's stand-ins for `std::thread`, whose turns are explored.
-pub mod thread {
-    pub use shuttle_std::thread::{
-        Builder, JoinHandle, Scope, ScopedJoinHandle, Thread, ThreadId, current, scope, spawn,
-        yield_now,
-    };
-
-    /// Takes no time, but lets other threads go on as [`yield_now`] does.
-    pub fn sleep(_duration: std::time::Duration) {
-        yield_now();
-    }
-}
-
-/// Checks `program` for races, deadlocks, endless polls, panics and errors under every schedule.
+/// Checks `program` for races, deadlocks, endless polls, panics and errors.
 ///
-/// The closure is called once for each run, and must act the same whenever the device answers the
-/// same. With no queries, threads, host tasks or unordered atomics, one run decides it.
+/// The closure is called once for each run, and must act the same whenever its queries give the
+/// same results. With no queries, threads, host tasks or unordered atomics, one run decides it.
 ///
 /// # Panics
 ///

@@ -1,7 +1,5 @@
 //! The most that one run may hold, so that a program which runs away gets a verdict.
 
-use super::{Unfinished, run::Run};
-
 /// What one run has too much of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -25,25 +23,10 @@ pub enum Limit {
     Bytes,
 }
 
-pub(super) const CALLS: u64 = 5_000_000;
-pub(super) const DEPENDENCIES: usize = 100_000_000;
+pub(crate) const CALLS: u64 = 5_000_000;
+pub(crate) const DEPENDENCIES: usize = 100_000_000;
 /// The search keeps every turn that each has taken.
-pub(super) const TASKS: u32 = 50_000;
-/// Each has a stack, and makes every turn and every clock longer.
-pub(super) const THREADS: usize = 1_024;
-pub(super) const BYTES: u64 = 4 << 30;
-
-impl Run {
-    /// Ends the run. What the program does about that is no finding.
-    #[cold]
-    pub fn exceed(&mut self, limit: Limit) {
-        if !self.has_exceeded() {
-            self.unfinished = Some(Unfinished::Limit(limit));
-        }
-        self.threads.halt();
-    }
-
-    pub fn has_exceeded(&self) -> bool {
-        matches!(self.unfinished, Some(Unfinished::Limit(_)))
-    }
-}
+pub(crate) const TASKS: u32 = 50_000;
+/// Each has a stack, and makes every turn longer.
+pub(crate) const THREADS: usize = 1_024;
+pub(crate) const BYTES: u64 = 4 << 30;

@@ -1,21 +1,49 @@
 //! What the program did in one run, kept small since most runs are never reported.
 
-use inflight_model::{
-    Access, BufferId, CommandId, GateId, QueueId, Status, ThreadId, machine::GateState,
-};
-use std::panic::Location;
+use inflight_model::{Access, BufferId, CommandId, GateId, QueueId, Status, machine::GateState};
+use inflight_races::Actor;
+use rustc_hash::FxBuildHasher;
+use std::{hash::BuildHasher, panic::Location};
 
 /// A place in the program's source.
-pub(super) type Site = &'static Location<'static>;
+pub(crate) type Site = &'static Location<'static>;
 
 /// A position in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Row(pub u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Row(pub u32);
 
-#[derive(Clone, Copy, Debug, Hash)]
-pub(super) enum Act {
+/// Identifies a thread, a command or a host access under any schedule: a hash of who made it, and
+/// of how many that thread had made before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Identity(u64);
+
+impl Identity {
+    #[inline]
+    pub fn child(self, ordinal: u32) -> Self {
+        Self(FxBuildHasher.hash_one((self.0, ordinal)))
+    }
+}
+
+/// What the detector keeps with an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Label {
+    pub row: Row,
+    pub identity: Identity,
+}
+
+/// A call that blocks until a command has finished.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wait {
+    pub row: Row,
+    pub command: CommandId,
+    /// Whether the device stalls it behind an unrelated command whose gate is shut.
+    pub is_stalled: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Call {
     Submit(CommandId),
-    Touch(BufferId, Access),
+    Access(BufferId, Access),
     Wait(CommandId),
     Await(CommandId),
     Finish(QueueId),
@@ -24,6 +52,7 @@ pub(super) enum Act {
     NoErrors(QueueId),
     Settle(GateId, GateState),
     Free(BufferId),
+    Starve,
     RefusedSubmission,
     RefusedAllocation,
     Loss,
@@ -31,15 +60,18 @@ pub(super) enum Act {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Entry {
-    pub thread: ThreadId,
+pub(crate) struct Entry {
+    /// A thread, or the command of a host task.
+    pub by: Actor,
     /// A destructor has none.
     pub site: Option<Site>,
-    pub act: Act,
+    pub call: Call,
+    /// Its own row or, for an access of a host task, the row that submitted the task.
+    pub issued: Row,
 }
 
 #[derive(Default)]
-pub(super) struct Log(Vec<Entry>);
+pub(crate) struct Log(Vec<Entry>);
 
 impl Log {
     #[inline]
@@ -48,14 +80,8 @@ impl Log {
     }
 
     #[inline]
-    pub fn push(&mut self, entry: Entry) -> Row {
-        let row = self.next_row();
+    pub fn push(&mut self, entry: Entry) {
         self.0.push(entry);
-        row
-    }
-
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.0.iter()
     }
 }
 

@@ -1,6 +1,9 @@
 //! How a search ends.
 
-use super::{Limit, Token, TokenError};
+use crate::{
+    limits::Limit,
+    token::{Token, TokenError},
+};
 use inflight_report::Report;
 use std::{fmt, time::Duration};
 
@@ -25,9 +28,15 @@ pub struct Coverage {
     pub runs: u64,
     /// If some poll was cut short, the number of "not yet" answers to which polls were explored.
     pub polls: Option<u32>,
-    /// Whether polling loops were varied one at a time, and their combinations only sampled. See
-    /// [`Explorer::combine_polling_loops`](super::Explorer::combine_polling_loops).
-    pub loops_apart: bool,
+    /// If the search was not exhaustive, the number of deviations from the extreme schedules up to
+    /// which it made every run.
+    pub bound: Option<u32>,
+    /// Whether the program had threads or host tasks. Their turns change only at calls of the
+    /// device and of the types in [`sync`](crate::sync) and [`thread`](crate::thread).
+    pub threads: bool,
+    /// How many pairs of source lines conflict, but were found to be ordered by something that
+    /// `explore` does not see.
+    pub suspects: usize,
     /// The most faults that were allowed to strike one run.
     pub faults: u32,
 }
@@ -67,19 +76,29 @@ pub enum Unfinished {
     Limit(Limit),
     /// The program stopped calling the device and never returned.
     #[error(
-        "the program made no call for {0:?}; if it blocks on a lock or channel of `std`, use those of `explore::sync`"
+        "the program made no call for {0:?}; if it blocks or spins on a lock, channel or atomic of `std`, use those of `explore::sync`, and otherwise raise `time`"
     )]
     Silent(Duration),
     /// The program did not repeat itself.
     #[error(
-        "the program acted differently on the same answers; it may read a clock, a random number or the order of a `HashMap`, or keep state between runs"
+        "the program acted differently on the same query results; it may read a clock, a random number or the order of a `HashMap`, or keep state between runs"
     )]
     Nondeterministic,
     /// The device was used where the search cannot follow.
     #[error(
-        "the device was used from a thread of `std`, a kernel or another run; spawn with `explore::thread`"
+        "the device or a channel is used by a thread of `std`, a kernel or another run; spawn with `explore::thread`"
     )]
     Escaped,
+    /// The checking device was given a handle that it had not made.
+    #[error(
+        "the program used a kernel, buffer, queue or event of an earlier run or of another device; create it in the closure, and keep none in a static"
+    )]
+    ForeignHandle,
+    /// There was nothing to check.
+    #[error(
+        "the checking device got no command, so nothing was checked; use the device that the closure is given"
+    )]
+    Unused,
     /// A replay did not fail.
     #[error("the replayed run did not fail; run the whole search to learn whether any does")]
     NotReproduced,
@@ -121,19 +140,13 @@ impl Outcome {
 
 impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural = |count: u64| if count == 1 { "" } else { "s" };
         write!(f, "{} run{}", self.runs, plural(self.runs))?;
         if let Some(polls) = self.polls {
-            let s = plural(polls.into());
+            let s = plural(polls);
             write!(f, ", polls explored to {polls} \"not yet\" answer{s}")?;
         }
-        if self.loops_apart {
-            f.write_str(
-                ", each polling loop varied on its own and their combinations only sampled",
-            )?;
-        }
         if self.faults > 0 {
-            let s = plural(self.faults.into());
+            let s = plural(self.faults);
             write!(f, ", up to {} fault{s} in each", self.faults)?;
         }
         Ok(())
@@ -142,14 +155,39 @@ impl fmt::Display for Coverage {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Passed(coverage) if coverage.loops_apart => {
-                write!(f, "passed: no failure in {coverage}")
+        let (coverage, claim) = match self {
+            Self::Failed(it) => return write!(f, "failed in run {}\n{}", it.run, it.report),
+            Self::Inconclusive(it, why) => return write!(f, "inconclusive after {it}: {why}"),
+            Self::Sampled(it) => (it, "sampled, not proved: no failure in".into()),
+            Self::Passed(it @ Coverage { bound: None, .. }) => {
+                (it, "passed: every schedule is covered by".into())
             }
-            Self::Passed(coverage) => write!(f, "passed: every schedule is covered by {coverage}"),
-            Self::Sampled(coverage) => write!(f, "sampled, not proved: no failure in {coverage}"),
-            Self::Failed(failure) => write!(f, "failed in run {}\n{}", failure.run, failure.report),
-            Self::Inconclusive(coverage, why) => write!(f, "inconclusive after {coverage}: {why}"),
+            Self::Passed(
+                it @ Coverage {
+                    bound: Some(bound), ..
+                },
+            ) => (
+                it,
+                format!(
+                    "passed to bound {bound}: the schedules within {bound} deviation{} of the earliest or the latest are covered by",
+                    plural(*bound)
+                ),
+            ),
+        };
+        write!(f, "{claim} {coverage}")?;
+        if coverage.threads {
+            f.write_str(
+                "; threads took turns at the device and `explore::sync`, not at `std` types",
+            )?;
         }
+        if let count @ 1.. = coverage.suspects {
+            let s = plural(count as u64);
+            write!(f, "; holding work back ruled out {count} suspected race{s}")?;
+        }
+        Ok(())
     }
+}
+
+fn plural(count: impl Into<u64>) -> &'static str {
+    if count.into() == 1 { "" } else { "s" }
 }

@@ -1,6 +1,6 @@
 //! Catches the message and place of a panic under `explore`, so that the report tells it once.
 
-use super::{log::Row, run};
+use crate::{findings::Panic, run};
 use shuttle_engine::{
     Config, Runner,
     scheduler::{Schedule, Scheduler, Task, TaskId},
@@ -11,18 +11,9 @@ use std::{
     sync::{Arc, Once},
 };
 
-#[derive(Clone, Debug)]
-pub(super) struct Panic {
-    pub message: String,
-    /// Empty if unknown.
-    pub site: String,
-    /// The first row that was logged after it.
-    pub before: Option<Row>,
-}
-
 /// What the hook does on a thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mode {
+pub(crate) enum Mode {
     Forward,
     Keep,
     KeepAndPrint,
@@ -34,7 +25,7 @@ thread_local! {
 }
 
 /// Sets how this thread's panics are treated. Those of other threads are untouched.
-pub(super) fn watch(mode: Mode) {
+pub(crate) fn watch(mode: Mode) {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
         // Shuttle's hook announces every panic of the process, so it keeps only its own tests'.
@@ -69,12 +60,12 @@ fn keep(info: &PanicHookInfo<'_>) {
 }
 
 /// The latest panic of this thread that has not been taken.
-pub(super) fn take() -> Option<Panic> {
+pub(crate) fn take() -> Option<Panic> {
     LAST.take()
 }
 
 /// As [`take`], where a panic is known to have been caught.
-pub(super) fn caught() -> Panic {
+pub(crate) fn caught() -> Panic {
     take().unwrap_or_else(|| Panic {
         message: "its message was not seen".into(),
         site: String::new(),

@@ -1,266 +1,308 @@
-//! Runs a program again and again under shuttle, until the search has a verdict.
+//! Runs a program again and again, and spends the budget so as to prove the most.
 
-use super::{
-    Coverage, Explorer, Failure, Outcome, Token, Unfinished,
-    backend::Checking,
-    effects::Job,
-    loops::Loops,
-    panics::{self, Mode},
-    progress,
-    run::{self, Finding, Run, Signals},
-    search::{Search, Strategy},
-    threads::{self, SUPERVISOR},
+use crate::{
+    execution::{self, Program},
+    explain,
+    outcome::{Coverage, Failure, Outcome, Unfinished},
+    panics::Mode,
+    run::Run,
+    search::{Extreme, Loop, Search, Strategy},
+    settings::Settings,
+    suspects::Suspects,
+    token::{Deviation, Token},
+    watchdog::{self, Patience, Shared},
 };
-use inflight_runtime::{Device, TaskResult};
-use shuttle_engine::{
-    Config, FailurePersistence, MaxSteps, Runner,
-    runtime::execution::ExecutionState,
-    scheduler::{Schedule, Scheduler, Task, TaskId},
-};
+use inflight_report::{Report, Rule};
+use inflight_sim_backend::Seeded;
+use rustc_hash::FxHashSet;
 use std::{
     cell::RefCell,
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     rc::Rc,
-    sync::{
-        Arc,
-        atomic::Ordering,
-        mpsc::{self, RecvTimeoutError},
-    },
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
-pub(super) type Program = Arc<dyn Fn(&Device) -> TaskResult + Send + Sync>;
-
 /// A run is not given up sooner than this, however small the budget of time.
 const LEAST_SILENCE: Duration = Duration::from_secs(1);
+/// The exhaustive search gets this many runs, or a quarter of the budget, to show how large it is.
+const PROBE_RUNS: f64 = 2_000.0;
+
+#[derive(Clone)]
+pub(crate) enum Goal {
+    Check,
+    Sample(u64),
+    Replay(Vec<Deviation>),
+}
 
 /// Searches on a real thread of its own, so that a program which blocks it still gets a verdict.
-pub(super) fn search(settings: Explorer, strategy: Strategy, program: Program) -> Outcome {
-    let signals = Arc::<Signals>::default();
-    let (sender, receiver) = mpsc::channel();
+pub(crate) fn search(settings: Settings, goal: Goal, program: Program) -> Outcome {
+    let shared = Arc::<Shared>::default();
+    let [asleep, in_company, alone] =
+        [20, 6, 1].map(|part| (settings.time / part).max(LEAST_SILENCE));
     let session = Session {
         settings,
-        signals: signals.clone(),
+        goal,
+        program,
+        shared: shared.clone(),
+        patience: Patience {
+            asleep,
+            in_company,
+            alone,
+        },
         started: Instant::now(),
-        is_sample: matches!(strategy, Strategy::Random { .. }),
-        is_replay: matches!(strategy, Strategy::Replay(_)),
+        schedules: 0,
+        endless: FxHashSet::default(),
+        suspects: Suspects::default(),
         coverage: Coverage {
             faults: settings.branching.faults,
             ..Coverage::default()
         },
-        outcome: None,
+        is_used: false,
     };
-    let coverage = session.coverage;
-    let searcher = std::thread::spawn(move || _ = sender.send(session.run(strategy, program)));
-    let patience = settings.time.max(LEAST_SILENCE);
-    loop {
-        match receiver.recv_timeout(patience) {
-            Ok(outcome) => return outcome,
-            Err(RecvTimeoutError::Timeout) if signals.alive.swap(false, Ordering::Relaxed) => {}
-            Err(RecvTimeoutError::Timeout) => {
-                let runs = signals.runs.load(Ordering::Relaxed);
-                let why = match signals.escaped.load(Ordering::Relaxed) {
-                    true => Unfinished::Escaped,
-                    false => Unfinished::Silent(patience),
-                };
-                return Outcome::Inconclusive(Coverage { runs, ..coverage }, why);
-            }
-            Err(RecvTimeoutError::Disconnected) => {
-                resume_unwind(searcher.join().expect_err("it ended without an outcome"))
-            }
-        }
-    }
+    let (coverage, patience) = (session.coverage, session.patience);
+    let outcome = watchdog::watch(&shared, patience, || {
+        decide(&Rc::new(RefCell::new(session)))
+    });
+    outcome.unwrap_or_else(|silence| {
+        let why = match shared.has_escaped.load(Relaxed) {
+            true => Unfinished::Escaped,
+            false => Unfinished::Silent(silence),
+        };
+        let runs = shared.runs.load(Relaxed);
+        Outcome::Inconclusive(Coverage { runs, ..coverage }, why)
+    })
+}
+
+/// Why a search stops short.
+enum Stop {
+    /// The settings have changed to suit the program.
+    Restart,
+    Failed(Box<Failure>),
+    Unfinished(Unfinished),
 }
 
 struct Session {
-    settings: Explorer,
-    signals: Arc<Signals>,
+    settings: Settings,
+    goal: Goal,
+    program: Program,
+    shared: Arc<Shared>,
+    patience: Patience,
     started: Instant,
-    is_sample: bool,
-    is_replay: bool,
+    /// How many runs there have been, besides those that settled suspects.
+    schedules: u64,
+    endless: FxHashSet<Loop>,
+    suspects: Suspects,
     coverage: Coverage,
-    outcome: Option<Outcome>,
+    /// Whether some run gave the search anything to check.
+    is_used: bool,
+}
+
+type Cell = Rc<RefCell<Session>>;
+
+fn decide(cell: &Cell) -> Outcome {
+    let goal = cell.borrow().goal.clone();
+    let is_finished = loop {
+        let one = |strategy| Ok(explore(cell, Search::new(strategy), WHOLE)?.1);
+        let is_finished = match &goal {
+            Goal::Check => check(cell),
+            Goal::Sample(seed) => one(Strategy::Random {
+                seeded: Seeded::new(*seed),
+                rarity: 1,
+            }),
+            Goal::Replay(deviations) => one(Strategy::Replay(deviations.clone())),
+        };
+        match is_finished {
+            Err(Stop::Restart) => cell.borrow_mut().coverage.bound = None,
+            Err(Stop::Failed(failure)) => return Outcome::Failed(failure),
+            Err(Stop::Unfinished(why)) => break Err(why),
+            Ok(is_finished) => break Ok(is_finished),
+        }
+    };
+    let session = cell.borrow();
+    let (coverage, is_out_of_runs) = (session.coverage, session.spent()[0] >= 1.0);
+    let is_sample = matches!(goal, Goal::Sample(_));
+    let why = match is_finished {
+        Err(why) => why,
+        Ok(_) if matches!(goal, Goal::Replay(_)) => Unfinished::NotReproduced,
+        Ok(false) if !is_out_of_runs => Unfinished::Time,
+        Ok(false) if !is_sample => Unfinished::Runs,
+        Ok(_) if watchdog::has_stray_handle(&session.shared) => Unfinished::Escaped,
+        Ok(_) if !session.is_used => Unfinished::Unused,
+        Ok(true) => return Outcome::Passed(coverage),
+        Ok(false) => return Outcome::Sampled(coverage),
+    };
+    Outcome::Inconclusive(coverage, why)
+}
+
+/// Parts of the budgets of runs and of time.
+type Share = [f64; 2];
+const WHOLE: Share = [1.0; 2];
+
+/// Searches exhaustively if the budget allows, and otherwise to the highest bound that it does.
+/// Tells whether that is a pass.
+fn check(cell: &Cell) -> Result<bool, Stop> {
+    let (settings, exhaustive) = (cell.borrow().settings, Search::new(Strategy::Exhaustive));
+    let Some(highest) = settings.bound else {
+        return Ok(explore(cell, exhaustive, WHOLE)?.1);
+    };
+    let probe = [(PROBE_RUNS / settings.runs as f64).clamp(0.02, 0.25), 0.05];
+    let (mut exhaustive, mut is_finished) = explore(cell, exhaustive, probe)?;
+    let fits = |runs, share| cell.borrow().fits(runs, share);
+    if !is_finished && fits(exhaustive.runs_left(), 0.1) {
+        (exhaustive, is_finished) = explore(cell, exhaustive, [0.25; 2])?;
+    }
+    if is_finished {
+        return Ok(true);
+    }
+
+    let may_finish = highest == u32::MAX && fits(exhaustive.runs_left(), 1.0);
+    let mut size = 0.0;
+    'bounds: for bound in 0..=highest {
+        if !fits(size, if may_finish { 0.4 } else { 1.0 }) && (may_finish || bound > 1) {
+            break;
+        }
+        let (before, mut has_met_loop) = (cell.borrow().schedules, false);
+        size = 0.0;
+        for extreme in [Extreme::Latest, Extreme::Earliest, Extreme::Starved] {
+            // With no loop to starve, that schedule is the latest.
+            if extreme != Extreme::Starved || has_met_loop {
+                let search = Search::new(Strategy::Bounded(extreme, bound));
+                let (search, true) = explore(cell, search, WHOLE)? else {
+                    break 'bounds;
+                };
+                if search.runs_left() == 0.0 {
+                    cell.borrow_mut().coverage.bound = None;
+                    return Ok(true);
+                }
+                has_met_loop |= extreme == Extreme::Latest && search.has_met_loop();
+                size += search.runs_left();
+            }
+        }
+        size += (cell.borrow().schedules - before) as f64;
+        cell.borrow_mut().coverage.bound = Some(bound).filter(|bound| *bound > 0);
+    }
+    if may_finish && explore(cell, exhaustive, WHOLE)?.1 {
+        cell.borrow_mut().coverage.bound = None;
+        return Ok(true);
+    }
+    Ok(cell.borrow().coverage.bound.is_some())
+}
+
+/// Goes on with a search until it is finished, which this tells, or `share` of a budget is spent.
+fn explore(cell: &Cell, mut search: Search, share: Share) -> Result<(Search, bool), Stop> {
+    let mut session = cell.borrow_mut();
+    if session.schedules > 0 && session.has_spent(share) {
+        return Ok((search, false));
+    }
+    *search.endless() = std::mem::take(&mut session.endless);
+    let first = Run::new(session.settings, search, &session.shared);
+    let (program, mode) = match session.goal {
+        Goal::Replay(_) => (session.program.clone(), Mode::KeepAndPrint),
+        _ => (session.program.clone(), Mode::Keep),
+    };
+    drop(session);
+    let (cell, end) = (cell.clone(), Rc::new(RefCell::new(None)));
+    let result = end.clone();
+    execution::execute(&program, mode, first, move |mut run| {
+        let mut session = cell.borrow_mut();
+        let concluded = session.conclude(&mut run);
+        let mut search = run.search;
+        let is_finished = concluded.is_ok() && !search.advance();
+        if concluded.is_ok() && !is_finished && !session.has_spent(share) {
+            return Some(Run::new(session.settings, search, &session.shared));
+        }
+        session.endless.clone_from(search.endless());
+        *result.borrow_mut() = Some(concluded.map(|()| (search, is_finished)));
+        None
+    });
+    end.take().expect("the last run has set it")
 }
 
 impl Session {
-    fn run(self, strategy: Strategy, program: Program) -> Outcome {
-        panics::watch(if self.is_replay {
-            Mode::KeepAndPrint
+    fn spent(&self) -> Share {
+        [
+            self.shared.runs.load(Relaxed) as f64 / self.settings.runs as f64,
+            self.started.elapsed().div_duration_f64(self.settings.time),
+        ]
+    }
+
+    fn has_spent(&self, share: Share) -> bool {
+        (self.spent().iter().zip(share)).any(|(spent, share)| *spent >= share)
+    }
+
+    /// Whether so many more schedules, like those so far, would end within `share` of each budget.
+    fn fits(&self, schedules: f64, share: f64) -> bool {
+        let growth = 1.0 + schedules / self.schedules as f64;
+        self.spent().iter().all(|spent| spent * growth <= share)
+    }
+
+    /// Judges a run that has ended.
+    fn conclude(&mut self, run: &mut Run) -> Result<(), Stop> {
+        let (seen, before) = (run.seen, self.settings);
+        let is_replay = matches!(self.goal, Goal::Replay(_));
+        let has_threads = run.threads.has_several();
+        self.schedules += 1;
+        self.is_used |= run.device.next_command().0 > 0
+            || (has_threads || seen.synchronises) && !seen.other_device;
+        self.coverage.runs = run.id.number();
+        self.coverage.threads |= has_threads;
+        if seen.long_poll && run.findings.unfinished().is_none() {
+            self.coverage.polls = Some(before.branching.polls);
+        }
+        // A search starts by leaving out orders that few programs can tell apart. A run that has
+        // not seen the order of an `Arc`'s owners may have a false finding too.
+        self.settings.branching.owner_turns |= seen.owners && !is_replay;
+        if self.settings == before {
+            self.judge(run)?;
+            self.settings.branching.unlock_turns |= seen.unlocks && !is_replay;
+            let is_seen = run.polls.has_queried() || run.device.has_gates_or_atomics();
+            self.settings.progress_shows |=
+                is_seen && has_threads && matches!(self.goal, Goal::Check);
+        }
+        if self.settings == before {
+            Ok(())
         } else {
-            Mode::Keep
-        });
-        let mut config = Config::new();
-        config.failure_persistence = FailurePersistence::None;
-        config.max_steps = MaxSteps::None;
-        config.silence_warnings = true;
-        let session = Rc::new(RefCell::new(self));
-        let turns = Turns {
-            session: session.clone(),
-            first: Some(Search::new(strategy)),
-        };
-        let runner = Runner::new(turns, config);
-        let ended = catch_unwind(AssertUnwindSafe(|| runner.run(move || supervise(&program))));
-        let mut session = session.borrow_mut();
-        // Shuttle unwinds out of the run when a spawned thread panics.
-        if ended.is_err() && run::try_with(|run| run.threads.halt()).is_some() {
-            run::with(|run| run.find(Finding::Panic(panics::caught())));
-            progress::drain(drop);
+            Err(Stop::Restart)
         }
-        panics::watch(Mode::Forward);
-        run::replace(None).and_then(|run| session.conclude(*run));
-        let outcome = session.outcome.take();
-        outcome.unwrap_or_else(|| panic!("explore failed: {:?}", panics::caught()))
     }
 
-    /// Gives the search back if it goes on after this run, and otherwise sets the outcome.
-    fn conclude(&mut self, mut run: Run) -> Option<Search> {
-        self.coverage.runs = run.number;
-        let polls = self.settings.branching.polls;
-        let was_cut = run.cut_a_poll && run.unfinished.is_none();
-        self.coverage.polls = self.coverage.polls.or(was_cut.then_some(polls));
-        self.coverage.loops_apart |= run.settings.loops == Loops::Apart && run.spins.count > 0;
-        let coverage = self.coverage;
-        let unfinished = |why| Outcome::Inconclusive(coverage, why);
-        self.outcome = Some(if self.signals.escaped.load(Ordering::Relaxed) {
-            unfinished(Unfinished::Escaped)
-        } else if run.owners.order_shows && !self.settings.branching.owner_turns && !self.is_replay
-        {
-            // This run has not seen that order, so even its finding does not stand.
-            self.settings.branching.owner_turns = true;
-            run.search.restart();
-            return Some(run.search);
-        } else if let Some((finding, _)) = &run.finding {
-            let token = Token {
-                branching: self.settings.branching,
-                deviations: run.search.deviations().to_vec(),
-            };
-            let mut report = run.report(finding);
-            report.next.push(format!(
-                "replay: Explorer::new().replay(\"{token}\", program)"
-            ));
-            Outcome::Failed(Box::new(Failure {
-                report,
-                token,
-                run: run.number,
-            }))
-        } else if let Some(why) = run.unfinished {
-            unfinished(why)
-        } else if run.search.diverged() {
-            unfinished(Unfinished::Nondeterministic)
-        } else if !self.is_replay && self.adapt(&mut run) {
-            self.coverage.loops_apart = false;
-            run.search.restart();
-            return Some(run.search);
-        } else if !run.search.advance() {
-            Outcome::Passed(self.coverage)
-        } else if run.number >= self.settings.runs && self.is_sample {
-            Outcome::Sampled(self.coverage)
-        } else if run.number >= self.settings.runs {
-            unfinished(Unfinished::Runs)
-        } else if self.started.elapsed() >= self.settings.time {
-            unfinished(Unfinished::Time)
-        } else {
-            return Some(run.search);
-        });
-        None
-    }
-
-    /// A search starts by leaving out orders that few programs can tell apart. This changes the
-    /// settings to suit a run that ended well, and tells whether the search must start again.
-    fn adapt(&mut self, run: &mut Run) -> bool {
-        let (before, settings) = (self.settings, &mut self.settings);
-        settings.branching.unlock_turns |= run.unlocks_show;
-        if !self.is_sample {
-            settings.progress_shows |= run.progress_shows();
-            settings.loops = run.review_loops();
+    fn judge(&mut self, run: &mut Run) -> Result<(), Stop> {
+        let mut report = None;
+        if !run.findings.suspects().is_empty() {
+            let settled = (self.suspects).settle(run, &self.program, &self.shared, self.patience);
+            self.coverage.runs = self.shared.runs.load(Relaxed);
+            self.coverage.suspects = self.suspects.ordered();
+            report = settled.map_err(Stop::Unfinished)?;
         }
-        *settings != before
-    }
-}
-
-/// Shuttle's scheduler, which puts every turn to the search.
-struct Turns {
-    session: Rc<RefCell<Session>>,
-    first: Option<Search>,
-}
-
-impl Scheduler for Turns {
-    fn new_execution(&mut self) -> Option<Schedule> {
-        let mut session = self.session.borrow_mut();
-        let search = match self.first.take() {
-            Some(search) => search,
-            None => session.conclude(*run::replace(None)?)?,
+        let report = report.or_else(|| Some(explain::report(run, run.findings.first()?)));
+        // What never comes may be up to a thread of `std`.
+        let is_stuck = |it: &Report| matches!(it.rule, Rule::Deadlock | Rule::EndlessPoll);
+        let has_escaped = report.as_ref().is_some_and(is_stuck) && watchdog::has_child();
+        let why = match (report, run.findings.unfinished()) {
+            _ if has_escaped || self.shared.has_escaped.load(Relaxed) => Unfinished::Escaped,
+            (_, Some(Unfinished::ForeignHandle)) => Unfinished::ForeignHandle,
+            (Some(report), _) => return Err(Stop::Failed(failure(run, report))),
+            (None, Some(why)) => why.clone(),
+            (None, None) if run.search.has_diverged() => Unfinished::Nondeterministic,
+            (None, None) => return Ok(()),
         };
-        let run = Run::new(session.settings, search, session.signals.clone());
-        run::replace(Some(Box::new(run)));
-        Some(Schedule::new(0))
-    }
-
-    fn next_task(
-        &mut self,
-        tasks: &[&Task],
-        _: Option<TaskId>,
-        is_yielding: bool,
-    ) -> Option<TaskId> {
-        run::with(|run| {
-            let abandons = run.threads.current == SUPERVISOR && run.threads.is_abandoned;
-            (!abandons).then(|| run.next_thread(tasks, is_yielding).index().into())
-        })
-    }
-
-    fn next_u64(&mut self) -> u64 {
-        run::with(|run| run.unfinished = Some(Unfinished::Nondeterministic));
-        0
+        Err(Stop::Unfinished(why))
     }
 }
 
-/// One run, from the start of the program to the check of what it left behind.
-fn supervise(program: &Program) {
-    let program = program.clone();
-    threads::spawn(None, move || run_main(&program));
-    threads::pause();
-    run::with(|run| run.threads.is_retiring = true);
-    threads::pause();
-
-    let unfinished = ExecutionState::with(|state| {
-        let tasks = (1..).map_while(|id: usize| state.try_get(id.into()));
-        tasks.filter(|task| !task.finished()).count()
-    });
-    run::with(|run| {
-        if unfinished > 0 && !run.threads.is_halted() {
-            let waits = run.waits();
-            let others = unfinished.saturating_sub(waits.len());
-            run.find(Finding::Deadlock { waits, others });
-        }
-        run.threads.halt();
-    });
-    progress::drain(if unfinished == 0 { Job::perform } else { drop });
-    run::with(|run| {
-        let error = run.unheard_error().filter(|_| unfinished == 0);
-        let untold = run.failures.panic(true).or(error);
-        untold.into_iter().for_each(|finding| run.find(finding));
-        run.threads.is_abandoned = unfinished > 0;
-    });
-}
-
-fn run_main(program: &Program) {
-    let backend = run::with(|run| Checking::new(run));
-    let result = catch_unwind(AssertUnwindSafe(|| {
-        let result = Device::unwrapped(backend).map_err(Into::into);
-        result
-            .and_then(|device| program(&device))
-            .map_err(|error| error.to_string())
-    }));
-    run::with(|run| {
-        let finding = match result {
-            Ok(Ok(())) => None,
-            // Passing on the error of an injected fault is a right way to handle it.
-            Ok(Err(error)) => {
-                let returned = (run.faults.struck == 0).then_some(Finding::Returned(error));
-                run.failures.panic(false).or(returned)
-            }
-            Err(_) => Some(Finding::Panic(panics::caught())),
-        };
-        finding.into_iter().for_each(|finding| run.find(finding));
-    });
+fn failure(run: &Run, mut report: Report) -> Box<Failure> {
+    let (mut branching, (deviations, is_extended)) = (run.settings.branching, run.search.token());
+    branching.extended = is_extended;
+    let token = Token {
+        branching,
+        deviations: deviations.to_vec(),
+    };
+    (report.next).push(format!(
+        "replay: Explorer::new().replay(\"{token}\", program)"
+    ));
+    Box::new(Failure {
+        report,
+        token,
+        run: run.id.number(),
+    })
 }

@@ -5,10 +5,12 @@
 use std::{fmt, str::FromStr};
 
 const VERSION: &str = "x1";
+/// The bits that have a meaning. A new kind of choice needs a new one, since it moves positions.
+const SWITCHES: u32 = 0b1011_1111;
 
 /// The settings that decide which choices a run offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Branching {
+pub(crate) struct Branching {
     pub polls: u32,
     pub faults: u32,
     /// Whether a fault may lose the device.
@@ -19,11 +21,15 @@ pub(super) struct Branching {
     pub unlock_turns: bool,
     /// Whether they may go before the count of an `Arc` changes.
     pub owner_turns: bool,
+    /// Whether a polling loop may be starved, and the device be lost at any point of the model.
+    pub extended: bool,
+    /// Whether queues may use different bytes of one buffer with no order between them.
+    pub shares_buffers: bool,
 }
 
 /// A choice that was not the first on offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Deviation {
+pub(crate) struct Deviation {
     pub position: u32,
     pub choice: u32,
 }
@@ -31,8 +37,8 @@ pub(super) struct Deviation {
 /// The choices of one run, for [`Explorer::replay`](super::Explorer::replay). It prints and parses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Token {
-    pub(super) branching: Branching,
-    pub(super) deviations: Vec<Deviation>,
+    pub(crate) branching: Branching,
+    pub(crate) deviations: Vec<Deviation>,
 }
 
 /// Why a text is not a [`Token`].
@@ -53,7 +59,9 @@ impl fmt::Display for Token {
             | u8::from(branching.atomic_orders) << 1
             | u8::from(branching.unlock_turns) << 2
             | u8::from(branching.owner_turns) << 3
-            | u8::from(!branching.losses) << 4;
+            | u8::from(!branching.losses) << 4
+            | u8::from(branching.extended) << 5
+            | u8::from(!branching.shares_buffers) << 7;
         write!(f, "{VERSION}-{polls}-{faults}-{switches}")?;
         self.deviations
             .iter()
@@ -76,7 +84,11 @@ impl FromStr for Token {
 
 fn parse<'a>(mut fields: impl Iterator<Item = &'a str>) -> Option<Token> {
     let mut number = || fields.next()?.parse::<u32>().ok();
-    let (polls, faults, switches) = (number()?, number()?, number().filter(|bits| *bits < 32)?);
+    let (polls, faults, switches) = (
+        number()?,
+        number()?,
+        number().filter(|bits| bits & !SWITCHES == 0)?,
+    );
     let deviations = fields.map(|field| {
         let (position, choice) = field.split_once('.')?;
         Some(Deviation {
@@ -95,6 +107,8 @@ fn parse<'a>(mut fields: impl Iterator<Item = &'a str>) -> Option<Token> {
             atomic_orders: switches & 2 != 0,
             unlock_turns: switches & 4 != 0,
             owner_turns: switches & 8 != 0,
+            extended: switches & 32 != 0,
+            shares_buffers: switches & 128 == 0,
         },
         deviations,
     })

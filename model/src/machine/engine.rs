@@ -67,6 +67,13 @@ impl<P> Engine<P> {
         }
     }
 
+    /// Never forgets a complete command, so that its node and its queue's tail can still be read.
+    #[must_use]
+    pub fn keeping_history(mut self) -> Self {
+        self.forget_at = usize::MAX;
+        self
+    }
+
     /// The model's transition function for the commands so far.
     #[inline]
     pub fn machine(&self) -> Machine<'_> {

@@ -9,6 +9,8 @@ use inflight_model::{
 };
 use std::{fmt, sync::Arc};
 
+thread_local!(static MADE: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+
 /// One device. Clones share it, and so do its queues, events and gates.
 ///
 /// Dropping the last of all those waits for the work that is left, host tasks included, so that a
@@ -30,8 +32,15 @@ impl Device {
     }
 
     fn from_parts(_drain: Option<Box<dyn Send + Sync>>, backend: impl Backend) -> Self {
+        MADE.set(MADE.get() + 1);
         let backend = AnyBackend::new(backend);
         Self(Arc::new(Parts { _drain, backend }))
+    }
+
+    /// How many devices this thread has made, which tells `explore` that a test opened its own.
+    #[doc(hidden)]
+    pub fn made_on_this_thread() -> u64 {
+        MADE.get()
     }
 
     /// Uses a backend that already meets the full contract, with nothing in between.

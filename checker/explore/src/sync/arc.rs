@@ -3,7 +3,7 @@
 //! Which thread is last seldom shows, and trying each would multiply the runs. So a search starts
 //! without that, and starts again with it once a program reads a count or a destructor acts.
 
-use crate::owners;
+use super::owners;
 use std::{fmt, ops::Deref, sync as standard};
 
 /// Stands in for [`std::sync::Arc`]. One of a slice or a trait object comes from

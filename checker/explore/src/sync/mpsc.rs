@@ -1,47 +1,57 @@
-//! Stands in for [`std::sync::mpsc`], without the waits that time out.
-//!
-//! These are shuttle's channels, except that, as in `std`, hanging up synchronises too, and a
-//! receiver that hangs up drops the messages that are left.
+//! Stands in for [`std::sync::mpsc`].
 
-mod end;
+use super::channel::Channel;
+use crate::turns::Timeout;
+use std::{
+    fmt,
+    panic::Location,
+    sync::{Arc, mpsc as standard},
+    time::Duration,
+};
 
-use crate::{channels::Channel, run};
-use end::{Discard, End, Messages};
-use shuttle_std::sync::mpsc as shuttle;
-use std::{cell::Cell, marker::PhantomData, sync::Arc};
+pub use std::sync::mpsc::{RecvError, RecvTimeoutError, SendError, TryRecvError, TrySendError};
 
-pub use std::sync::mpsc::{RecvError, SendError, TryRecvError, TrySendError};
+/// A sender's or the receiver's share of a channel that was made inside a search.
+struct End<const IS_SENDER: bool>(Option<Arc<Channel>>);
+
+impl<const IS_SENDER: bool> End<IS_SENDER> {
+    fn channel(&self) -> Option<&Arc<Channel>> {
+        self.0.as_ref().filter(|channel| channel.is_current())
+    }
+}
+
+impl Clone for End<true> {
+    fn clone(&self) -> Self {
+        self.0.as_deref().map(Channel::add_sender);
+        Self(self.0.clone())
+    }
+}
+
+impl<const IS_SENDER: bool> Drop for End<IS_SENDER> {
+    fn drop(&mut self) {
+        if let Some(channel) = self.channel() {
+            channel.hang_up(IS_SENDER);
+        }
+    }
+}
+
+impl<const IS_SENDER: bool> fmt::Debug for End<IS_SENDER> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
 
 /// Stands in for [`std::sync::mpsc::Sender`].
 #[derive(Debug)]
-pub struct Sender<T> {
-    end: End,
-    sender: shuttle::Sender<()>,
-    messages: Messages<T>,
-    channel: Channel,
-    /// Dropped after `sender`, which has a turn before it hangs up.
-    open: Arc<()>,
-}
+pub struct Sender<T>(End<true>, standard::Sender<T>);
 
 /// Stands in for [`std::sync::mpsc::SyncSender`].
 #[derive(Debug)]
-pub struct SyncSender<T> {
-    end: End,
-    sender: shuttle::SyncSender<()>,
-    messages: Messages<T>,
-}
+pub struct SyncSender<T>(End<true>, standard::SyncSender<T>);
 
 /// Stands in for [`std::sync::mpsc::Receiver`].
 #[derive(Debug)]
-pub struct Receiver<T> {
-    end: End,
-    receiver: shuttle::Receiver<()>,
-    /// Dropped after `receiver`, when no more can come.
-    messages: Discard<T>,
-    unbounded: Option<Channel>,
-    /// As in `std`, one thread at a time receives, and the search relies on that.
-    not_sync: PhantomData<Cell<()>>,
-}
+pub struct Receiver<T>(End<false>, standard::Receiver<T>);
 
 /// Blocks for each message until every sender has hung up.
 #[derive(Debug)]
@@ -49,121 +59,90 @@ pub struct IntoIter<T>(Receiver<T>);
 
 /// A channel with no bound.
 pub fn channel<T>() -> (Sender<T>, Receiver<T>) {
-    let ((sender, receiver), open) = (shuttle::channel(), Arc::new(()));
-    let channel = Channel::new(&open);
-    let receiver = Receiver::new(receiver, Some(channel.clone()));
-    let sender = Sender {
-        end: receiver.end.clone(),
-        sender,
-        messages: receiver.messages.0.clone(),
-        channel,
-        open,
-    };
-    (sender, receiver)
+    let (channel, (sender, receiver)) = (Channel::new(None), standard::channel());
+    (
+        Sender(End(channel.clone()), sender),
+        Receiver(End(channel), receiver),
+    )
 }
 
 /// A channel whose senders block while it holds `bound` messages.
 pub fn sync_channel<T>(bound: usize) -> (SyncSender<T>, Receiver<T>) {
-    let (sender, receiver) = shuttle::sync_channel(bound);
-    let receiver = Receiver::new(receiver, None);
-    let sender = SyncSender {
-        end: receiver.end.clone(),
-        sender,
-        messages: receiver.messages.0.clone(),
-    };
-    (sender, receiver)
+    let channel = Channel::new(Some(bound));
+    // In a search, the two sides of a rendezvous have a turn each.
+    let (sender, receiver) = standard::sync_channel(bound.max(channel.is_some().into()));
+    (
+        SyncSender(End(channel.clone()), sender),
+        Receiver(End(channel), receiver),
+    )
 }
 
 impl<T> Sender<T> {
     /// Sends a message, unless the receiver has hung up.
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        if self.channel.send(|| self.sender.send(())).is_err() {
-            self.end.follow_hang_ups();
-            return Err(SendError(message));
+        match self.0.channel().map(|channel| channel.send(true)) {
+            Some(Err(_)) => Err(SendError(message)),
+            _ => self.1.send(message),
         }
-        self.messages.push(message);
-        Ok(())
     }
 }
 
 impl<T> SyncSender<T> {
     /// Sends a message once there is room, unless the receiver has hung up.
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        if self.sender.send(()).is_err() {
-            self.end.follow_hang_ups();
-            return Err(SendError(message));
+        match self.0.channel().map(|channel| channel.send(true)) {
+            Some(Err(_)) => Err(SendError(message)),
+            _ => self.1.send(message),
         }
-        self.messages.push(message);
-        Ok(())
     }
 
     /// Sends a message if there is room now.
     pub fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
-        match self.sender.try_send(()) {
-            Ok(()) => self.messages.push(message),
-            Err(TrySendError::Full(())) => return Err(TrySendError::Full(message)),
-            Err(TrySendError::Disconnected(())) => {
-                self.end.follow_hang_ups();
-                return Err(TrySendError::Disconnected(message));
-            }
+        match self.0.channel().map(|channel| channel.send(false)) {
+            Some(Err(TrySendError::Full(()))) => Err(TrySendError::Full(message)),
+            Some(Err(TrySendError::Disconnected(()))) => Err(TrySendError::Disconnected(message)),
+            _ => self.1.try_send(message),
         }
-        Ok(())
     }
 }
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        Self {
-            end: self.end.clone(),
-            sender: self.sender.clone(),
-            messages: self.messages.clone(),
-            channel: self.channel.clone(),
-            open: self.open.clone(),
-        }
+        Self(self.0.clone(), self.1.clone())
     }
 }
 
 impl<T> Clone for SyncSender<T> {
     fn clone(&self) -> Self {
-        Self {
-            end: self.end.clone(),
-            sender: self.sender.clone(),
-            messages: self.messages.clone(),
-        }
+        Self(self.0.clone(), self.1.clone())
     }
 }
 
 impl<T> Receiver<T> {
-    fn new(receiver: shuttle::Receiver<()>, unbounded: Option<Channel>) -> Self {
-        Self {
-            end: End::default(),
-            receiver,
-            messages: Discard::new(),
-            unbounded,
-            not_sync: PhantomData,
-        }
+    fn claim(&self, blocks: bool, timeout: Timeout) -> Result<(), RecvTimeoutError> {
+        (self.0.channel()).map_or(Ok(()), |channel| channel.receive(blocks, timeout))
     }
 
     /// Blocks for a message, unless every sender has hung up.
     pub fn recv(&self) -> Result<T, RecvError> {
-        let received = match &self.unbounded {
-            Some(channel) => channel.receive(|| self.receiver.recv()),
-            None => self.receiver.recv(),
-        };
-        received.inspect_err(|_| self.end.follow_hang_ups())?;
-        Ok(self.messages.0.pop())
+        self.claim(true, None).map_err(|_| RecvError)?;
+        self.1.recv()
+    }
+
+    /// As [`recv`](Self::recv), but it may time out.
+    #[track_caller]
+    pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
+        self.claim(true, Some((timeout, Location::caller())))?;
+        self.1.recv_timeout(timeout)
     }
 
     /// Takes a message if one is there now.
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        self.receiver.try_recv().inspect_err(|error| {
-            if *error == TryRecvError::Disconnected {
-                run::try_with(|run| run.unlocks_show = true);
-                self.end.follow_hang_ups();
-            }
+        self.claim(false, None).map_err(|error| match error {
+            RecvTimeoutError::Timeout => TryRecvError::Empty,
+            RecvTimeoutError::Disconnected => TryRecvError::Disconnected,
         })?;
-        self.unbounded.as_ref().and_then(Channel::take_message);
-        Ok(self.messages.0.pop())
+        self.1.try_recv()
     }
 
     /// Blocks for each message until every sender has hung up.
@@ -174,6 +153,15 @@ impl<T> Receiver<T> {
     /// The messages that are there now.
     pub fn try_iter(&self) -> impl Iterator<Item = T> {
         std::iter::from_fn(|| self.try_recv().ok())
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Receiver<T> {
+    type Item = T;
+    type IntoIter = Box<dyn Iterator<Item = T> + 'a>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Box::new(self.iter())
     }
 }
 

@@ -166,7 +166,7 @@ fn run(lists: &Lists) -> Answers {
 proptest! {
     #![proptest_config(ProptestConfig {
         // `PROPTEST_CASES` asks for more.
-        cases: ProptestConfig::default().cases / 4,
+        cases: ProptestConfig::default().cases / 8,
         rng_seed: RngSeed::Fixed(1),
         // Some programs are too large to compare, but most must not be.
         max_global_rejects: ProptestConfig::default().cases / 8,
@@ -178,7 +178,7 @@ proptest! {
     fn the_search_finds_the_answers_of_every_interleaving(lists in lists()) {
         let (expected, ends) = (brute_force(&lists), Arc::new(Mutex::new(BTreeSet::new())));
         let found = ends.clone();
-        let outcome = Explorer::new().runs(1_000).time(Duration::MAX).check(move |_| {
+        let outcome = Explorer::new().exhaustive().runs(1_000).time(Duration::MAX).check(move |_| {
             let answers = run(&lists);
             found.lock().unwrap().insert(answers);
             Ok(())

@@ -174,8 +174,9 @@ fn a_loss_fails_unrelated_work_and_skips_its_tasks_but_undoes_nothing() {
         let task = queue.host_task(move || Ok(raised.write(&[1])?))?;
         let has_run = task.wait().is_ok();
         assert_eq!(flag.to_vec()?, [u8::from(has_run)]);
-        assert_eq!(filled.wait().is_ok(), has_run);
-        assert!(has_run || early != Status::Complete);
+        // As in the model, a task that has not started fails with the device, whatever came before.
+        let is_filled = filled.wait().is_ok();
+        assert!(is_filled || !has_run && early != Status::Complete);
         Ok(())
     });
     outcome.assert_passed();

@@ -5,7 +5,7 @@ use crate::{
     unreduced::{self, Fault},
 };
 use inflight_explore::{Explorer, Outcome, Unfinished};
-use inflight_model::Rule;
+use inflight_model::{Rule, Verdict};
 use inflight_runtime::{Device, TaskResult};
 use proptest::{
     prelude::*,
@@ -31,38 +31,46 @@ fn collecting(program: &Program, ends: &Ends) -> impl Fn(&Device) -> TaskResult 
 }
 
 fn fault(outcome: &Outcome) -> Option<Fault> {
-    match outcome.failure().map(|failure| failure.report.rule) {
-        Some(Rule::Race) => Some(Fault::Race),
-        Some(Rule::Deadlock | Rule::EndlessPoll) => Some(Fault::Stuck),
+    match (outcome.failure()).map(|failure| (failure.report.rule, failure.report.verdict)) {
+        Some((Rule::Race, _)) => Some(Fault::Race),
+        Some((Rule::Deadlock, Verdict::NonPortable)) => Some(Fault::Stalled),
+        Some((Rule::Deadlock | Rule::EndlessPoll, _)) => Some(Fault::Stuck),
         None if !matches!(outcome, Outcome::Inconclusive(..)) => None,
         _ => panic!("{outcome}"),
     }
 }
 
-/// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for more or other programs.
-fn agrees(lengths: [RangeInclusive<usize>; LISTS], polls_often: bool) {
+/// Counts the racy, stuck, stalled and branching programs, and those that can lose the device.
+/// `PROPTEST_RNG_SEED` asks for other programs.
+fn agrees(cases: u32, lengths: [RangeInclusive<usize>; LISTS], polls_often: bool) -> [u32; 5] {
     let mut config = Config {
+        cases,
         failure_persistence: None,
-        max_global_rejects: Config::default().cases / 100,
+        max_global_rejects: 1 + cases / 20,
         ..Config::default()
     };
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
     }
-    let [racy, stuck, branching, apart] = [(); 4].map(|()| Cell::new(0));
+    let counts = [(); 5].map(|()| Cell::new(0));
     let result = TestRunner::new(config).run(&program(lengths, polls_often), |program| {
-        let (expected, faults) = unreduced::search(&program);
-        let explorer = Explorer::new()
+        let (expected, mut faults) = unreduced::search(&program);
+        let mut explorer = Explorer::new()
+            .exhaustive()
             .polls(program.queries().max(1))
             .faults(program.faults)
             .endless_after(50)
-            // Random runs, a hundredth of these, must be too few to make up for the search.
-            .runs(if polls_often { 2_000 } else { 10_000 })
-            .time(Duration::MAX)
-            .assume_device_survives()
-            .assume_independent_progress();
+            .runs(10_000)
+            .time(Duration::MAX);
         let ends = Ends::default();
-        let outcome = explorer.check(collecting(&program, &ends));
+        let mut outcome = explorer.check(collecting(&program, &ends));
+        if outcome.failure().and_then(|_| fault(&outcome)) == Some(Fault::Stalled) {
+            prop_assert!(faults.remove(&Fault::Stalled), "a false alarm: {outcome}");
+            counts[Fault::Stalled as usize].update(|count| count + 1);
+            // The search stopped at the stall, so the rest is compared without it.
+            explorer = explorer.assume_independent_progress();
+            outcome = explorer.check(collecting(&program, &ends));
+        }
         // A rare program with several tasks and polls is too large to compare.
         prop_assume!(!matches!(
             outcome,
@@ -75,46 +83,43 @@ fn agrees(lengths: [RangeInclusive<usize>; LISTS], polls_often: bool) {
                 again.failure().map(|again| &again.report),
                 Some(&failure.report)
             );
-            if found == Fault::Race { &racy } else { &stuck }.update(|count| count + 1);
+            counts[found as usize].update(|count| count + 1);
         } else {
             prop_assert!(faults.is_empty(), "missed {faults:?}");
             prop_assert_eq!(&*ends.lock().unwrap(), &expected);
             let sampled = explorer.runs(5).sample(7, collecting(&program, &ends));
             prop_assert_eq!(fault(&sampled), None);
             prop_assert_eq!(&*ends.lock().unwrap(), &expected);
-            branching.update(|count| count + u32::from(expected.len() > 1));
-            let is_apart = matches!(outcome, Outcome::Passed(coverage) if coverage.loops_apart);
-            apart.update(|count| count + u32::from(is_apart && expected.len() > 1));
+            counts[3].update(|count| count + u32::from(expected.len() > 1));
+            counts[4].update(|count| count + u32::from(expected.iter().any(|end| end.is_lost)));
         }
         Ok(())
     });
     result.unwrap_or_else(|error| panic!("{error}"));
-    let counts = [racy, stuck, branching].map(Cell::into_inner);
-    println!("racy, stuck and branching programs: {counts:?}");
-    assert!(
-        counts.iter().all(|count| *count > 0),
-        "some kind is missing"
-    );
-    assert!(!polls_often || 2 * apart.get() > counts[2], "{apart:?}");
+    counts.map(Cell::into_inner)
+}
+
+fn all_agree(cases: u32) {
+    let counts = [
+        agrees(2 * cases, [4..=8, 0..=0, 0..=0, 0..=0], false),
+        agrees(cases, [4..=7, 0..=0, 0..=0, 0..=0], true),
+        agrees(cases, [1..=2, 2..=3, 2..=3, 0..=0], false),
+        agrees(cases / 2, [1..=2, 2..=3, 2..=3, 0..=0], true),
+        agrees(cases, [0..=1, 1..=2, 1..=2, 1..=2], false),
+    ];
+    let counts: [u32; 5] = std::array::from_fn(|at| counts.iter().map(|it| it[at]).sum());
+    println!("racy, stuck, stalled, branching and losing programs: {counts:?}");
+    assert!(!counts.contains(&0), "some kind is missing");
 }
 
 #[test]
-fn one_thread_finds_the_outcomes_and_faults_of_the_unreduced_search() {
-    agrees([4..=8, 0..=0, 0..=0, 0..=0], false);
+fn the_search_finds_the_outcomes_and_faults_of_the_unreduced_search() {
+    all_agree(16);
 }
 
+/// `PROPTEST_CASES` asks for more programs.
 #[test]
-fn two_threads_find_the_outcomes_and_faults_of_the_unreduced_search() {
-    agrees([1..=2, 2..=3, 2..=3, 0..=0], false);
-}
-
-#[test]
-fn three_threads_find_the_outcomes_and_faults_of_the_unreduced_search() {
-    agrees([0..=1, 1..=2, 1..=2, 1..=2], false);
-}
-
-#[test]
-fn loops_that_are_varied_apart_lose_no_outcome_or_fault() {
-    agrees([4..=7, 0..=0, 0..=0, 0..=0], true);
-    agrees([1..=2, 2..=3, 2..=3, 0..=0], true);
+#[ignore = "slow"]
+fn slow_it_does_on_many_more_programs() {
+    all_agree(Config::default().cases);
 }

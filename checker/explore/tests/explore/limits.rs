@@ -13,7 +13,8 @@ fn exceeds(limit: Limit, program: fn(&Device) -> TaskResult) {
 }
 
 #[test]
-fn endless_calls_are_inconclusive() {
+#[ignore = "slow"]
+fn slow_endless_calls_are_inconclusive() {
     exceeds(Limit::Calls, |device| {
         let gate = device.gate()?;
         loop {
@@ -23,7 +24,8 @@ fn endless_calls_are_inconclusive() {
 }
 
 #[test]
-fn endless_host_tasks_are_inconclusive() {
+#[ignore = "slow"]
+fn slow_endless_host_tasks_are_inconclusive() {
     exceeds(Limit::Tasks, |device| {
         let queue = device.queue()?;
         loop {

@@ -13,9 +13,12 @@ mod pools;
 mod programs;
 mod queries;
 mod reports;
+mod stand_ins;
 mod threads;
 mod tokens;
 mod unreduced;
+mod verdicts;
+mod workloads;
 
 use inflight_explore::{Coverage, Explorer, Failure};
 use inflight_model::Rule;
@@ -56,9 +59,24 @@ enum Form {
 /// The buggy form must break `rule`, and the fixed one must pass.
 #[track_caller]
 fn both_forms(rule: Rule, program: fn(&Device, Form) -> TaskResult) -> (Failure, Coverage) {
-    let failure = fails(rule, move |device| program(device, Form::Buggy));
-    let fixed = Explorer::new().check(move |device| program(device, Form::Fixed));
+    both_forms_with(Explorer::new(), rule, program)
+}
+
+#[track_caller]
+fn both_forms_with(
+    explorer: Explorer,
+    rule: Rule,
+    program: impl Fn(&Device, Form) -> TaskResult + Copy + Send + Sync + 'static,
+) -> (Failure, Coverage) {
+    let failure = fails_with(explorer, rule, move |device| program(device, Form::Buggy));
+    let fixed = explorer.check(move |device| program(device, Form::Fixed));
     (failure, fixed.assert_passed())
+}
+
+/// Stops at the first bound, and starves a loop only briefly. No budget of time can run out.
+fn quick() -> Explorer {
+    let explorer = Explorer::new().bound(1).runs(400).endless_after(200);
+    explorer.time(std::time::Duration::MAX)
 }
 
 /// Writes argument 0 plus one into argument 1.

@@ -76,18 +76,18 @@ fn an_owner_may_outlive_its_last_message() {
 }
 
 #[test]
-fn the_only_owner_follows_the_others_but_a_count_orders_nothing() {
+fn the_only_owner_follows_the_others() {
     both_forms(Rule::Race, |device, form| {
         let mut shared = Arc::new(device.host_buffer::<u8>(1)?);
         let theirs = shared.clone();
         thread::spawn(move || theirs.write(&[1]).unwrap());
         while match form {
-            Form::Buggy => Arc::strong_count(&shared) > 1,
+            Form::Buggy => Arc::strong_count(&shared) > 2,
             Form::Fixed => Arc::get_mut(&mut shared).is_none(),
         } {
             thread::yield_now();
         }
-        assert_eq!(shared.to_vec()?, [1]);
+        assert!(shared.to_vec()? == [1] || form == Form::Buggy);
         Ok(())
     });
 }
@@ -125,47 +125,40 @@ fn a_gate_that_is_dropped_follows_every_clone() {
 }
 
 #[test]
-fn a_race_that_an_arc_of_std_may_order_says_so() {
-    let report = |waits: bool| {
-        let failure = crate::fails(Rule::Race, move |device| {
-            let lease = std::sync::Arc::new(Lease(device.host_buffer_from(&[1])?));
-            for _ in 0..2 {
-                let (lease, queue, to) = (lease.clone(), device.queue()?, device.buffer(1)?);
-                thread::spawn(move || {
-                    let copied = queue.copy(&lease.0, &to).unwrap();
-                    waits.then(|| copied.wait());
-                });
-            }
-            Ok(())
-        });
-        failure.report.to_string()
-    };
-    let doubts = ["nothing that `explore` can see", "last owner of an `Arc`"];
-    assert_eq!(doubts.map(|doubt| report(true).contains(doubt)), [true; 2]);
-    assert_eq!(
-        doubts.map(|doubt| report(false).contains(doubt)),
-        [false; 2]
-    );
+fn an_arc_of_std_orders_its_destructor_too() {
+    let (_, coverage) = both_forms(Rule::Race, |device, form| {
+        let lease = std::sync::Arc::new(Lease(device.host_buffer_from(&[1])?));
+        for _ in 0..2 {
+            let (lease, queue, to) = (lease.clone(), device.queue()?, device.buffer(1)?);
+            thread::spawn(move || {
+                let copied = queue.copy(&lease.0, &to).unwrap();
+                (form == Form::Fixed).then(|| copied.wait());
+            });
+        }
+        Ok(())
+    });
+    assert_eq!(coverage.suspects, 1);
 }
 
 #[test]
-fn so_does_one_that_it_may_order_through_a_gate() {
+fn an_arc_of_std_orders_the_work_behind_a_gate_that_it_opens() {
     struct Opens(inflight_runtime::Gate);
     impl Drop for Opens {
         fn drop(&mut self) {
             self.0.open().unwrap();
         }
     }
-    let failure = crate::fails(Rule::Race, |device| {
+    both_forms(Rule::Race, |device, form| {
         let (staging, gate) = (device.host_buffer::<u8>(1)?, device.gate()?);
         let queue = device.queue()?;
         let copied = queue.held_by(&gate).copy(&staging, &device.buffer(1)?)?;
         let ours = std::sync::Arc::new(Opens(gate));
         let theirs = ours.clone();
         thread::spawn(move || drop(theirs));
-        staging.write(&[1])?;
+        let kept = (form == Form::Fixed).then_some(ours.clone());
         drop(ours);
+        staging.write(&[1])?;
+        drop(kept);
         Ok(copied.wait()?)
     });
-    assert!(failure.report.next[1].contains("the main thread knew"));
 }

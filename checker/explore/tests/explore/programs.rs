@@ -17,6 +17,8 @@ use std::{
 
 pub const CELLS: usize = 3;
 pub const LISTS: usize = 4;
+/// What the host reads from a lost device.
+pub const REFUSED: u8 = u8::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
@@ -58,8 +60,6 @@ pub struct Program {
     pub orders: [Order; 2],
     pub ops: [Vec<Op>; LISTS],
     pub faults: u32,
-    /// Whether it begins with so many polling loops that they are varied one at a time.
-    pub polls_often: bool,
 }
 
 /// All that a run shows: each list's answers, the order of host tasks, and the final memory.
@@ -67,7 +67,9 @@ pub struct Program {
 pub struct Seen {
     pub answers: [Vec<u8>; LISTS],
     pub tasks: Vec<u8>,
+    /// All 0 if the device is lost.
     pub cells: [u8; CELLS],
+    pub is_lost: bool,
 }
 
 /// Tells an operation from all others of its program.
@@ -115,37 +117,14 @@ pub fn program(
     let order = || select(&[Order::InOrder, Order::OutOfOrder][..]);
     let threaded = *lengths[1].end() > 0;
     let ops = lengths.map(|length| vec(op(threaded, polls_often), length));
-    ([order(), order()], ops, prop::bool::weighted(0.15)).prop_map(move |(orders, ops, faults)| {
+    ([order(), order()], ops, prop::bool::weighted(0.25)).prop_map(|(orders, ops, faults)| {
         Program {
             orders,
             ops,
             faults: faults.into(),
-            polls_often,
         }
     })
 }
-
-/// Each query has a line of its own, as in a written program, or two in a row would be a loop.
-const STATUS: [fn(&Event) -> Result<Status>; 8] = [
-    |event| event.status(),
-    |event| event.status(),
-    |event| event.status(),
-    |event| event.status(),
-    |event| event.status(),
-    |event| event.status(),
-    |event| event.status(),
-    |event| event.status(),
-];
-const IS_EMPTY: [fn(&Queue) -> Result<bool>; 8] = [
-    |queue| queue.is_empty(),
-    |queue| queue.is_empty(),
-    |queue| queue.is_empty(),
-    |queue| queue.is_empty(),
-    |queue| queue.is_empty(),
-    |queue| queue.is_empty(),
-    |queue| queue.is_empty(),
-    |queue| queue.is_empty(),
-];
 
 struct Shared {
     queues: Vec<Queue>,
@@ -166,11 +145,6 @@ impl Program {
     }
 
     pub fn run(&self, device: &Device) -> Result<Seen> {
-        for _ in 0..5 * u32::from(self.polls_often) {
-            let queue = device.queue()?;
-            queue.marker()?;
-            while !queue.is_empty()? {}
-        }
         let queue = |&order| {
             device.queue_with(QueueOptions {
                 order,
@@ -206,7 +180,7 @@ impl Program {
         })?;
         shared.gate.open()?;
         shared.queues.iter().for_each(|queue| _ = queue.wait());
-        shared.cells.read(&mut seen.cells)?;
+        seen.is_lost = shared.cells.read(&mut seen.cells).is_err();
         seen.tasks = shared.tasks.lock().unwrap().clone();
         Ok(seen)
     }
@@ -248,7 +222,8 @@ impl Program {
                             let (cells, tasks) = (shared.cells.clone(), shared.tasks.clone());
                             command.host_task(move || {
                                 tasks.lock().unwrap().push(salt);
-                                Ok(touch(&cells, cell, access, salt).map(drop)?)
+                                _ = touch(&cells, cell, access, salt);
+                                Ok(())
                             })
                         }
                         Work::Marker => command.marker(),
@@ -268,18 +243,20 @@ impl Program {
                 }
                 Op::Finish(queue) => answers.push(shared.queues[queue].wait().is_ok().into()),
                 Op::Status(back) => {
-                    if let Some(status) = pick(events, back).map(STATUS[at]).transpose()? {
+                    if let Some(status) = pick(events, back).map(Event::status).transpose()? {
                         answers.push(status as u8);
                         skips = !status.is_finished();
                     }
                 }
                 Op::IsEmpty(queue) => {
-                    skips = !IS_EMPTY[at](&shared.queues[queue])?;
+                    skips = !shared.queues[queue].is_empty()?;
                     answers.push(skips.into());
                 }
                 Op::Open => shared.gate.open()?,
                 Op::FailGate => shared.gate.fail()?,
-                Op::Host(cell, access) => answers.push(touch(&shared.cells, cell, access, salt)?),
+                Op::Host(cell, access) => {
+                    answers.push(touch(&shared.cells, cell, access, salt).unwrap_or(REFUSED))
+                }
                 Op::Lock | Op::TryLock if guard.is_some() => guard = None,
                 Op::Lock => guard = shared.lock.lock().ok(),
                 Op::TryLock => {

@@ -10,7 +10,7 @@ use std::{
 };
 
 #[track_caller]
-fn why_inconclusive(outcome: Outcome) -> Unfinished {
+pub fn why_inconclusive(outcome: Outcome) -> Unfinished {
     assert!(std::panic::catch_unwind(|| outcome.assert_no_failure()).is_err());
     assert!(outcome.to_string().starts_with("inconclusive"), "{outcome}");
     let Outcome::Inconclusive(_, why) = outcome else {
@@ -43,7 +43,7 @@ fn a_race_names_both_lines_and_the_missing_wait() {
     let (buffer, fill, kernel) = (site(2, 24), site(6, 11), site(7, 11));
     let expected = format!(
         "violation: race
-  the fill at {fill} writes bytes 8..16 of the buffer from {buffer}, and the kernel at {kernel} reads them, with nothing to order the two
+  the fill at {fill} writes bytes 8..16 of the buffer from {buffer}, and the kernel at {kernel} reads them. Nothing orders the two.
   rule: Two accesses to the same bytes, one of them a write, are ordered. (the memory model of every API)
 
     queue q0          | queue q1

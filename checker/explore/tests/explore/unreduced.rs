@@ -1,13 +1,13 @@
 //! The reference search: every interleaving of the host's operations with every step of the model.
 //! It shares nothing with `explore` but the model, and keeps happens-before as plain sets.
 
-use crate::programs::{LISTS, Op, Program, Seen, Work, pick, salt, update};
+use crate::programs::{LISTS, Op, Program, REFUSED, Seen, Work, pick, salt, update};
 use inflight_model::{
     Access, Api, CommandId, Contract, GateId, Hold, Kind, QueueId, Status,
     machine::{GateState, Graph, Machine, Phase, State, Step},
 };
 use rustc_hash::FxHashSet;
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 const GATE: GateId = GateId(0);
 
@@ -15,6 +15,8 @@ const GATE: GateId = GateId(0);
 pub enum Fault {
     Race,
     Stuck,
+    /// Stuck if the device does nothing that is newer than a command behind a shut gate.
+    Stalled,
 }
 
 /// Accesses, by their salts.
@@ -48,7 +50,7 @@ struct World {
     opener: Past,
     flag: Option<Past>,
     holder: Option<usize>,
-    /// The past of the last lock or unlock. Shuttle hands it to a `try_lock` that fails, too.
+    /// The past of the last unlock.
     lock: Past,
     faults: u32,
     accesses: BTreeSet<(u8, usize, u8)>,
@@ -72,6 +74,7 @@ pub fn search(program: &Program) -> (BTreeSet<Seen>, BTreeSet<Fault>) {
         } else if !visited.contains(&world) {
             let before = stack.len();
             world.device_steps(&contract, &mut stack);
+            let before_hosts = stack.len();
             let has_ended = |list: usize| world.threads[list].at >= program.ops[list].len();
             let lists = if world.has_forked { 1..LISTS } else { 0..1 };
             for list in lists.clone().filter(|list| !has_ended(*list)) {
@@ -85,7 +88,7 @@ pub fn search(program: &Program) -> (BTreeSet<Seen>, BTreeSet<Fault>) {
                     ..world.clone()
                 });
             }
-            let is_over = world.holder.is_none() && lists.into_iter().all(has_ended);
+            let is_over = world.holder.is_none() && lists.clone().all(has_ended);
             if is_over && !world.has_forked {
                 let mut next = world.clone();
                 let forked = Thread {
@@ -106,9 +109,25 @@ pub fn search(program: &Program) -> (BTreeSet<Seen>, BTreeSet<Fault>) {
                 next.settle(&contract, GateState::Open, past);
                 stack.push(next);
             } else if stack.len() == before && is_over {
-                ends.insert(world.seen.clone());
+                let mut seen = world.seen.clone();
+                if world.state.is_lost() {
+                    (seen.cells, seen.is_lost) = (Default::default(), true);
+                }
+                ends.insert(seen);
             } else if stack.len() == before {
                 faults.insert(Fault::Stuck);
+            } else if stack.len() == before_hosts && world.may_stall(&contract, program, lists) {
+                faults.insert(Fault::Stalled);
+            }
+            if world.faults < program.faults {
+                stack.push(world.clone().lose(&contract, None));
+                // A host task that is under way when the device is lost fails too.
+                for at in before..before_hosts {
+                    if stack[at].seen.tasks.len() > world.seen.tasks.len() {
+                        let salt = stack[at].seen.tasks.last().copied();
+                        stack.push(stack[at].clone().lose(&contract, salt));
+                    }
+                }
             }
             visited.insert(world);
         }
@@ -117,6 +136,40 @@ pub fn search(program: &Program) -> (BTreeSet<Seen>, BTreeSet<Fault>) {
 }
 
 impl World {
+    /// A host task finishes when it returns, so only the one with this `salt` may be under way.
+    fn lose(mut self, contract: &Contract, salt: Option<u8>) -> Self {
+        let graph = &self.graph;
+        let machine = Machine { contract, graph };
+        for (id, command) in graph.commands().zip(&self.commands) {
+            let has_returned = command.has_acted && Some(command.salt) != salt;
+            if has_returned && matches!(command.work, Work::Task(..)) {
+                machine.apply(&mut self.state, Step::Finish(id));
+            }
+        }
+        machine.lose_device(&mut self.state);
+        self.faults = 1;
+        self
+    }
+
+    /// Whether each step that the device could take is newer than a command behind the shut gate,
+    /// and no thread polls an event that those steps would finish.
+    fn may_stall(&self, contract: &Contract, program: &Program, mut lists: Range<usize>) -> bool {
+        let (graph, mut idle) = (&self.graph, self.state.clone());
+        let machine = Machine { contract, graph };
+        while let Some(step) = { machine.steps(&idle).next() } {
+            machine.apply(&mut idle, step);
+        }
+        let polls_free_work = |list: usize| match program.ops[list].get(self.threads[list].at) {
+            Some(Op::Poll(back)) => pick(&self.threads[list].events, *back)
+                .is_some_and(|it| idle.phase(*it).is_finished()),
+            _ => false,
+        };
+        let is_shut = self.state.gate(GATE) == GateState::Shut && !self.state.is_lost();
+        let gated = (graph.commands()).find(|it| is_shut && graph.node(*it).hold.is_some());
+        gated.is_some_and(|gated| machine.steps(&self.state).all(|it| it.command() > gated))
+            && !lists.any(polls_free_work)
+    }
+
     fn settle(&mut self, contract: &Contract, how: GateState, past: Past) {
         if self.state.gate(GATE) == GateState::Shut {
             self.opener = past;
@@ -154,6 +207,11 @@ impl World {
                 ..
             } = self.commands[id.index()];
             let node = self.graph.node(id);
+            // The model lets the work of a lost device fail in any order. `explore` takes only
+            // those in which no command is seen to finish before one that it depends on.
+            if (node.dependencies.iter()).any(|it| !self.state.phase(*it).is_finished()) {
+                continue;
+            }
             past |= node
                 .dependencies
                 .iter()
@@ -210,6 +268,10 @@ impl World {
             out.push(world);
         };
         match program.ops[list][thread.at] {
+            Op::Submit { work, .. } if self.state.is_lost() && !matches!(work, Work::Task(..)) => {
+                answer(next, Some(0), false)
+            }
+            Op::Host(..) if self.state.is_lost() => answer(next, Some(REFUSED), false),
             Op::Submit {
                 queue,
                 work,
@@ -328,9 +390,9 @@ impl World {
             }
             Op::Lock if self.holder.is_some() => {}
             op @ (Op::Lock | Op::TryLock) => {
-                next.threads[list].past |= self.lock;
                 if self.holder.is_none() {
-                    (next.holder, next.lock) = (Some(list), next.threads[list].past);
+                    next.threads[list].past |= self.lock;
+                    next.holder = Some(list);
                 }
                 let taken = matches!(op, Op::TryLock).then_some(self.holder.is_none().into());
                 answer(next, taken, false);
