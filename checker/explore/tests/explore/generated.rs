@@ -35,6 +35,8 @@ fn fault(outcome: &Outcome) -> Option<Fault> {
         Some((Rule::Race, _)) => Some(Fault::Race),
         Some((Rule::Deadlock, Verdict::NonPortable)) => Some(Fault::Stalled),
         Some((Rule::Deadlock | Rule::EndlessPoll, _)) => Some(Fault::Stuck),
+        // Some programs submit nothing.
+        None if matches!(outcome, Outcome::Inconclusive(_, Unfinished::Unused)) => None,
         None if !matches!(outcome, Outcome::Inconclusive(..)) => None,
         _ => panic!("{outcome}"),
     }
