@@ -31,7 +31,11 @@ fn times(scenario: &str) -> [Duration; 3] {
     let folder = tempfile::tempdir().unwrap();
     let (file, out) = (folder.path().join("s.flight"), folder.path().join("out"));
     std::fs::write(&file, scenario).unwrap();
-    time(1, "diff --device sim:full --out", &[&out, &file]);
+    time(
+        1,
+        "diff --device sim:full --all-histories --out",
+        &[&out, &file],
+    );
     let saved = out.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let histories = saved.filter(|path| path.extension() == Some(OsStr::new("jsonl")));
     [

@@ -23,6 +23,9 @@ pub struct Args {
     /// Run only the Ith of N parts of the cases; count from 0 or from 1
     #[arg(long, value_name = "I/N", value_parser = shard, default_value = "1/1")]
     shard: Shard,
+    /// Say what each layer exercised, and save the cases that stalled once
+    #[arg(long, short)]
+    verbose: bool,
     #[command(flatten)]
     devices: Choice,
     #[command(flatten)]
@@ -58,6 +61,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         seed: args.seed,
         shard: args.shard,
         devices: &args.devices.ids,
+        is_verbose: args.verbose,
     };
     fuzz.run(Results::new(&args.reporting)?)
 }

@@ -1,6 +1,6 @@
 //! `inflight devices` and `inflight diff`.
 
-use crate::{inflight, ran, with_files};
+use crate::{faults::saved, inflight, ran, with_files};
 use serde_json::json;
 
 const HOPEFUL: &[u8] = b"queue q in-order\na = q.marker\nexpect status a is complete\n";
@@ -25,7 +25,7 @@ fn the_suite_passes_on_the_simulator_under_each_contract() {
 fn the_table_shows_skips_with_their_reason_and_has_no_colour_in_a_pipe() {
     let ran = with_files(
         &[],
-        "diff --device sim:opencl --device sim:cuda host-task-between-copies",
+        "diff --device sim:opencl --device sim:cuda --verbose host-task-between-copies",
     );
     assert_eq!(ran.status, Some(0));
     let row = ran
@@ -40,6 +40,73 @@ fn the_table_shows_skips_with_their_reason_and_has_no_colour_in_a_pipe() {
         "{}",
         ran.stdout
     );
+}
+
+#[test]
+fn a_clean_run_prints_a_line_for_each_device_and_saves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let arguments = "diff --device sim:cuda --device sim:sycl --out out diamond";
+    let ran = ran(&mut inflight(folder.path(), arguments));
+    let lines = Vec::from_iter(ran.stdout.lines());
+    assert_eq!(lines.len(), 3, "{}", ran.stdout);
+    assert!(lines[0].starts_with("sim:sycl        2 runs and 0 skipped: 0 violations"));
+    assert!(lines[2].starts_with("4 runs and 0 skipped, on simulated devices only: 0 violations"));
+    assert_eq!(saved(folder.path()), [""; 0]);
+}
+
+#[test]
+fn a_finding_has_a_folder_with_a_report_that_keeps_the_users_text_as_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = [b"# ``` <script>\n", HOPEFUL].concat();
+    std::fs::write(folder.path().join("hope.flight"), &text).unwrap();
+    ran(&mut inflight(
+        folder.path(),
+        "diff --device sim:cuda --out out hope.flight",
+    ));
+    let read = |start: &str, file: &str| {
+        let name = saved(folder.path())
+            .into_iter()
+            .find(|name| name.starts_with(start));
+        let path = folder.path().join("out").join(name.unwrap());
+        std::fs::read_to_string(if file.is_empty() {
+            path
+        } else {
+            path.join(file)
+        })
+        .unwrap()
+    };
+    let own = "expectation-hope-sim-cuda-driver-";
+    assert_eq!(read(own, "scenario.flight").as_bytes(), text);
+    assert!(read(own, "history.jsonl").starts_with("{\"inflight-history\":1"));
+    let (report, device) = (
+        read(own, "report.md"),
+        "the simulator under the cuda contract",
+    );
+    for part in [
+        device,
+        "**Passage:**",
+        "````text\n# ``` <script>\n",
+        "diff --device sim:cuda scenario.flight",
+    ] {
+        assert!(report.contains(part), "{part}: {report}");
+    }
+    assert!(read("report-", "").contains(device));
+}
+
+#[test]
+fn repeats_go_on_to_schedules_that_the_first_runs_do_not_have() {
+    // Of the first three schedules none shows a kernel running at this query.
+    let text =
+        b"queue q in-order\na = q.kernel\nflush q\nsleep 3us\nexpect status a is not running";
+    let finds = |options: &str| {
+        let json = with_files(
+            &[("f", text)],
+            &format!("diff --device sim:opencl --json {options} f"),
+        )
+        .json();
+        json["results"][0]["rules"] == json!(["expectation"])
+    };
+    assert_eq!([finds(""), finds("--repeat 500")], [false, true]);
 }
 
 #[test]
@@ -142,7 +209,7 @@ fn what_cannot_run_is_status_2_with_the_cause() {
 #[test]
 fn a_scenario_that_blocks_only_under_some_contracts_runs_under_the_others() {
     let text = b"queue q in-order profiling\ngate g\na = q.kernel held-by g\nstamps a";
-    let ran = with_files(&[("f", text)], "diff --device sim:opencl f");
+    let ran = with_files(&[("f", text)], "diff --device sim:opencl -v f");
     assert!(
         ran.status == Some(0) && ran.stdout.contains("ok/skip1"),
         "{}",
@@ -168,7 +235,7 @@ fn saved_histories_are_accepted_by_the_judge() {
     assert_eq!(
         ran(&mut inflight(
             folder.path(),
-            "diff --device sim:sycl --out out throwing-host-task"
+            "diff --device sim:sycl --out out --all-histories throwing-host-task"
         ))
         .status,
         Some(0)

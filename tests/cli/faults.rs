@@ -155,7 +155,8 @@ fn a_finding_on_a_very_long_line_is_printed() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn input_past_each_limit_is_refused_in_little_memory() {
+#[ignore = "slow"]
+fn slow_input_past_each_limit_is_refused_in_little_memory() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("f");
     let refused = |arguments: &str, cause: &str| {
@@ -208,7 +209,8 @@ fn input_past_each_limit_is_refused_in_little_memory() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn under_a_memory_cap_valid_input_runs_in_full_or_ends_with_status_2() {
+#[ignore = "slow"]
+fn slow_under_a_memory_cap_valid_input_runs_in_full_or_ends_with_status_2() {
     let folder = tempfile::tempdir().unwrap();
     let capped = |megabytes: u32, arguments: &str| {
         let script =

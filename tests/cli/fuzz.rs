@@ -174,7 +174,8 @@ fn on_pocl_a_killed_campaign_leaves_its_first_finding_and_nothing_else() {
     let scenario = || {
         saved(folder.path())
             .into_iter()
-            .find(|name| name.ends_with(".flight"))
+            .map(|name| name + "/scenario.flight")
+            .find(|name| folder.path().join("out").join(name).is_file())
     };
     eventually(scenario);
     let workers = workers_of(&campaign);
@@ -204,7 +205,7 @@ fn on_pocl_a_stall_that_could_not_fail_the_run_leaves_no_doubt() {
         let mut campaign = inflight(folder.path(), &arguments);
         interrupt(campaign.envs([ONLY_POCL]), "found zero-bytes", "TERM").1
     });
-    let has_only_that = "1 stalled, and there was no time for a rerun:\n    after a failure";
+    let has_only_that = "stalled, and there was no time for a rerun:\n    after a failure";
     let report = reports.find(|report| report.contains(has_only_that));
     assert!(!report.unwrap().contains("may be a hang"));
 }
@@ -231,7 +232,7 @@ fn on_pocl_two_campaigns_share_a_folder_even_if_one_has_no_reader() {
         .unwrap();
     let heard = on_pocl(folder.path(), ENOUGH).output().unwrap();
     assert!(matches!(deaf.wait().unwrap().code(), Some(0 | 1 | 3)));
-    for file in ["scenario", "history", "reproducer"] {
+    for file in ["scenario", "history", "reproducer", "report"] {
         assert!(
             folder
                 .path()
@@ -239,8 +240,8 @@ fn on_pocl_two_campaigns_share_a_folder_even_if_one_has_no_reader() {
                 .is_file()
         );
     }
-    // A history has times in it, so each campaign's has a name of its own.
-    let is_history = |name: &String| name.starts_with("zero-bytes") && name.ends_with(".jsonl");
+    // A history has times in it, so each campaign's folder has a name of its own.
+    let is_history = |name: &String| name.starts_with("zero-bytes");
     assert!(saved(folder.path()).into_iter().filter(is_history).count() >= 2);
 }
 
@@ -282,12 +283,8 @@ fn pocl_findings_outlast_ctrl_c_and_replay_and_reproduce() {
     let replay = format!("{name}={value} {} --json --out again", pasted("replay: "));
     let replay = shell(folder.path(), &replay);
     assert_eq!(replay.json()["findings"][0]["rule"], "zero-bytes-accepted");
-    let again = folder.path().join("again").read_dir().unwrap();
-    assert!(
-        again
-            .flatten()
-            .any(|file| file.path().extension().is_some_and(|ending| ending == "c"))
-    );
+    let mut again = folder.path().join("again").read_dir().unwrap().flatten();
+    assert!(again.any(|finding| finding.path().join("reproducer.c").is_file()));
 
     let script = format!("{} && ./a.out", pasted("reproducer: "));
     let reproduced = shell(folder.path(), &script);

@@ -19,13 +19,23 @@ fn contracts() -> impl Iterator<Item = Contract> {
 
 #[test]
 fn every_scenario_is_fit_and_together_they_use_the_whole_vocabulary() {
+    check_scenarios(400);
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_every_scenario_of_many_is_fit() {
+    check_scenarios(3000);
+}
+
+fn check_scenarios(count: u64) {
     for contract in contracts() {
         let mut used = Ingredients::new();
         let strictest = Contract {
             shares_buffers: false,
             ..contract
         };
-        for seed in 0..1500 {
+        for seed in 0..count {
             let scenario = Scenarios::new(contract).generate(seed);
             if let Err(unfit) = Plan::new(&scenario, &strictest) {
                 panic!("{}, seed {seed}: {unfit}\n{scenario}", contract.api);

@@ -65,17 +65,28 @@ fn run(plan: &Plan, options: SimOptions) -> inflight_differential::Run {
 }
 
 #[test]
-fn the_simulator_has_no_finding_at_any_pace() {
-    for_all(800, healthy, |plan, options| {
+fn the_simulator_has_no_finding_and_the_judge_blames_nothing_but_an_injected_refusal() {
+    no_finding_at_any_pace(100);
+    nothing_but_the_refusal(100);
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_the_same_holds_for_many_scenarios() {
+    no_finding_at_any_pace(1500);
+    nothing_but_the_refusal(1500);
+}
+
+fn no_finding_at_any_pace(cases: u32) {
+    for_all(cases, healthy, |plan, options| {
         let outcome = run(plan, options).judge(plan, Layer::Driver);
         prop_assert_eq!(outcome, inflight_differential::Outcome::Ran(Vec::new()));
         Ok(())
     });
 }
 
-#[test]
-fn the_judge_blames_nothing_but_the_refusal_when_a_fault_is_injected() {
-    for_all(800, faulty, |plan, options| {
+fn nothing_but_the_refusal(cases: u32) {
+    for_all(cases, faulty, |plan, options| {
         let history = run(plan, options).history;
         for finding in judge_under(&history, &options.contract)?.findings {
             let call = format!("{:?}", history.records[finding.parties[0]].call);

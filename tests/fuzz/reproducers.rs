@@ -193,7 +193,7 @@ fn pocl_gets_a_new_process_for_each_run_that_fails_a_gate() {
     expect(&run(&scenario, Api::OpenCl, ""), 0, "not seen in 1 runs");
     let in_third_run = |then: &str| {
         let fault = format!(
-            "#define clSetUserEventStatus(e, s) clSetUserEventStatus(e, earlier_runs == 2 ? {then} : s)"
+            "#define clSetUserEventStatus(e, s) clSetUserEventStatus(e, runs == 3 ? {then} : s)"
         );
         run(&scenario, Api::OpenCl, &fault)
     };
@@ -213,8 +213,8 @@ fn pocl_does_not_pass_for_another_driver() {
         let mut program = Command::new(folder.path().join("a.out"));
         program.args(arguments).output().unwrap()
     };
-    expect(&run(&[]), 2, "this is not Absent Driver 1.0");
-    expect(&run(&["Absent"]), 2, "no device has that in its name");
+    expect(&run(&[]), 2, "no platform or device has that name");
+    expect(&run(&["Absent"]), 2, "no platform or device has that name");
     expect(&run(&[POCL]), 0, "not seen in 1 runs");
 }
 
@@ -259,11 +259,25 @@ fn users_text_stays_text() {
         "{text}"
     );
     let (comment, code) = text.split_once("*/").unwrap();
-    assert!(comment.contains("main = int.kernel") && comment.ends_with("cannot run.\n "));
+    assert!(comment.ends_with("cannot run. ") && code.contains("step = \"main = int.kernel\";"));
     assert!(
-        code.starts_with("\n\n#define DEVICE \"_ _/ __/_#error device _\"\n"),
+        code.contains("\n#define DEVICE \"_ _/ __/_#error device _\"\n"),
         "{code}"
     );
+}
+
+#[test]
+fn a_reproducer_has_only_the_code_that_its_scenario_needs() {
+    let scenario = "queue q in-order\na = q.kernel\nflush q\nwait q"
+        .parse()
+        .unwrap();
+    for api in [Api::OpenCl, Api::Cuda, Api::Sycl] {
+        let text = write(&scenario, api, "").unwrap().text;
+        assert!(
+            text.lines().count() <= 140 && !text.contains("gate *"),
+            "{text}"
+        );
+    }
 }
 
 #[test]

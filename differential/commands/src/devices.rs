@@ -97,20 +97,26 @@ impl Inventory {
     }
 }
 
-impl fmt::Display for Inventory {
+impl Device {
+    /// A line of the device's id, `what` happened on it, and its name.
+    pub fn line(&self, what: &str) -> String {
+        let note = if self.simulated { " (simulated)" } else { "" };
+        format!(
+            "{:15} {what}{}{note}",
+            self.id.to_string(),
+            printable(&self.name)
+        )
+    }
+}
+
+impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let present = self.devices.iter().map(|device| {
-            let note = if device.simulated { " (simulated)" } else { "" };
-            format!(
-                "{:15} {}{note}",
-                device.id.to_string(),
-                printable(&device.name)
-            )
-        });
-        let absent = self.missing.iter().map(|Missing { api, reason }| {
-            format!("{:15} not found: {}", api.to_string(), printable(reason))
-        });
-        f.write_str(&Vec::from_iter(present.chain(absent)).join("\n"))
+        write!(
+            f,
+            "{:15} not found: {}",
+            self.api.to_string(),
+            printable(&self.reason)
+        )
     }
 }
 
@@ -122,7 +128,11 @@ pub fn list(as_json: bool) -> anyhow::Result<Exit> {
             serde_json::json!({ "version": 1, "devices": inventory.devices, "missing": inventory.missing }),
         )?;
     } else {
-        output::print(inventory)?;
+        inventory
+            .devices
+            .iter()
+            .try_for_each(|device| output::print(device.line("")))?;
+        inventory.missing.iter().try_for_each(output::print)?;
     }
     Ok(Exit::Passed)
 }

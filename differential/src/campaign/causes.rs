@@ -18,6 +18,33 @@ pub struct Rate {
     pub runs: u64,
 }
 
+impl Rate {
+    /// Whether nearly every run shows the finding.
+    pub fn is_reliable(self) -> bool {
+        5 * self.hits >= 4 * self.runs
+    }
+
+    /// How many runs are all but sure to show the finding, and 1 if it is reliable.
+    pub fn runs_to_show(self) -> u64 {
+        if self.is_reliable() {
+            1
+        } else {
+            10 * self.runs / self.hits.max(1)
+        }
+    }
+}
+
+/// What a shrunk scenario does in a new process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    /// It fails there too.
+    FailsAlone,
+    /// It fails there, now that it begins with the earlier work that it needs.
+    IncludesEarlierWork,
+    /// It did not fail there, nor after the earlier work that was tried.
+    NeedsUnknownWork,
+}
+
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} runs", self.hits, self.runs)
@@ -39,8 +66,10 @@ pub struct Cause {
     pub rate: Rate,
     /// How many generated cases had it.
     pub count: u64,
-    /// Whether shrinking came to its end.
-    pub is_shrunk: bool,
+    /// Absent unless shrinking came to its end.
+    pub isolation: Option<Isolation>,
+    /// Of `scenario`, less any earlier work.
+    pub(super) signature: Signature,
     /// Whether each run with the finding costs a time-out or a restart.
     pub(super) is_costly: bool,
 }
@@ -49,7 +78,12 @@ impl Cause {
     /// What its scenario needs, besides gates and delays. `None` stands for all the cases of its
     /// symptom that there was no time to shrink, or that did not fail again.
     pub fn ingredients(&self) -> Option<Ingredients> {
-        self.is_shrunk.then(|| self.signature().ingredients())
+        self.isolation.map(|_| self.signature.ingredients())
+    }
+
+    /// Whether shrinking came to its end.
+    pub fn is_shrunk(&self) -> bool {
+        self.isolation.is_some()
     }
 
     /// How it shows.
@@ -57,15 +91,11 @@ impl Cause {
         Symptom::of(&self.found)
     }
 
-    pub(super) fn signature(&self) -> Signature {
-        Signature::of(&self.scenario)
-    }
-
     /// Whether `other` shows in the same way, and has all that this shrunk scenario is made of.
     pub(super) fn explains(&self, other: &Self) -> bool {
-        self.is_shrunk
+        self.is_shrunk()
             && self.symptom() == other.symptom()
-            && other.signature().includes(&self.signature())
+            && other.signature.includes(&self.signature)
     }
 }
 
@@ -90,8 +120,9 @@ impl Causes {
         if self.count(&new) {
             return;
         }
-        let is_alike =
-            |old: &&mut Cause| !old.is_shrunk && !new.is_shrunk && old.symptom() == new.symptom();
+        let is_alike = |old: &&mut Cause| {
+            !old.is_shrunk() && !new.is_shrunk() && old.symptom() == new.symptom()
+        };
         if let Some(old) = self.0.iter_mut().find(is_alike) {
             old.count += new.count;
             return;

@@ -23,7 +23,7 @@ pub use crate::{
     coverage::{Coverage, Pair},
     signature::Symptom,
 };
-pub use causes::{Cause, Rate};
+pub use causes::{Cause, Isolation, Rate};
 
 use crate::{
     attempt::Attempt,
@@ -189,13 +189,12 @@ impl Campaign {
 
     /// Violations go first, then the cases that are cheap to rerun, and then the shortest.
     fn next_to_shrink(&self, is_wanted: impl Fn(&Cause) -> bool) -> Option<usize> {
-        let waiting = self.waiting.iter().map(Reduction::cause).enumerate();
-        let rank = |(_, case): &(usize, &Cause)| {
-            let steps = case.scenario.steps.len();
+        let rank = |&at: &usize| {
+            let (case, steps) = (self.waiting[at].cause(), self.waiting[at].steps());
             (!case.found.is_violation(), case.is_costly, steps)
         };
-        let first = waiting.filter(|(_, case)| is_wanted(case)).min_by_key(rank);
-        first.map(|(at, _)| at)
+        let wanted = (0..self.waiting.len()).filter(|&at| is_wanted(self.waiting[at].cause()));
+        wanted.min_by_key(rank)
     }
 
     fn shrink(&mut self, at: usize) -> Result<(), Unavailable> {
@@ -219,8 +218,8 @@ impl Campaign {
         let costly = self
             .causes()
             .iter()
-            .filter(|it| it.is_shrunk && it.is_costly);
-        let stalling: Vec<_> = costly.map(Cause::signature).collect();
+            .filter(|it| it.is_shrunk() && it.is_costly);
+        let stalling: Vec<_> = costly.map(|it| it.signature.clone()).collect();
         let mut skipped = Vec::new();
         if self.lost_time * COSTLY_SHARES > self.search_time {
             skipped.extend([Ingredient::FailedGate, Ingredient::KernelFault].map(Signature::only));
@@ -280,7 +279,8 @@ impl Campaign {
                 scenario: scenario.clone(),
                 rate: Rate::default(),
                 count: 1,
-                is_shrunk: false,
+                isolation: None,
+                signature: Signature::of(scenario),
                 is_costly: run.stalled || run.spent,
             };
             if run.finding(symptom) == Some(found) && !self.causes.count(&case) {

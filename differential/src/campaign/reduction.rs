@@ -2,29 +2,37 @@
 //!
 //! This is delta debugging for faults that may show only now and then. Each pass measures how often
 //! the best scenario fails, and then accepts only candidates that fail about half as often or more.
+//! The result must fail in a new process. If it does not, the earlier work that it needs is sought
+//! and put in front of it, and the two are shrunk together with a new process for each candidate.
 
-use super::causes::{Cause, Rate};
+use super::causes::{Cause, Isolation, Rate};
 use crate::{
     attempt::Attempt,
     case::Case,
+    generate::{Ingredient, Scenarios},
     harness::{
         Harness,
         job::{Job, Source},
     },
     outcome::Unavailable,
     run::Patience,
-    shrink::{Shrinker, with_longer_delays, with_pauses},
-    signature::Symptom,
+    shrink::{Shrinker, join, with_longer_delays, with_pauses},
+    signature::{Signature, Symptom},
 };
 use inflight_model::Nanos;
-use inflight_scenario::Scenario;
-use std::time::{Duration, Instant};
+use inflight_scenario::{Plan, Scenario};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 /// The longest that one scenario is rerun for, and that its device is restarted for meanwhile.
 const RERUN_TIME: Duration = Duration::from_millis(500);
 const RESTART_TIME: Duration = Duration::from_secs(2);
 /// After this long, the best scenario so far is taken for the smallest.
 const SHRINK_TIME: Duration = Duration::from_secs(20);
+/// How long the earlier work that a scenario needs is sought.
+const SEEKING_TIME: Duration = Duration::from_secs(3);
 /// The least delay while a scenario is being shrunk, and in one that is reported.
 const SHORT_DELAY: Nanos = Nanos::millis(1);
 const LONG_DELAY: Nanos = Nanos::millis(20);
@@ -36,7 +44,8 @@ pub(super) enum Status {
     Finished,
 }
 
-/// The reruns of a scenario end at this many hits, or once `runs` runs cannot give them.
+/// The reruns of a scenario end at `hits` hits, or once `runs` runs cannot give them. Half of those
+/// runs must give the first hit, which soon rejects a scenario that never fails.
 #[derive(Clone, Copy)]
 struct Goal {
     hits: u64,
@@ -49,6 +58,14 @@ impl Goal {
     }
 }
 
+#[derive(Default)]
+struct Reruns {
+    rate: Rate,
+    /// The first run that showed the symptom, counted from 1.
+    first_hit: Option<u64>,
+    last_hit: Option<Attempt>,
+}
+
 /// One pass of the shrinker over the best scenario.
 struct Pass {
     shrinker: Shrinker,
@@ -56,6 +73,7 @@ struct Pass {
     goal: Goal,
     /// The steps that it began with.
     steps: usize,
+    tried: HashSet<String>,
 }
 
 pub(super) struct Reduction {
@@ -64,6 +82,8 @@ pub(super) struct Reduction {
     /// Whether the finding is a stall, which counts only once a more patient run has it too.
     is_doubtful: bool,
     pass: Option<Pass>,
+    /// Once earlier work has been put in front of the scenario, the steps that it had without.
+    own_steps: Option<usize>,
     time: Duration,
     /// The runs so far, so that each has a schedule of its own on a simulator.
     runs: u64,
@@ -76,6 +96,7 @@ impl Reduction {
             cause,
             is_doubtful,
             pass: None,
+            own_steps: None,
             time: Duration::ZERO,
             runs: 0,
         }
@@ -88,6 +109,11 @@ impl Reduction {
 
     pub fn into_cause(self) -> Cause {
         self.cause
+    }
+
+    /// The steps of the scenario, less any earlier work.
+    pub fn steps(&self) -> usize {
+        self.own_steps.unwrap_or(self.cause.scenario.steps.len())
     }
 
     pub fn is_doubtful(&self) -> bool {
@@ -114,26 +140,40 @@ impl Reduction {
         Ok(Status::Finished)
     }
 
+    /// Whether each run that has the finding takes a time-out or a new process.
+    fn is_costly(&self) -> bool {
+        self.cause.is_costly || self.own_steps.is_some()
+    }
+
     fn begin_pass(&mut self, harness: &mut Harness, best: Scenario) -> Result<Status, Unavailable> {
         let (mut best, mut rate, mut hits) = (best, self.cause.rate, 1);
         let steps = best.steps.len();
-        if !self.cause.is_costly {
+        if !self.is_costly() {
             hits = 3;
-            (rate, _) = self.rerun(harness, &best, Goal::hits(10), Patience::QUICK)?;
+            rate = self
+                .rerun(harness, &best, Goal::hits(10), Patience::QUICK)?
+                .rate;
             // A device that is given time to get ahead often shows a rare fault in every run.
             let paused = with_pauses(&best, SHORT_DELAY);
             if rate.hits < rate.runs && paused != best {
-                let (other, _) = self.rerun(harness, &paused, Goal::hits(10), Patience::QUICK)?;
+                let other = self
+                    .rerun(harness, &paused, Goal::hits(10), Patience::QUICK)?
+                    .rate;
                 if other.hits * rate.runs > rate.hits * other.runs {
                     (best, rate) = (paused, other);
                 }
             }
         }
-        let runs = 2 * hits * rate.runs / rate.hits.max(1);
+        let runs = match self.own_steps {
+            // A second run would be earlier work of its own.
+            Some(_) => rate.runs_to_show(),
+            None => 2 * hits * rate.runs / rate.hits.max(1),
+        };
         self.pass = Some(Pass {
             shrinker: Shrinker::new(best, *harness.contract()),
             goal: Goal { hits, runs },
             steps,
+            tried: HashSet::new(),
         });
         Ok(Status::Unfinished)
     }
@@ -141,11 +181,22 @@ impl Reduction {
     fn go_on(&mut self, harness: &mut Harness, mut pass: Pass) -> Result<Status, Unavailable> {
         let has_time = self.time < SHRINK_TIME;
         if has_time && let Some(candidate) = pass.shrinker.propose() {
-            let (rate, hit) = self.rerun(harness, candidate, pass.goal, Patience::QUICK)?;
-            if let Some(hit) = hit.filter(|_| rate.hits >= pass.goal.hits) {
+            // Many edits come to the same scenario.
+            if !pass.tried.insert(candidate.to_string()) {
+                self.pass = Some(pass);
+                return Ok(Status::Unfinished);
+            }
+            if self.own_steps.is_some() {
+                harness.restart();
+            }
+            let reruns = self.rerun(harness, candidate, pass.goal, Patience::QUICK)?;
+            if let Some(hit) = reruns
+                .last_hit
+                .filter(|_| reruns.rate.hits >= pass.goal.hits)
+            {
                 // A stall under so little patience proves nothing.
                 if !hit.stalled {
-                    self.adopt(candidate.clone(), rate, hit);
+                    self.adopt(candidate.clone(), reruns.rate, hit);
                 }
                 pass.shrinker.accept();
             }
@@ -153,29 +204,111 @@ impl Reduction {
             return Ok(Status::Unfinished);
         }
         let best = pass.shrinker.best().clone();
-        if has_time && best.steps.len() < pass.steps && !self.cause.is_costly {
+        if has_time && best.steps.len() < pass.steps && !self.is_costly() {
             return self.begin_pass(harness, best);
         }
+        self.finish(harness, best)
+    }
+
+    fn finish(&mut self, harness: &mut Harness, best: Scenario) -> Result<Status, Unavailable> {
         // Longer delays let the scenario fail on a slower machine too.
         let slow = with_longer_delays(&best, LONG_DELAY);
-        self.cause.is_shrunk =
-            (slow != best && self.confirm(harness, slow)?) || self.confirm(harness, best)?;
+        let fails_alone = (slow != best && self.confirm_alone(harness, slow.clone())?)
+            || self.confirm_alone(harness, best.clone())?;
+        if ![best, slow].contains(&self.cause.scenario) {
+            // It was a stall, and a patient run did not have it.
+            return Ok(Status::Finished);
+        }
+        let steps = self.cause.scenario.steps.len();
+        if !fails_alone
+            && self.own_steps.is_none()
+            && let Some(joined) = self.seek_earlier_work(harness)?
+        {
+            self.own_steps = Some(steps);
+            return self.begin_pass(harness, joined);
+        }
+        self.cause.isolation = Some(match self.own_steps {
+            _ if !fails_alone => Isolation::NeedsUnknownWork,
+            Some(own) if steps > own => Isolation::IncludesEarlierWork,
+            _ => Isolation::FailsAlone,
+        });
         Ok(Status::Finished)
+    }
+
+    /// The scenario behind earlier work, itself or a generated case, with which it fails in a new
+    /// process.
+    fn seek_earlier_work(
+        &mut self,
+        harness: &mut Harness,
+    ) -> Result<Option<Scenario>, Unavailable> {
+        let (own, contract) = (self.cause.scenario.clone(), *harness.contract());
+        let harmless =
+            Scenarios::new(contract).without(Ingredient::FailedGate | Ingredient::KernelFault);
+        let candidates = [own.clone()]
+            .into_iter()
+            .chain((0..).map(|seed| harmless.generate(seed)));
+        let (runs, began) = (self.cause.rate.runs_to_show(), Instant::now());
+        for earlier in candidates.take_while(|_| began.elapsed() < SEEKING_TIME) {
+            let joined = join(&Plan::new(&earlier, &contract)?, &own);
+            let goal = Goal { hits: 1, runs };
+            // Only the scenario itself, run afterwards, shows that the finding is not the earlier work's.
+            if Plan::new(&joined, &contract).is_ok() {
+                self.rerun(
+                    harness,
+                    &earlier,
+                    Goal { hits: 1, runs: 1 },
+                    Patience::QUICK,
+                )?;
+                if self
+                    .rerun(harness, &own, goal, Patience::QUICK)?
+                    .last_hit
+                    .is_some()
+                {
+                    harness.restart();
+                    if self
+                        .rerun(harness, &joined, goal, Patience::QUICK)?
+                        .last_hit
+                        .is_some()
+                    {
+                        return Ok(Some(joined));
+                    }
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Reruns a scenario with the usual patience, and adopts it if it has the finding.
     fn confirm(&mut self, harness: &mut Harness, scenario: Scenario) -> Result<bool, Unavailable> {
+        Ok(self.first_hit(harness, scenario)?.is_some())
+    }
+
+    /// As [`confirm`](Self::confirm), in a new process. A scenario that fails in every run but the
+    /// first depends on the runs before it.
+    fn confirm_alone(
+        &mut self,
+        harness: &mut Harness,
+        scenario: Scenario,
+    ) -> Result<bool, Unavailable> {
+        harness.restart();
+        let first_hit = self.first_hit(harness, scenario)?;
+        Ok(first_hit.is_some_and(|run| run <= self.cause.rate.runs_to_show()))
+    }
+
+    fn first_hit(
+        &mut self,
+        harness: &mut Harness,
+        scenario: Scenario,
+    ) -> Result<Option<u64>, Unavailable> {
         let goal = Goal::hits(if self.cause.is_costly { 1 } else { 10 });
-        let (rate, hit) = self.rerun(harness, &scenario, goal, Patience::default())?;
-        let Some(hit) = hit else {
-            if scenario == self.cause.scenario {
-                self.cause.rate.runs += rate.runs;
-            }
-            return Ok(false);
-        };
-        self.adopt(scenario, rate, hit);
-        self.is_doubtful = false;
-        Ok(true)
+        let reruns = self.rerun(harness, &scenario, goal, Patience::default())?;
+        if let Some(hit) = reruns.last_hit {
+            self.adopt(scenario, reruns.rate, hit);
+            self.is_doubtful = false;
+        } else if self.cause.rate.hits == 0 && scenario == self.cause.scenario {
+            self.cause.rate.runs += reruns.rate.runs;
+        }
+        Ok(reruns.first_hit)
     }
 
     fn adopt(&mut self, scenario: Scenario, rate: Rate, hit: Attempt) {
@@ -184,17 +317,19 @@ impl Reduction {
         if let Some(found) = hit.finding(symptom) {
             cause.found = found.clone();
         }
+        if self.own_steps.is_none() {
+            cause.signature = Signature::of(&scenario);
+        }
         (cause.scenario, cause.rate, cause.history) = (scenario, rate, hit.history);
     }
 
-    /// How often a scenario shows the symptom, and the last run that did.
     fn rerun(
         &mut self,
         harness: &mut Harness,
         scenario: &Scenario,
         goal: Goal,
         patience: Patience,
-    ) -> Result<(Rate, Option<Attempt>), Unavailable> {
+    ) -> Result<Reruns, Unavailable> {
         let case = Case::generated(scenario.clone()).planned_for(harness.contract())?;
         let mut job = Job {
             source: Source::Repeated(case),
@@ -204,9 +339,17 @@ impl Reduction {
             patience,
             keeps_history: false,
         };
-        let (mut rate, mut last_hit, mut restarts) = (Rate::default(), None, Duration::ZERO);
+        let (mut reruns, mut restarts) = (Reruns::default(), Duration::ZERO);
+        let rate = &mut reruns.rate;
         while rate.hits < goal.hits && !job.time.is_zero() && restarts < RESTART_TIME {
-            let misses_left = (goal.runs + 1).saturating_sub(goal.hits + rate.runs - rate.hits);
+            let most_misses = (goal.runs + 1).saturating_sub(goal.hits);
+            let is_unproven = rate.hits == 0 && goal.hits > 1;
+            let most_misses = if is_unproven {
+                most_misses.div_ceil(2)
+            } else {
+                most_misses
+            };
+            let misses_left = most_misses.saturating_sub(rate.runs - rate.hits);
             if misses_left == 0 {
                 break;
             }
@@ -223,10 +366,11 @@ impl Reduction {
                 && last.finding(self.symptom).is_some()
             {
                 rate.hits += 1;
-                last_hit = Some(last);
+                reruns.first_hit.get_or_insert(rate.runs);
+                reruns.last_hit = Some(last);
             }
         }
         self.runs = job.first;
-        Ok((rate, last_hit))
+        Ok(reruns)
     }
 }

@@ -161,6 +161,11 @@ impl<'a> Harness<'a> {
         Ok(done)
     }
 
+    /// Has the next run start on a new device and, if that is in a worker, in a new process.
+    pub(crate) fn restart(&mut self) {
+        self.site.close(false);
+    }
+
     /// Opens the device now, if its last run spent it.
     pub(crate) fn prepare(&mut self) -> Result<(), Unavailable> {
         self.site.open().map(drop)

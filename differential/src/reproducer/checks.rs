@@ -56,7 +56,7 @@ impl<'a> Checks<'a> {
             })
         };
         let scenario = outline.plan.scenario();
-        let proofs: Vec<_> = outline.plan.steps().iter().enumerate().map(proof).collect();
+        let proofs: Vec<_> = outline.steps().iter().enumerate().map(proof).collect();
         let mut sure_proofs = vec![Vec::new(); scenario.commands.len()];
         for (at, proof) in proofs.iter().enumerate() {
             let sure = proof.iter().filter(|proof| proof.condition.is_none());
@@ -75,7 +75,7 @@ impl<'a> Checks<'a> {
 
     /// The lines that follow a step's call or, for a poll, its first query.
     pub fn of_answer(&self, step: usize) -> Vec<String> {
-        let action = self.outline.plan.steps()[step].action;
+        let action = self.outline.steps()[step].action;
         match action {
             _ if !self.outline.is_healthy(step) => Vec::new(),
             Action::Status(id, _) | Action::Poll(Target::Event(id)) => self.status(step, id),
@@ -91,7 +91,7 @@ impl<'a> Checks<'a> {
     /// The lines that check that what a step, or a poll's last query, shows to have finished can have.
     pub fn of_proof(&self, step: usize) -> Vec<String> {
         if !self.outline.is_healthy(step) {
-            return self.after_failure(step, self.outline.plan.steps()[step].action);
+            return self.after_failure(step, self.outline.steps()[step].action);
         }
         let Some(Proof {
             condition,

@@ -1,6 +1,6 @@
-/* ---- CUDA's driver API ---- */
-
 #include <cuda.h>
+
+static const char *EMPTY_KERNEL = ".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry empty() { ret; }\n";
 
 /* mix() in one thread. It first spins while `gate` is 0, for 20 s at most, and may then trap. */
 static const char *KERNEL =
@@ -32,14 +32,8 @@ struct event {
 static CUcontext context;
 static CUstream transfers;
 static CUfunction kernel;
+static CUfunction empty_kernel;
 static CUevent origin;
-
-static CUstream create_queue(int out_of_order, int profiling) {
-    (void)out_of_order, (void)profiling;
-    CUstream stream = NULL;
-    CALL(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    return stream;
-}
 
 static CUevent create_event(int timed) {
     CUevent event = NULL;
@@ -73,36 +67,36 @@ static unsigned char *allocate_host(size_t size) {
 
 static void open_device(const char *wanted) {
     int count = 0;
-    CUdevice device = 0, other;
-    CUmodule module;
-    char best[256] = "", name[sizeof best];
+    char name[256];
+    CUdevice device = -1, other;
     CALL(cuInit(0));
     CALL(cuDeviceGetCount(&count));
     for (int at = 0; at < count; at++) {
         CALL(cuDeviceGet(&other, at));
         CALL(cuDeviceGetName(name, sizeof name, other));
-        if (at == 0 || likeness(name, wanted) > likeness(best, wanted)) {
-            device = other;
-            strcpy(best, name);
-        }
+        if (strstr(name, wanted) && (device < 0 || strstr(DEVICE, name))) device = other;
     }
-    note_device(best, wanted);
+    EXPECT(device >= 0, "no device has that name: give part of another as the argument");
+    CALL(cuDeviceGetName(name, sizeof name, device));
+    puts(name);
     CALL(cuDevicePrimaryCtxRetain(&context, device));
     CALL(cuCtxSetCurrent(context));
-    CALL(cuModuleLoadData(&module, KERNEL));
-    CALL(cuModuleGetFunction(&kernel, module, "mix"));
-    for (int at = 1; at <= GATES; at++) gates[at].word = (unsigned *)allocate_host(sizeof(unsigned));
-    /* A first launch may load the kernel and synchronise, which must not happen behind a gate. */
-    transfers = create_queue(0, 0);
-    origin = create_event(1);
-    CALL(launch_mix(transfers, 0, 0, 0, 0, 0, NULL, 0));
-    CALL(cuEventRecord(origin, transfers));
+    CALL(cuStreamCreate(&transfers, CU_STREAM_NON_BLOCKING));
+    /* A first launch may load the kernel and synchronise, which must not happen behind a gate. */ // if launch_mix empty_kernel
+    CUmodule module; // if launch_mix empty_kernel
+    CALL(cuModuleLoadData(&module, KERNEL)); // if launch_mix
+    CALL(cuModuleGetFunction(&kernel, module, "mix")); // if launch_mix
+    CALL(launch_mix(transfers, 0, 0, 0, 0, 0, NULL, 0)); // if launch_mix
+    CALL(cuModuleLoadData(&module, EMPTY_KERNEL)); // if empty_kernel
+    CALL(cuModuleGetFunction(&empty_kernel, module, "empty")); // if empty_kernel
+    CALL(cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, transfers, NULL, NULL)); // if empty_kernel
+    CALL(cuEventRecord(origin = create_event(1), transfers)); // if stamps_of
     CALL(cuStreamSynchronize(transfers));
+    for (int at = 1; at <= GATES; at++) gates[at].word = (unsigned *)allocate_host(sizeof(unsigned)); // if gates
 }
 
-static void create_gate(struct gate *gate) { STORE(*gate->word, 0); }
+static void create_gate(struct gate *gate) { gate->settled = 0, STORE(*gate->word, 0); }
 static void settle_gate(struct gate *gate, int fails) { STORE(*gate->word, !fails); }
-static void destroy_gate(struct gate *gate) { (void)gate; }
 static void free_host(unsigned char *bytes) { CALL(cuMemFreeHost(bytes)); }
 static void free_device(CUdeviceptr buffer) { CALL(cuMemFree(buffer)); }
 

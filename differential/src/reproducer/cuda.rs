@@ -1,7 +1,7 @@
 //! Reproducers in C against CUDA's driver API.
 
 use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, queue};
-use inflight_model::{Hold, QueueId, Target};
+use inflight_model::{Hold, QueueId, QueueOptions, Target};
 use inflight_scenario::{Op, Scenario};
 
 pub(super) struct Cuda;
@@ -27,6 +27,13 @@ impl Dialect for Cuda {
         "CALL(cuCtxSetCurrent(context));"
     }
 
+    fn create_queue(&self, id: QueueId, _options: QueueOptions) -> String {
+        format!(
+            "CALL(cuStreamCreate(&{}, CU_STREAM_NON_BLOCKING));",
+            queue(id)
+        )
+    }
+
     fn submit(&self, submission: &Submission) -> String {
         let &Submission {
             scenario,
@@ -50,19 +57,18 @@ impl Dialect for Cuda {
 
         let wait = |&id| format!("cuStreamWaitEvent({q}, {}.end, 0)", event(id));
         let mut calls: Vec<String> = command.after.iter().map(wait).collect();
-        let mut inside = "NULL".into();
-        match command.hold {
-            Some(Hold::Before(holder)) => {
-                calls.push(format!(
-                    "cuStreamWaitValue32({q}, address_of({}), 1, CU_STREAM_WAIT_VALUE_GEQ)",
-                    gate(holder)
-                ));
-            }
-            Some(Hold::During(holder)) => inside = gate(holder),
-            None => {}
+        let inside = submission.spins_on().unwrap_or("NULL".into());
+        if let Some(Hold::Before(holder)) = command.hold {
+            let word = format!("address_of({})", gate(holder));
+            calls.push(format!(
+                "cuStreamWaitValue32({q}, {word}, 1, CU_STREAM_WAIT_VALUE_GEQ)"
+            ));
         }
         calls.extend(timed.then(|| format!("cuEventRecord({e}.start, {q})")));
         calls.extend(match command.op {
+            Op::Kernel { .. } if submission.is_empty_kernel() => Some(format!(
+                "cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, {q}, NULL, NULL)"
+            )),
             Op::Kernel {
                 input,
                 output,

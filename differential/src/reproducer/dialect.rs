@@ -1,16 +1,19 @@
 //! What differs between the reproducers of two APIs.
 
-use inflight_model::{BufferId, CommandId, GateId, Place, QueueId, Span, Target, ThreadId};
-use inflight_scenario::{Command, Scenario};
+use inflight_model::{
+    BufferId, CommandId, GateId, Hold, Place, QueueId, QueueOptions, Span, Target, ThreadId,
+};
+use inflight_scenario::{Command, Op, Scenario};
 
 /// The native calls of one API, as lines of C or C++. A multi-line answer has one statement a line.
 ///
-/// The [`prelude`](Self::prelude) comes after `harness.h`, and defines the functions that the
-/// harness declares. It also defines these, with `Queue`, `Event` and `Buffer` as in
-/// [`Types`], and leaves out those of features that the API lacks:
+/// The [`prelude`](Self::prelude) goes inside `harness.h`, and is [pruned](super::prune) with it.
+/// It defines these, with `Queue`, `Event` and `Buffer` as in [`Types`], and leaves out those of
+/// features that the API lacks:
 ///
 /// ```c
-/// Queue create_queue(int out_of_order, int profiling);
+/// void open_device(const char *wanted);
+/// void create_gate(struct gate *);       void settle_gate(struct gate *, int fails);
 /// Buffer allocate(size_t);               void free_device(Buffer);
 /// unsigned char *allocate_host(size_t);  void free_host(unsigned char *);
 /// void upload(Buffer, size_t at, const unsigned char *from, size_t size);
@@ -20,7 +23,7 @@ use inflight_scenario::{Command, Scenario};
 /// void take_errors(Queue);               /* adds 1 to delivered[N] for each int N thrown */
 /// ```
 ///
-/// It may use the constants `GATES`, `COMMANDS` and `SPINS`, which is 1 if a kernel is held.
+/// It may use the constants `DEVICE`, `GATES` and `COMMANDS`.
 pub(super) trait Dialect {
     /// The file's ending.
     fn ending(&self) -> &'static str {
@@ -37,6 +40,17 @@ pub(super) trait Dialect {
     /// What a new host thread does before its first call.
     fn enter_thread(&self) -> &'static str {
         ""
+    }
+
+    /// What a device's name must contain, unless the user names another, for the finding on `device`.
+    fn driver<'a>(&self, _device: &'a str) -> &'a str {
+        ""
+    }
+
+    fn create_queue(&self, queue: QueueId, options: QueueOptions) -> String;
+
+    fn destroy_gate(&self, _gate: GateId) -> String {
+        String::new()
     }
 
     fn submit(&self, submission: &Submission) -> String;
@@ -67,6 +81,27 @@ pub(super) struct Submission<'a> {
 impl Submission<'_> {
     pub fn is_on_host(&self, span: Span) -> bool {
         self.scenario.buffers[span.buffer.index()].place == Place::Host
+    }
+
+    /// Whether this is a kernel that does nothing at all.
+    pub fn is_empty_kernel(&self) -> bool {
+        let is_plain = matches!(
+            self.command.op,
+            Op::Kernel {
+                input: None,
+                output: None,
+                faults: false
+            }
+        );
+        is_plain && self.spins_on().is_none()
+    }
+
+    /// The gate that holds the command while it runs, as an expression.
+    pub fn spins_on(&self) -> Option<String> {
+        match self.command.hold {
+            Some(Hold::During(holder)) => Some(format!("spin_on({})", gate(holder))),
+            _ => None,
+        }
     }
 
     /// The function `void (void *)` that is this host task's body. It waits for a gate that
@@ -117,5 +152,5 @@ pub(super) fn extent(span: Option<Span>) -> String {
 /// Text that stays text, inside a comment or a string literal.
 pub(super) fn inert(text: &str) -> String {
     let is_safe = |c: char| (c.is_ascii_graphic() || c == ' ') && !r#"\"*?"#.contains(c);
-    text.replace(|c| !is_safe(c), "_")
+    text.replace(|c| !is_safe(c), "_").replace("//", "/_")
 }

@@ -1,38 +1,27 @@
-/* ---- What every reproducer needs. The calls that matter are in run(), at the end. ---- */
-
-#include <pthread.h>
+#include <pthread.h> // if open_gate_after run_together
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
+#include <sys/wait.h> // if failure_caused
 #include <time.h>
 #include <unistd.h>
 
-#pragma GCC diagnostic ignored "-Wunused-function"
-#pragma GCC diagnostic ignored "-Wunused-variable"
 #define LOAD(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
 #define STORE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
 #define ADD(x, value) __atomic_add_fetch(&(x), value, __ATOMIC_SEQ_CST)
 
-enum { NOT_SEEN, SEEN, CANNOT_RUN, AGAIN };
 enum { SUBMITTED, RUNNING, COMPLETE, FAILED };
 enum { GIVEN, NOT_READY, PROFILING_OFF, LOST };
 
-#ifndef SECONDS_OF_RUNS
-#define SECONDS_OF_RUNS 3
-#endif
-#define SECONDS_TO_HANG 10
-#define MOST_PROCESSES 100
-
-/* A gate holds commands until the host opens it. `word` turns from 0 to 1 at that moment. */
+/* A gate holds commands until the host opens it. */
 struct gate {
     int settled;
     unsigned *word;
     void *native;
-    uint64_t delay;
-    pthread_t timer;
+    uint64_t delay; // if open_gate_after
+    pthread_t timer; // if open_gate_after
 };
 
 struct stamps {
@@ -41,71 +30,51 @@ struct stamps {
 };
 
 static struct gate gates[GATES + 1];
-static int ran[COMMANDS + 1], delivered[COMMANDS + 1];
-static int runs, earlier_runs, steps_taken, failure_caused, is_device_named, is_other_device;
+static int ran[COMMANDS + 1];
+static int delivered[COMMANDS + 1];
+static int failure_caused;
 static uint64_t run_began;
-static const char *latest_step = "opening the device";
+static int runs;
+static const char *volatile step = "opening the device";
 
-static void open_device(const char *wanted);
-static void create_gate(struct gate *gate);
-static void settle_gate(struct gate *gate, int fails);
-static void destroy_gate(struct gate *gate);
-static void run(void);
+static void EXPECT(int holds, const char *otherwise) {
+    if (holds) return;
+    printf("run %d, at `%s`: %s\n", runs, step, otherwise);
+    for (int at = 1; at <= GATES; at++) if (gates[at].word) STORE(*gates[at].word, 1); // if spin_on address_of
+    fflush(NULL);
+    _exit(runs ? 1 : 2);
+}
+
+static int succeeded(long code, const char *call) {
+    if (LOAD(failure_caused)) return code == 0; /* Any call may give an error now. */ // if failure_caused
+    if (code != 0) printf("%s gave %ld\n", call, code);
+    EXPECT(code == 0, "a valid call was refused");
+    return 1;
+}
+#define CALL(call) succeeded((long)(call), #call)
 
 static uint64_t now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-static void sleep_for(uint64_t nanos) {
-    struct timespec time = {(time_t)(nanos / 1000000000), (long)(nanos % 1000000000)};
-    nanosleep(&time, NULL);
-}
-
-/* Leaves no kernel spinning, and does not wait for the driver's exit handlers. */
-static void leave(int status) {
-    for (int at = 0; at <= GATES; at++)
-        if (gates[at].word) STORE(*gates[at].word, 1);
-    fflush(NULL);
-    _exit(status);
-}
-
-static void STEP(const char *step) {
-    STORE(latest_step, step);
-    ADD(steps_taken, 1);
-}
-
-static void EXPECT(int holds, const char *otherwise) {
-    if (holds) return;
-    printf("run %d, at `%s`: %s\n", earlier_runs + LOAD(runs), LOAD(latest_step), otherwise);
-    leave(LOAD(runs) ? SEEN : CANNOT_RUN);
-}
-
-/* Whether a call gave 0. Once the program has made work fail, any call may give an error. */
-#define CALL(call) succeeded((long)(call), #call)
-static int succeeded(long code, const char *call) {
-    if (code == 0 || LOAD(failure_caused)) return code == 0;
-    printf("%s gave %ld\n", call, code);
-    EXPECT(0, "a valid call was refused");
-    return 0;
-}
-
-/* How well a device's name fits: best if it contains `wanted`, or else by how it begins. */
-static size_t likeness(const char *name, const char *wanted) {
-    size_t same = 0;
-    while (name[same] && name[same] == wanted[same]) same++;
-    return strstr(name, wanted) ? SIZE_MAX : same;
-}
-
-/* A program that sees nothing on another driver has not shown that the fault is gone. */
-static void note_device(const char *name, const char *wanted) {
-    if (!earlier_runs) printf("%s\n", name);
-    EXPECT(!is_device_named || strstr(name, wanted), "no device has that in its name");
-    is_other_device = likeness(name, wanted) < strcspn(wanted, " ");
+    return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
 static int is_open(struct gate *gate) { return LOAD(gate->settled); }
+
+static void wait_until_open(struct gate *gate) {
+    while (!is_open(gate)) usleep(20);
+}
+
+/* A kernel that is given this gate spins until it opens. */
+static struct gate *spin_on(struct gate *gate) { return gate; }
+
+static pthread_t spawn(void *(*body)(void *), void *argument) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, body, argument)) _exit(2);
+    return thread;
+}
+
+THE_API
 
 static void open_gate(struct gate *gate) {
     STORE(gate->settled, 1);
@@ -118,19 +87,13 @@ static void fail_gate(struct gate *gate) {
 }
 
 static void *open_late(void *gate) {
-    sleep_for(((struct gate *)gate)->delay);
+    usleep(((struct gate *)gate)->delay);
     open_gate((struct gate *)gate);
     return NULL;
 }
 
-static pthread_t spawn(void *(*body)(void *), void *argument) {
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, body, argument)) leave(CANNOT_RUN);
-    return thread;
-}
-
-static void open_gate_after(struct gate *gate, uint64_t nanos) {
-    gate->delay = nanos + 1;
+static void open_gate_after(struct gate *gate, uint64_t microseconds) {
+    gate->delay = microseconds;
     gate->timer = spawn(open_late, gate);
 }
 
@@ -139,10 +102,6 @@ static void join_timers(void) {
         if (gates[at].delay) pthread_join(gates[at].timer, NULL);
         gates[at].delay = 0;
     }
-}
-
-static void wait_until_open(struct gate *gate) {
-    while (!is_open(gate)) sleep_for(20000);
 }
 
 static pthread_barrier_t starting_line;
@@ -168,22 +127,17 @@ static uint64_t hash(const unsigned char *bytes, size_t size) {
 }
 
 /* Clocks may be poor, so only stamps that are much further apart than the run is long count. */
-static int far_apart(uint64_t a, uint64_t b) {
-    return (a > b ? a - b : b - a) > 2 * (now() - run_began) + 1000000000;
-}
+static int far_apart(uint64_t a, uint64_t b) { return (a > b ? a - b : b - a) > 2 * (now() - run_began) + 1000000000; }
 
 static void expect_stamps(int holds, struct stamps of, const char *otherwise) {
     if (holds || of.answer != GIVEN) return;
-    printf("submit %llu, start %llu, end %llu\n", (unsigned long long)of.submit,
-           (unsigned long long)of.start, (unsigned long long)of.end);
+    printf("submit %ju, start %ju, end %ju\n", (uintmax_t)of.submit, (uintmax_t)of.start, (uintmax_t)of.end);
     EXPECT(0, otherwise);
 }
 
 static void expect_ordered(struct stamps of) {
-    expect_stamps(!far_apart(of.submit, of.start) && !far_apart(of.start, of.end), of,
-                  "these stamps are not on one clock");
-    expect_stamps(of.submit <= of.start + of.error && of.start <= of.end + of.error, of,
-                  "these stamps are out of order");
+    expect_stamps(!far_apart(of.submit, of.start) && !far_apart(of.start, of.end), of, "these stamps are not on one clock");
+    expect_stamps(of.submit <= of.start + of.error && of.start <= of.end + of.error, of, "these stamps are out of order");
 }
 
 static void expect_submitted_after(struct stamps of, struct stamps earlier) {
@@ -197,50 +151,40 @@ static void expect_started_after(struct stamps of, struct stamps dependency) {
     expect_stamps(dependency.end <= of.start + of.error, of, "a dependency's end stamp is after this start");
 }
 
-static void *watch(void *unused) {
-    for (int before = -1, idle = 0;; sleep_for(100000000)) {
-        int taken = LOAD(steps_taken);
-        idle = taken == before ? idle + 1 : 0;
-        before = taken;
-        EXPECT(idle < 10 * SECONDS_TO_HANG, "the call did not end");
-    }
-    return unused;
-}
+THE_SCENARIO
 
-/* A failure can spoil a driver for as long as its process lasts, so a scenario that makes work fail
- * gets a new process for each run. Only those processes return. */
-static void fork_for_each_run(void) {
-    for (int status;; earlier_runs++) {
-        pid_t child = fork();
-        if (child == 0) return;
-        if (child < 0 || waitpid(child, &status, 0) < 0) leave(CANNOT_RUN);
-        if (WIFSIGNALED(status)) raise(WTERMSIG(status));
-        if (WEXITSTATUS(status) != AGAIN) leave(WIFEXITED(status) ? WEXITSTATUS(status) : SEEN);
-    }
-}
+static void hung(int signal) { EXPECT(!signal, "the call did not end"); }
 
-int main(int count, char **arguments) {
-    uint64_t started = now();
-    if (FAILS) fork_for_each_run();
-    is_device_named = count > 1;
-    open_device(is_device_named ? arguments[1] : DEVICE);
-    spawn(watch, NULL);
-    uint64_t began = now();
-    do {
-        ADD(runs, 1);
-        run_began = now();
-        STEP("setting up");
-        memset(ran, 0, sizeof ran);
-        memset(delivered, 0, sizeof delivered);
-        for (int at = 1; at <= GATES; at++) {
-            gates[at].settled = 0;
-            create_gate(&gates[at]);
-        }
+int main(int count, char **arguments) { // unless failure_caused
+    open_device(count > 1 ? arguments[1] : DRIVER);
+    signal(SIGALRM, hung);
+    for (uint64_t end = now() + SECONDS_OF_RUNS * 1e9; runs == 0 || now() < end;) {
+        runs++;
+        alarm(SECONDS_TO_HANG);
+        run_began = now(); // if expect_ordered expect_submitted_after
         run();
-        for (int at = 1; at <= GATES; at++) destroy_gate(&gates[at]);
-    } while (!FAILS && now() - began < SECONDS_OF_RUNS * 1e9);
-    if (FAILS && earlier_runs + 1 < MOST_PROCESSES && now() - started < 10 * SECONDS_OF_RUNS * 1e9) leave(AGAIN);
-    printf("not seen in %d runs\n", earlier_runs + runs);
-    if (is_other_device) printf("but this is not %s: give part of a name to test another device\n", DEVICE);
-    leave(is_other_device ? CANNOT_RUN : NOT_SEEN);
+    }
+    printf("not seen in %d runs\n", runs);
+    fflush(NULL);
+    _exit(0);
+}
+
+/* A failure can spoil a driver for as long as its process lasts, so each run has a new one. */
+int main(int count, char **arguments) { // if failure_caused
+    int earlier_runs = 0, status;
+    for (uint64_t end = now() + SECONDS_OF_RUNS * 1e10; earlier_runs == 0 || (earlier_runs < 100 && now() < end); earlier_runs++) {
+        if (fork() == 0) {
+            open_device(count > 1 ? arguments[1] : DRIVER);
+            signal(SIGALRM, hung);
+            alarm(SECONDS_TO_HANG);
+            runs = earlier_runs + 1;
+            run_began = now(); // if expect_ordered expect_submitted_after
+            run();
+            _exit(0);
+        }
+        if (wait(&status) < 0) return 2;
+        if (WIFSIGNALED(status)) raise(WTERMSIG(status));
+        if (status != 0) return WEXITSTATUS(status);
+    }
+    printf("not seen in %d runs\n", earlier_runs);
 }

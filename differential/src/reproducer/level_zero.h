@@ -1,6 +1,5 @@
-/* ---- Level Zero, API 1.7 or later ---- */
-
 #include <level_zero/ze_api.h>
+#include <pthread.h> // unless open_gate_after run_together
 
 /* SPIR-V of two kernels. inflight_mix(out, in, {0, out_size, 0, in_size}, salt) is mix(), and
  * inflight_mix_held(..., {1, 1}, gate, never, departures) first spins while *gate is 0. */
@@ -30,7 +29,8 @@ static ze_kernel_handle_t kernels[2];
 static ze_command_list_handle_t transfers;
 static uint32_t compute, engines, next_engine;
 static unsigned *spare_words;
-static pthread_mutex_t shared = PTHREAD_MUTEX_INITIALIZER, transferring = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t shared = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t transferring = PTHREAD_MUTEX_INITIALIZER;
 
 /* What a run has created. The device may refer to it until the run is over. */
 enum kind { QUEUE, LIST, FENCE, POOL, EVENT };
@@ -226,11 +226,11 @@ static ze_driver_handle_t choose_device(const char *wanted) {
         for (uint32_t at = 0; at < count; at++) {
             ze_device_properties_t other = {ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2};
             CALL(zeDeviceGetProperties(devices[at], &other));
-            if (!chosen || likeness(other.name, wanted) > likeness(properties.name, wanted))
+            if (strstr(other.name, wanted) && (!chosen || strstr(DEVICE, other.name)))
                 chosen = drivers[driver], device = devices[at], properties = other;
         }
     }
-    EXPECT(chosen != NULL, "there is no device");
+    EXPECT(chosen != NULL, "no device has that name: give part of another as the argument");
     return chosen;
 }
 
@@ -252,29 +252,33 @@ static void choose_engines(void) {
     CALL(zeCommandListCreateImmediate(context, device, &description, &transfers));
 }
 
-static void open_device(const char *wanted) {
-    ze_driver_handle_t driver = choose_device(wanted);
-    regular = strstr(DEVICE, "regular lists") != NULL;
-    char name[sizeof properties.name + 32];
-    snprintf(name, sizeof name, "%s, %s lists", properties.name, regular ? "regular" : "immediate");
-    note_device(name, wanted);
-    CALL(zeDriverGetApiVersion(driver, &version));
-    CALL(zeContextCreate(driver, &(ze_context_desc_t){ZE_STRUCTURE_TYPE_CONTEXT_DESC}, &context));
-    choose_engines();
+static void create_kernels(void) {
     ze_module_desc_t source = {ZE_STRUCTURE_TYPE_MODULE_DESC, NULL, ZE_MODULE_FORMAT_IL_SPIRV, sizeof KERNEL,
                                (const uint8_t *)KERNEL, "", NULL};
     ze_module_handle_t module = NULL;
     CALL(zeModuleCreate(context, device, &source, &module, NULL));
-    for (int held = 0; held <= SPINS; held++) {
+    for (int held = 0; held <= 1; held++) { // if spin_on
+    for (int held = 0; held < 1; held++) { // unless spin_on
         ze_kernel_desc_t entry = {ZE_STRUCTURE_TYPE_KERNEL_DESC, NULL, 0, held ? "inflight_mix_held" : "inflight_mix"};
         CALL(zeKernelCreate(module, &entry, &kernels[held]));
     }
     spare_words = memset(allocate_host(2 * sizeof(unsigned)), 0, 2 * sizeof(unsigned));
-    for (int at = 1; at <= GATES; at++) gates[at].word = (unsigned *)allocate_host(sizeof(unsigned));
+}
+
+static void open_device(const char *wanted) {
+    ze_driver_handle_t driver = choose_device(wanted);
+    regular = strstr(DEVICE, "regular lists") != NULL;
+    printf("%s, %s lists\n", properties.name, regular ? "regular" : "immediate");
+    CALL(zeDriverGetApiVersion(driver, &version));
+    CALL(zeContextCreate(driver, &(ze_context_desc_t){ZE_STRUCTURE_TYPE_CONTEXT_DESC}, &context));
+    choose_engines();
+    create_kernels(); // if append_mix
+    for (int at = 1; at <= GATES; at++) gates[at].word = (unsigned *)allocate_host(sizeof(unsigned)); // if gates
 }
 
 static void create_gate(struct gate *gate) {
     destroy_last_run();
+    gate->settled = 0;
     STORE(*gate->word, 0);
     gate->native = new_event(0);
 }
@@ -283,8 +287,6 @@ static void settle_gate(struct gate *gate, int fails) {
     STORE(*gate->word, !fails);
     CALL(zeEventHostSignal(gate->native));
 }
-
-static void destroy_gate(struct gate *gate) { (void)gate; }
 
 static int status_of(struct event event) {
     ze_result_t answer = zeEventQueryStatus(event.handle);

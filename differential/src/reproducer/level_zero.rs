@@ -1,7 +1,7 @@
 //! Reproducers in C against Level Zero.
 
 use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, queue};
-use inflight_model::{Hold, QueueId, Target};
+use inflight_model::{Hold, Order, QueueId, QueueOptions, Target};
 use inflight_scenario::{Op, Scenario};
 use std::sync::LazyLock;
 
@@ -33,6 +33,15 @@ impl Dialect for LevelZero {
         }
     }
 
+    fn create_queue(&self, id: QueueId, options: QueueOptions) -> String {
+        let [out_of_order, profiling] =
+            [options.order == Order::OutOfOrder, options.profiling].map(u8::from);
+        format!(
+            "{} = create_queue(/* out of order */ {out_of_order}, /* profiling */ {profiling});",
+            queue(id)
+        )
+    }
+
     fn submit(&self, submission: &Submission) -> String {
         let &Submission { id, command, .. } = submission;
         let (q, e) = (queue(command.queue), event(id));
@@ -52,22 +61,18 @@ impl Dialect for LevelZero {
             0 => "0, NULL".into(),
             count => format!("{count}, (ze_event_handle_t[]){{{}}}", waits.join(", ")),
         };
-        let mut inside = "NULL".into();
-        match command.hold {
-            Some(Hold::Before(holder)) => {
-                let shut = format!("({})->native", gate(holder));
-                if waits.is_empty() && matches!(command.op, Op::Marker | Op::Barrier) {
-                    // With the gate in its wait list, a barrier would no longer cover its queue.
-                    let shut = list(&[shut]);
-                    lines.push(format!(
-                        "CALL(zeCommandListAppendWaitOnEvents({q}->list, {shut}));"
-                    ));
-                } else {
-                    waits.push(shut);
-                }
+        let inside = submission.spins_on().unwrap_or("NULL".into());
+        if let Some(Hold::Before(holder)) = command.hold {
+            let shut = format!("({})->native", gate(holder));
+            if waits.is_empty() && matches!(command.op, Op::Marker | Op::Barrier) {
+                // With the gate in its wait list, a barrier would no longer cover its queue.
+                let shut = list(&[shut]);
+                lines.push(format!(
+                    "CALL(zeCommandListAppendWaitOnEvents({q}->list, {shut}));"
+                ));
+            } else {
+                waits.push(shut);
             }
-            Some(Hold::During(holder)) => inside = gate(holder),
-            None => {}
         }
 
         let call = match command.op {

@@ -2,7 +2,7 @@
 //!
 //! The program needs nothing of Inflight. It repeats the scenario for a few seconds and checks
 //! each answer. It exits with 1 at the first wrong one, with 0 if it sees none, and with 2 if it
-//! cannot open the device, or sees none on what is plainly another.
+//! cannot open the device.
 
 mod checks;
 mod cuda;
@@ -11,15 +11,20 @@ mod level_zero;
 mod opencl;
 mod outline;
 mod program;
+mod prune;
 mod sycl;
 
+use crate::run::Patience;
 use dialect::{Dialect, inert};
-use inflight_model::{Api, Feature, history::Digest};
+use inflight_model::{Api, history::Digest};
 use inflight_report::Report;
 use inflight_scenario::{Plan, Scenario, Unfit};
 
 /// The most steps that a reproducer is written for. Its checks grow with the square of that.
 pub const MAX_STEPS: usize = 500;
+
+/// How much longer than its own work and delays explain a run may take, before it counts as a hang.
+const SECONDS_TO_HANG: u64 = 10;
 
 /// A standalone source file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +69,11 @@ fn hash(bytes: &[u8]) -> Digest {
 }
 
 impl Reproducer {
+    /// A name to save it under.
+    pub fn file_name(&self) -> String {
+        format!("reproducer.{}", self.ending)
+    }
+
     /// The reproducer of a finding that `scenario` had on the device of `api` named `device`.
     pub fn new(
         scenario: &Scenario,
@@ -85,7 +95,7 @@ impl Reproducer {
             return Err(Unfit::Lacks(feature).into());
         }
         let plan = Plan::digested_by(scenario, &api.contract(), hash)?;
-        let outline = outline::Outline::new(&plan);
+        let outline = outline::Outline::new(&plan, &finding.timeline);
         let checks = checks::Checks::new(&outline, api.contract(), finding.rule);
         let program = program::Program {
             dialect,
@@ -100,32 +110,26 @@ impl Reproducer {
             summary,
             ..
         } = finding;
-        let listing = Scenario {
-            about: String::new(),
-            ..scenario.clone()
-        }
-        .to_string()
-        .replace('\n', "\n  ");
         let (build, statement, source) = (dialect.build(), rule.statement(), rule.source());
         let about = format!(
-            "{verdict}: {rule}, on {device}\n\n{summary}\nRule: {statement} ({source})\n\n  {listing}\n\
-             Build: {build}\nRun:   ./a.out [PART OF A DEVICE'S NAME]\n\
+            "{verdict}: {rule}, on {device}\n{summary}\nRule: {statement} ({source})\n\
+             Build: {build}\nRun: ./a.out [PART OF A DEVICE'S NAME]\n\
              Exits with 1 while this shows, 0 if it does not, and 2 if it cannot run."
         );
-        let about: String = about
-            .lines()
-            .map(|line| format!("\n * {}", inert(line)).trim_end().to_owned())
-            .collect();
-        let text = format!(
-            "/*{about}\n */\n\n#define DEVICE \"{}\"\n#define COMMANDS {}\n#define GATES {}\n#define SPINS {}\n#define FAILS {}\n\n{}\n{}\n/* ---- The scenario ---- */\n\n{program}",
+        let about = Vec::from_iter(about.lines().map(inert)).join("\n * ");
+        let constants = format!(
+            "#define DEVICE \"{}\"\n#define DRIVER \"{}\"\n#define COMMANDS {}\n#define GATES {}\n\
+             #define SECONDS_TO_HANG {}\n#ifndef SECONDS_OF_RUNS\n #define SECONDS_OF_RUNS 3\n#endif\n",
             inert(device),
+            inert(dialect.driver(device)),
             scenario.commands.len(),
             scenario.gates.len(),
-            u8::from(scenario.features().contains(Feature::HoldInKernel)),
-            u8::from(scenario.breaks_device()),
-            include_str!("harness.h"),
-            dialect.prelude(),
+            SECONDS_TO_HANG + Patience::allowance(scenario).as_secs(),
         );
+        let support = include_str!("harness.h").replace("THE_API", dialect.prelude());
+        let (before, after) = support.split_once("THE_SCENARIO").unwrap_or_default();
+        let code = prune::prune(&(constants + before), &program, after);
+        let text = format!("/* {about} */\n{code}");
         Ok(Self {
             ending: dialect.ending(),
             build,

@@ -1,116 +1,83 @@
-/* ---- OpenCL ---- */
-
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 
-static const char *KERNELS =
-    "#define PARAMETERS global uchar *out, global const uchar *in, ulong4 at, uint salt\n"
-    "#define MIX for (ulong i = 0; i < at.y; i++) \\\n"
-    "    out[at.x + i] = 3 * out[at.x + i] + (at.w ? in[at.z + i % at.w] : 0) + salt + i;\n"
-    "kernel void inflight_mix(PARAMETERS) { MIX }\n"
-#if SPINS
-    "kernel void inflight_held(PARAMETERS, volatile global atomic_uint *gate) {\n"
-    "#if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_atomic_scope_all_devices)\n"
-    "    while (!atomic_load_explicit(gate, memory_order_acquire, memory_scope_all_svm_devices)) {}\n"
-    "#else\n"
-    "    while (!atomic_load_explicit(gate, memory_order_acquire, memory_scope_device)) {}\n"
-    "#endif\n"
-    "    MIX\n"
-    "}\n"
-#endif
-    ;
+/* Calls a function whose last argument is a place for its error. */
+#define CREATE(f, ...) ({ cl_int error; __auto_type made = f(__VA_ARGS__, &error); succeeded(error, #f); made; })
 
 static cl_device_id device;
 static cl_context context;
 static cl_command_queue transfers;
 static cl_program program;
-static size_t ONE = 1;
-
-/* Calls a function whose last argument is a place for its error. */
-#define CREATE(function, ...) \
-    ({ cl_int error; __auto_type made = function(__VA_ARGS__, &error); succeeded(error, #function); made; })
-
-static cl_command_queue create_queue(int out_of_order, int profiling) {
-    return CREATE(clCreateCommandQueue, context, device,
-                  (out_of_order ? CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE : 0) |
-                      (profiling ? CL_QUEUE_PROFILING_ENABLE : 0));
-}
-
-static cl_kernel mix_kernel(int thread, cl_mem out, size_t out_at, size_t out_size, cl_mem in, size_t in_at,
-                            size_t in_size, cl_uint salt, struct gate *gate);
+static cl_kernel empty_kernel;
+static const size_t ONE = 1;
+static const char *KERNELS = "kernel void empty() {}"; // unless mix_kernel
+static const char *KERNELS = // if mix_kernel
+    "kernel void empty() {}\n" // if empty_kernel
+    "#define PARAMETERS global uchar *out, global const uchar *in, ulong4 at, uint salt\n"
+    "#define MIX for (ulong i = 0; i < at.y; i++) out[at.x + i] = 3 * out[at.x + i] + (at.w ? in[at.z + i % at.w] : 0) + salt + i;\n"
+    "kernel void plain(PARAMETERS) { MIX }\n"
+    "#if __OPENCL_C_VERSION__ > 200 && !defined(__opencl_c_atomic_scope_all_devices)\n" // if spin_on
+    "#define memory_scope_all_svm_devices memory_scope_device\n" // if spin_on
+    "#endif\n" // if spin_on
+    "kernel void held(PARAMETERS, volatile global atomic_uint *gate) {\n" // if spin_on
+    "    while (!atomic_load_explicit(gate, memory_order_acquire, memory_scope_all_svm_devices)) {}\n" // if spin_on
+    "    MIX\n" // if spin_on
+    "}\n" // if spin_on
+    ;
 
 static void open_device(const char *wanted) {
     cl_platform_id platforms[32];
-    cl_uint platform_count = 0;
-    char best[3100] = "";
+    cl_device_id devices[32];
+    cl_uint platform_count = 0, count;
+    char platform[256] = "", model[256] = "";
     CALL(clGetPlatformIDs(32, platforms, &platform_count));
-    for (cl_uint p = 0; p < platform_count && p < 32; p++) {
-        cl_device_id devices[32];
-        cl_uint device_count = 0;
-        clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, 32, devices, &device_count);
-        for (cl_uint d = 0; d < device_count && d < 32; d++) {
-            char platform[1024] = "", driver[1024] = "", model[1024] = "", name[sizeof best];
+    for (cl_uint p = 0; p < platform_count; p++)
+        for (cl_uint d = 0; !clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, 32, devices, &count) && d < count; d++) {
             clGetPlatformInfo(platforms[p], CL_PLATFORM_NAME, sizeof platform, platform, NULL);
-            clGetDeviceInfo(devices[d], CL_DRIVER_VERSION, sizeof driver, driver, NULL);
             clGetDeviceInfo(devices[d], CL_DEVICE_NAME, sizeof model, model, NULL);
-            snprintf(name, sizeof name, "%s %s, %s", platform, driver, model);
-            if (!device || likeness(name, wanted) > likeness(best, wanted)) {
-                device = devices[d];
-                strcpy(best, name);
-            }
+            if ((strstr(platform, wanted) || strstr(model, wanted)) && (!device || strstr(DEVICE, model))) device = devices[d];
         }
-    }
-    EXPECT(device != NULL, "there is no device");
-    note_device(best, wanted);
+    EXPECT(device != NULL, "no platform or device has that name: give part of another as the argument");
+    if (!clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof model, model, NULL)) puts(model);
     context = CREATE(clCreateContext, NULL, 1, &device, NULL, NULL);
-    transfers = create_queue(0, 0);
-    program = CREATE(clCreateProgramWithSource, context, 1, &KERNELS, NULL);
-    if (!SPINS || clBuildProgram(program, 1, &device, "-cl-std=CL3.0", NULL, NULL))
-        CALL(clBuildProgram(program, 1, &device, SPINS ? "-cl-std=CL2.0" : "", NULL, NULL));
-    /* Some drivers finish setting up only at the first launch. */
-    CALL(clEnqueueNDRangeKernel(transfers, mix_kernel(0, NULL, 0, 0, NULL, 0, 0, 0, NULL), 1, NULL, &ONE, &ONE, 0, NULL, NULL));
-    CALL(clFinish(transfers));
-    /* NVIDIA's barriers take their stamps from earlier profiled work, which a campaign has had. */
-    cl_command_queue profiled = create_queue(0, 1);
-    cl_event stamped;
-    CALL(clEnqueueMarkerWithWaitList(profiled, 0, NULL, &stamped));
-    CALL(clFinish(profiled));
-    CALL(clReleaseEvent(stamped));
-    CALL(clReleaseCommandQueue(profiled));
-    cl_svm_mem_flags coherent = CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS;
-    for (int at = 1; SPINS && at <= GATES; at++) {
-        gates[at].word = clSVMAlloc(context, coherent, sizeof(unsigned), 0);
-        EXPECT(gates[at].word != NULL, "the device has no fine-grained shared memory");
-    }
+    transfers = CREATE(clCreateCommandQueue, context, device, 0); // if upload download
+    program = CREATE(clCreateProgramWithSource, context, 1, &KERNELS, NULL); // if empty_kernel mix_kernel
+    if (clBuildProgram(program, 1, &device, "-cl-std=CL3.0", NULL, NULL)) // if spin_on
+        CALL(clBuildProgram(program, 1, &device, "-cl-std=CL2.0", NULL, NULL)); // if spin_on
+    CALL(clBuildProgram(program, 1, &device, "", NULL, NULL)); // if empty_kernel mix_kernel unless spin_on
+    empty_kernel = CREATE(clCreateKernel, program, "empty"); // if empty_kernel
+    for (int at = 1; at <= GATES; at++) { // if spin_on
+        gates[at].word = clSVMAlloc(context, CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS, sizeof(unsigned), 0); // if spin_on
+        EXPECT(gates[at].word != NULL, "the device has no fine-grained shared memory"); // if spin_on
+    } // if spin_on
 }
 
 static cl_event user_event(struct gate *gate) { return gate->native; }
 
 static void create_gate(struct gate *gate) {
-    if (gate->word) STORE(*gate->word, 0);
+    STORE(*gate->word, 0); // if spin_on
+    gate->settled = 0;
     gate->native = CREATE(clCreateUserEvent, context);
 }
 
 static void settle_gate(struct gate *gate, int fails) {
-    if (gate->word) STORE(*gate->word, 1);
+    STORE(*gate->word, 1); // if spin_on
     CALL(clSetUserEventStatus(user_event(gate), fails ? -1 : CL_COMPLETE));
 }
 
-static void destroy_gate(struct gate *gate) { CALL(clReleaseEvent(user_event(gate))); }
-
-/* This thread's own kernel object, with its arguments set. It spins while `gate` is shut. */
+/* This thread's own kernel object, with its arguments set. */
 static cl_kernel mix_kernel(int thread, cl_mem out, size_t out_at, size_t out_size, cl_mem in, size_t in_at,
                             size_t in_size, cl_uint salt, struct gate *gate) {
     static cl_kernel kernels[65][2];
     cl_kernel *kernel = &kernels[thread][gate != NULL];
-    if (!*kernel) *kernel = CREATE(clCreateKernel, program, gate ? "inflight_held" : "inflight_mix");
+    if (!*kernel) *kernel = CREATE(clCreateKernel, program, gate ? "held" : "plain");
     cl_ulong4 at = {{out_at, out_size, in_at, in_size}};
     CALL(clSetKernelArg(*kernel, 0, sizeof out, &out));
     CALL(clSetKernelArg(*kernel, 1, sizeof in, &in));
     CALL(clSetKernelArg(*kernel, 2, sizeof at, &at));
     CALL(clSetKernelArg(*kernel, 3, sizeof salt, &salt));
-    if (gate) CALL(clSetKernelArgSVMPointer(*kernel, 4, gate->word));
+    if (gate) CALL(clSetKernelArgSVMPointer(*kernel, 4, gate->word)); // if spin_on
     return *kernel;
 }
 
@@ -131,8 +98,8 @@ static void download(cl_mem from, size_t at, unsigned char *to, size_t size) {
 static int status_of(cl_event event) {
     cl_int status = -1;
     CALL(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
-    EXPECT(status <= CL_QUEUED, "the status is none that OpenCL defines");
-    EXPECT(status >= 0 || LOAD(failure_caused), "the command failed");
+    EXPECT(status >= 0 && status <= CL_QUEUED, "the command failed, or its status is undefined"); // unless failure_caused
+    EXPECT((status >= 0 || LOAD(failure_caused)) && status <= CL_QUEUED, "the command failed, or its status is undefined"); // if failure_caused
     return status < 0 ? FAILED : status == CL_COMPLETE ? COMPLETE : status == CL_RUNNING ? RUNNING : SUBMITTED;
 }
 

@@ -1,7 +1,7 @@
 //! Reproducers in C against OpenCL.
 
 use super::dialect::{Dialect, Submission, Types, address, buffer, event, gate, queue};
-use inflight_model::{Hold, Order, QueueId, Span, Target};
+use inflight_model::{GateId, Hold, Order, QueueId, QueueOptions, Span, Target};
 use inflight_scenario::{Op, Scenario};
 
 pub(super) struct OpenCl;
@@ -21,6 +21,30 @@ impl Dialect for OpenCl {
             event: "cl_event",
             buffer: "cl_mem",
         }
+    }
+
+    /// The name begins with that of the platform.
+    fn driver<'a>(&self, device: &'a str) -> &'a str {
+        device.split(' ').next().unwrap_or(device)
+    }
+
+    fn create_queue(&self, id: QueueId, options: QueueOptions) -> String {
+        let properties = match (options.order, options.profiling) {
+            (Order::InOrder, false) => "0",
+            (Order::InOrder, true) => "CL_QUEUE_PROFILING_ENABLE",
+            (Order::OutOfOrder, false) => "CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE",
+            (Order::OutOfOrder, true) => {
+                "CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE"
+            }
+        };
+        format!(
+            "{} = CREATE(clCreateCommandQueue, context, device, {properties});",
+            queue(id)
+        )
+    }
+
+    fn destroy_gate(&self, id: GateId) -> String {
+        format!("CALL(clReleaseEvent(user_event({})));", gate(id))
     }
 
     fn submit(&self, submission: &Submission) -> String {
@@ -58,11 +82,11 @@ impl Dialect for OpenCl {
             })
         };
         let call = match command.op {
+            Op::Kernel { .. } if submission.is_empty_kernel() => {
+                format!("clEnqueueNDRangeKernel({q}, empty_kernel, 1, NULL, &ONE, &ONE")
+            }
             Op::Kernel { input, output, .. } => {
-                let holder = match command.hold {
-                    Some(Hold::During(holder)) => gate(holder),
-                    _ => "NULL".into(),
-                };
+                let holder = submission.spins_on().unwrap_or("NULL".into());
                 let (output, input, salt) = (object(output), object(input), Scenario::salt(id));
                 let kernel = format!(
                     "mix_kernel({}, {output}, {input}, {salt}, {holder})",

@@ -1,13 +1,19 @@
 //! What a plan orders before what, whatever the schedule.
 
-use inflight_model::{CommandId, Kind, Target};
+use inflight_model::{CommandId, Kind, Nanos, Target};
+use inflight_report::{Row, Timeline};
 use inflight_scenario::{Action, Op, Plan, Step, blocks};
 use std::collections::BTreeSet;
 
 pub(super) type Commands = BTreeSet<CommandId>;
 
+/// A step that a reproducer has no code for.
+pub(super) const NOTHING: Action = Action::Sleep(Nanos(0));
+
 pub(super) struct Outline<'a> {
     pub plan: &'a Plan<'a>,
+    /// The plan's steps, with [`NOTHING`] for the closing checks that are left out.
+    steps: Vec<Step>,
     /// For each step, the number of its block.
     blocks: Vec<usize>,
     /// For each command, the step that submits it, and all that finishes before it starts.
@@ -16,10 +22,22 @@ pub(super) struct Outline<'a> {
 }
 
 impl<'a> Outline<'a> {
-    pub fn new(plan: &'a Plan<'a>) -> Self {
+    /// Of the closing checks that only look, it keeps the kinds that are parties in `timeline`.
+    pub fn new(plan: &'a Plan<'a>, timeline: &Timeline) -> Self {
         let (scenario, steps) = (plan.scenario(), plan.steps());
+        let parties = Vec::from_iter(timeline.rows.iter().filter(|row| row.marked));
+        let mut kept = steps.to_vec();
+        for check in &mut kept[scenario.steps.len()..] {
+            let text = scenario.action_text(check.action).to_string();
+            let is_party = |row: &&Row| row.text.split(' ').next() == text.split(' ').next();
+            let only_looks = !matches!(check.action, Action::Open(_) | Action::Wait(_));
+            if only_looks && !parties.is_empty() && !parties.iter().any(is_party) {
+                check.action = NOTHING;
+            }
+        }
         let mut outline = Self {
             plan,
+            steps: kept,
             blocks: blocks(steps)
                 .enumerate()
                 .flat_map(|(at, block)| vec![at; block.len()])
@@ -52,16 +70,20 @@ impl<'a> Outline<'a> {
         outline
     }
 
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
     /// Whether one step is sure to have ended before another begins.
     pub fn precedes(&self, earlier: usize, later: usize) -> bool {
-        let thread = |at: usize| self.plan.steps()[at].thread;
+        let thread = |at: usize| self.steps[at].thread;
         earlier < later
             && (self.blocks[earlier] != self.blocks[later] || thread(earlier) == thread(later))
     }
 
     /// The steps that precede a step.
     pub fn before(&self, later: usize) -> impl DoubleEndedIterator<Item = (usize, Action)> {
-        let steps = self.plan.steps().iter().enumerate();
+        let steps = self.steps.iter().enumerate();
         steps
             .filter(move |(at, _)| self.precedes(*at, later))
             .map(|(at, step)| (at, step.action))
@@ -69,7 +91,7 @@ impl<'a> Outline<'a> {
 
     /// The steps that may have begun before a step ends.
     pub fn not_after(&self, step: usize) -> impl Iterator<Item = &Step> {
-        let steps = self.plan.steps().iter().enumerate();
+        let steps = self.steps.iter().enumerate();
         steps
             .filter(move |(at, _)| !self.precedes(step, *at))
             .map(|(_, step)| step)

@@ -3,11 +3,13 @@
 use super::{
     checks::{Checks, answer},
     dialect::{Dialect, Submission, address, buffer, event, extent, gate, inert, queue, task},
-    outline::Outline,
+    outline::{NOTHING, Outline},
 };
-use inflight_model::{BufferId, CommandId, Hold, Order, Place, QueueId, Span, Target, ThreadId};
+use inflight_model::{
+    BufferId, CommandId, GateId, Hold, Kind, Nanos, Place, QueueId, Span, Target, ThreadId,
+};
 use inflight_scenario::{Action, Op, Scenario, blocks};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) struct Program<'a> {
     pub dialect: &'a dyn Dialect,
@@ -28,6 +30,11 @@ fn function(signature: &str, statements: &[String]) -> String {
     )
 }
 
+/// At least one, which marks a gate as having a timer.
+fn microseconds(delay: Nanos) -> u64 {
+    delay.0.div_ceil(1000).max(1)
+}
+
 impl Program<'_> {
     fn scenario(&self) -> &Scenario {
         self.outline.plan.scenario()
@@ -35,7 +42,7 @@ impl Program<'_> {
 
     /// The variables, the bodies of host tasks and threads, and last `run`.
     pub fn text(&self) -> String {
-        let (scenario, steps) = (self.scenario(), self.outline.plan.steps());
+        let (scenario, steps) = (self.scenario(), self.outline.steps());
         let mut text = self.variables();
         for id in (0..scenario.commands.len()).map(CommandId::at) {
             text.extend(self.host_task(id));
@@ -45,7 +52,8 @@ impl Program<'_> {
             let range = first..first + block.len();
             first = range.end;
             if block[0].thread == ThreadId::MAIN {
-                run.extend(range.map(|at| self.step(at)));
+                let taken = range.filter(|&at| steps[at].action != NOTHING);
+                run.extend(taken.map(|at| self.step(at)));
                 continue;
             }
             let mut names = Vec::new();
@@ -93,7 +101,6 @@ impl Program<'_> {
         let events = self.events().map(|id| (types.event, event(id)));
         let answers = self
             .outline
-            .plan
             .steps()
             .iter()
             .enumerate()
@@ -105,10 +112,18 @@ impl Program<'_> {
                 Action::Stamps(_) => Some(("struct stamps", answer(at))),
                 _ => None,
             });
-        let variables = queues.chain(buffers).chain(events).chain(answers);
-        variables
-            .map(|(kind, name)| format!("static {kind} {name};\n").replace("* ", "*"))
-            .collect()
+        let mut by_type = BTreeMap::<_, Vec<_>>::new();
+        for (kind, name) in queues.chain(buffers).chain(events).chain(answers) {
+            let (kind, star) = kind
+                .strip_suffix(" *")
+                .map_or((kind, ""), |kind| (kind, "*"));
+            by_type
+                .entry(kind)
+                .or_default()
+                .push(format!("{star}{name}"));
+        }
+        let declare = |(kind, names): (_, Vec<_>)| format!("static {kind} {};\n", names.join(", "));
+        "\n".to_owned() + &String::from_iter(by_type.into_iter().map(declare))
     }
 
     fn events(&self) -> impl Iterator<Item = CommandId> {
@@ -145,15 +160,20 @@ impl Program<'_> {
     }
 
     fn set_up(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for (at, declared) in self.scenario().queues.iter().enumerate() {
-            let [out_of_order, profiling] = [
-                declared.options.order == Order::OutOfOrder,
-                declared.options.profiling,
-            ]
-            .map(u8::from);
-            let name = queue(QueueId::at(at));
-            lines.push(format!("{name} = create_queue(/* out of order */ {out_of_order}, /* profiling */ {profiling});"));
+        let scenario = self.scenario();
+        let mut lines = vec!["step = \"setting up\";".to_owned()];
+        let tasks = || {
+            scenario
+                .commands
+                .iter()
+                .filter(|it| it.op.kind() == Kind::HostTask)
+        };
+        lines.extend(tasks().next().map(|_| "memset(ran, 0, sizeof ran);".into()));
+        let throws = tasks().any(|task| task.op.fails());
+        lines.extend(throws.then(|| "memset(delivered, 0, sizeof delivered);".into()));
+        lines.extend(self.gates().map(|id| format!("create_gate({});", gate(id))));
+        for (at, declared) in scenario.queues.iter().enumerate() {
+            lines.push(self.dialect.create_queue(QueueId::at(at), declared.options));
         }
         for (at, declared) in self.scenario().buffers.iter().enumerate() {
             let id = BufferId::at(at);
@@ -189,11 +209,24 @@ impl Program<'_> {
             .map(Action::Drop)
             .chain(buffers)
             .filter(is_kept);
-        let first = ["\nSTEP(\"clearing away\");".into(), "join_timers();".into()];
-        first
-            .into_iter()
-            .chain(releases.map(|action| self.release(action)))
-            .collect()
+        let mut lines = vec![
+            "\nstep = \"clearing away\";".into(),
+            self.join_timers().into(),
+        ];
+        lines.extend(releases.map(|action| self.release(action)));
+        lines.extend(self.gates().map(|id| self.dialect.destroy_gate(id)));
+        lines.retain(|line| !line.is_empty());
+        lines
+    }
+
+    fn gates(&self) -> impl Iterator<Item = GateId> {
+        (0..self.scenario().gates.len()).map(GateId::at)
+    }
+
+    fn join_timers(&self) -> &'static str {
+        let mut steps = self.scenario().steps.iter();
+        let has_timers = steps.any(|step| matches!(step.action, Action::OpenAfter(..)));
+        if has_timers { "join_timers();" } else { "" }
     }
 
     fn release(&self, action: Action) -> String {
@@ -239,13 +272,13 @@ impl Program<'_> {
     }
 
     fn step(&self, at: usize) -> String {
-        let (scenario, step, is) = (self.scenario(), self.outline.plan.steps()[at], answer(at));
+        let (scenario, step, is) = (self.scenario(), self.outline.steps()[at], answer(at));
         let query = |target| match target {
             Target::Event(id) => format!("{is} = status_of({});", event(id)),
             Target::Queue(id) => format!("{is} = is_empty({});", queue(id)),
         };
         let mut lines = vec![format!(
-            "STEP(\"{}\");",
+            "step = \"{}\";",
             inert(&scenario.action_text(step.action).to_string())
         )];
         lines.extend(
@@ -262,7 +295,9 @@ impl Program<'_> {
             }),
             Action::Flush(id) => self.dialect.flush(id),
             Action::Open(id) => format!("open_gate({});", gate(id)),
-            Action::OpenAfter(id, delay) => format!("open_gate_after({}, {});", gate(id), delay.0),
+            Action::OpenAfter(id, delay) => {
+                format!("open_gate_after({}, {});", gate(id), microseconds(delay))
+            }
             Action::Fail(id) => format!("fail_gate({});", gate(id)),
             Action::Wait(target) if self.outline.is_healthy(at) => {
                 format!("{};", self.dialect.wait(target))
@@ -280,11 +315,13 @@ impl Program<'_> {
             Action::Errors(id) => format!("take_errors({});", queue(id)),
             Action::Read(span) => self.read(at, span),
             Action::Write(span, value) => self.write(span, value),
-            Action::Sleep(delay) => format!("sleep_for({});", delay.0),
+            Action::Sleep(delay) => format!("usleep({});", microseconds(delay)),
             Action::Drop(Target::Event(_)) => self.release(step.action),
             // OpenCL leaves a release undefined while a command waits on an unset user event.
             Action::Drop(_) | Action::Free(_) => {
-                format!("join_timers();\n{}", self.release(step.action))
+                format!("{}\n{}", self.join_timers(), self.release(step.action))
+                    .trim()
+                    .into()
             }
             _ => String::new(),
         });

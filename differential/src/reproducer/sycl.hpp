@@ -1,5 +1,3 @@
-/* ---- SYCL ---- */
-
 #define __DPCPP_ENABLE_UNFINISHED_KHR_EXTENSIONS
 #include <optional>
 #include <sycl/sycl.hpp>
@@ -7,29 +5,34 @@
 using Queue = std::optional<sycl::queue>;
 using Event = std::optional<sycl::event>;
 using Events = std::vector<sycl::event>;
-#ifdef SYCL_EXT_ONEAPI_ENQUEUE_FUNCTIONS
+using in_order = sycl::property::queue::in_order;
+using enable_profiling = sycl::property::queue::enable_profiling;
 namespace eventless = sycl::ext::oneapi::experimental;
-#endif
 
-/* mix() in one work-item. It first spins while `gate` is 0. */
+struct Empty {
+    void operator()(sycl::nd_item<1>) const {}
+};
+
+/* mix() in one work-item. It first spins while `word` is 0. */
 struct Mix {
     unsigned char *out;
     size_t out_size;
     const unsigned char *in;
     size_t in_size;
-    unsigned salt, *gate;
+    unsigned salt, *word;
 
     void operator()(sycl::nd_item<1>) const {
         using Word = sycl::atomic_ref<unsigned, sycl::memory_order::acq_rel, sycl::memory_scope::system,
                                       sycl::access::address_space::global_space>;
-        while (gate && !Word(*gate).load()) {}
+        while (word && !Word(*word).load()) {}
         for (size_t i = 0; i < out_size; i++)
             out[i] = (unsigned char)(3 * out[i] + (in_size ? in[i % in_size] : 0) + salt + i);
     }
 };
 
 static const sycl::nd_range<1> ONE(1, 1);
-static Queue transfers, blockers;
+static Queue transfers;
+static Queue blockers;
 
 static void handle_errors(sycl::exception_list errors) {
     for (const std::exception_ptr &error : errors) {
@@ -41,12 +44,9 @@ static void handle_errors(sycl::exception_list errors) {
     }
 }
 
-static Queue create_queue(int out_of_order, int profiling) {
-    using sycl::property::queue::enable_profiling, sycl::property::queue::in_order, sycl::property_list;
-    property_list ordered = profiling ? property_list{in_order{}, enable_profiling{}} : property_list{in_order{}};
-    property_list unordered = profiling ? property_list{enable_profiling{}} : property_list{};
-    return sycl::queue(transfers->get_context(), transfers->get_device(), handle_errors,
-                       out_of_order ? unordered : ordered);
+static Queue create_queue(sycl::property_list properties) {
+    return sycl::queue(transfers->get_context(), transfers->get_device(), properties); // unless delivered take_errors
+    return sycl::queue(transfers->get_context(), transfers->get_device(), handle_errors, properties); // if delivered take_errors
 }
 
 static unsigned char *allocate(size_t size) { return sycl::malloc_device<unsigned char>(size + 1, *transfers); }
@@ -56,34 +56,32 @@ static void free_host(unsigned char *bytes) { sycl::free(bytes, *transfers); }
 
 static void open_device(const char *wanted) {
     std::set_terminate([] {
-        try {
-            if (std::current_exception()) throw;
-        } catch (const std::exception &error) {
-            printf("%s\n", error.what());
-        } catch (...) {
-        }
+        try { throw; } catch (const std::exception &error) { puts(error.what()); } catch (...) {}
         EXPECT(0, "a valid call threw");
     });
-    std::string best;
-    std::optional<sycl::device> device;
-    for (const sycl::device &other : sycl::device::get_devices()) {
-        std::string name = other.get_info<sycl::info::device::name>();
-        name.erase(name.find_last_not_of(' ') + 1);
-        name += ", driver " + other.get_info<sycl::info::device::driver_version>();
-        if (!device || likeness(name.c_str(), wanted) > likeness(best.c_str(), wanted)) device = other, best = name;
+    for (const sycl::device &device : sycl::device::get_devices()) {
+        std::string name = device.get_info<sycl::info::device::name>();
+        std::string driver = device.get_info<sycl::info::device::driver_version>();
+        if (strstr(name.c_str(), wanted) && (!transfers || strstr(DEVICE, driver.c_str())))
+            transfers = sycl::queue(sycl::context(device), device); // unless delivered take_errors
+            transfers = sycl::queue(sycl::context(device, handle_errors), device); // if delivered take_errors
     }
-    EXPECT(device.has_value(), "there is no device");
-    note_device(best.c_str(), wanted);
-    transfers = sycl::queue(sycl::context(*device, handle_errors), *device);
-    blockers = create_queue(1, 0);
-    for (int at = 1; at <= GATES; at++) gates[at].word = (unsigned *)allocate_host(sizeof(unsigned));
-    /* The first launch compiles the kernel, which must not count as a hang. */
-    transfers->parallel_for(ONE, Mix{}).wait();
+    EXPECT(transfers.has_value(), "no device has that name: give part of another as the argument");
+    puts(transfers->get_device().get_info<sycl::info::device::name>().c_str());
+    blockers = create_queue({}); // if opening
+    for (int at = 1; at <= GATES; at++) gates[at].word = (unsigned *)allocate_host(sizeof(unsigned)); // if spin_on
+    /* The first launch compiles the kernel, which must not count as a hang. */ // if Mix Empty
+    transfers->parallel_for(ONE, Mix{}).wait(); // if Mix
+    transfers->parallel_for(ONE, Empty{}).wait(); // if Empty
 }
 
-static void create_gate(struct gate *gate) { STORE(*gate->word, 0); }
-static void settle_gate(struct gate *gate, int) { STORE(*gate->word, 1); }
-static void destroy_gate(struct gate *) {}
+static void create_gate(struct gate *gate) {
+    gate->settled = 0;
+    STORE(*gate->word, 0); // if spin_on
+}
+
+static void settle_gate(struct gate *gate, int) { STORE(*gate->word, 1); } // if spin_on
+static void settle_gate(struct gate *, int) {} // unless spin_on
 
 /* SYCL has no user events. A blocked host task in another queue stands in for one. */
 static sycl::event opening(struct gate *gate) {
@@ -112,11 +110,13 @@ static int status_of(Event &event) {
     return status == Status::complete ? COMPLETE : status == Status::running ? RUNNING : SUBMITTED;
 }
 
-#if defined(SYCL_KHR_QUEUE_EMPTY_QUERY)
-static int is_empty(Queue &queue) { return queue->khr_empty(); }
-#elif defined(SYCL_EXT_ONEAPI_QUEUE_EMPTY)
-static int is_empty(Queue &queue) { return queue->ext_oneapi_empty(); }
+static int is_empty(Queue &queue) {
+#ifdef SYCL_KHR_QUEUE_EMPTY_QUERY
+    return queue->khr_empty();
+#else
+    return queue->ext_oneapi_empty();
 #endif
+}
 
 static void take_errors(Queue &queue) { queue->throw_asynchronous(); }
 

@@ -1,7 +1,7 @@
 //! Reproducers in C++ against SYCL.
 
 use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, queue};
-use inflight_model::{Hold, Order, QueueId, Route, Target};
+use inflight_model::{Hold, Order, QueueId, QueueOptions, Route, Target};
 use inflight_scenario::{Op, Scenario};
 
 pub(super) struct Sycl;
@@ -43,11 +43,10 @@ fn calls(submission: &Submission, list: Option<&str>) -> Calls {
     };
     let in_order = scenario.queues[command.queue.index()].options.order == Order::InOrder;
     match (command.op, list) {
+        (Op::Kernel { .. }, _) if submission.is_empty_kernel() => launch("Empty{}".into()),
         (Op::Kernel { input, output, .. }, _) => {
-            let word = match command.hold {
-                Some(Hold::During(holder)) => format!("({})->word", gate(holder)),
-                _ => "nullptr".into(),
-            };
+            let word =
+                (submission.spins_on()).map_or("nullptr".into(), |gate| format!("{gate}->word"));
             let (output, input, salt) = (extent(output), extent(input), Scenario::salt(id));
             launch(format!("Mix{{{output}, {input}, {salt}, {word}}}"))
         }
@@ -77,7 +76,7 @@ fn calls(submission: &Submission, list: Option<&str>) -> Calls {
         }
         (Op::Blank, _) => Calls::default(),
         // SYCL has no marker, and promises nothing of a command group with no command.
-        (Op::Marker, _) if in_order || !command.after.is_empty() => launch("Mix{}".into()),
+        (Op::Marker, _) if in_order || !command.after.is_empty() => launch("Empty{}".into()),
         (Op::Barrier, Some(list)) if !command.after.is_empty() => Calls {
             handler: format!("h.ext_oneapi_barrier({list});"),
             shortcut: Some(format!("ext_oneapi_submit_barrier({list})")),
@@ -113,6 +112,20 @@ impl Dialect for Sycl {
             event: "Event",
             buffer: "unsigned char *",
         }
+    }
+
+    fn create_queue(&self, id: QueueId, options: QueueOptions) -> String {
+        let order = (options.order == Order::InOrder).then_some("in_order{}");
+        let properties = Vec::from_iter(
+            order
+                .into_iter()
+                .chain(options.profiling.then_some("enable_profiling{}")),
+        );
+        format!(
+            "{} = create_queue({{{}}});",
+            queue(id),
+            properties.join(", ")
+        )
     }
 
     fn submit(&self, submission: &Submission) -> String {

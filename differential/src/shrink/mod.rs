@@ -2,9 +2,11 @@
 
 mod delays;
 mod edit;
+mod join;
 mod tidy;
 
 pub(crate) use delays::{with_longer_delays, with_pauses};
+pub(crate) use join::join;
 
 use edit::Edit;
 use inflight_model::Contract;

@@ -2,7 +2,7 @@
 
 use crate::names;
 use inflight_model::{BufferId, CommandId, GateId, Hold, QueueId, Span, Target, ThreadId};
-use inflight_scenario::{Action, BufferDecl, Op, QueueDecl, Scenario, Step};
+use inflight_scenario::{Action, BufferDecl, Command, Op, QueueDecl, Scenario, Step};
 
 /// New numbers for the entries of a table, in the order of their first use.
 #[derive(Default)]
@@ -60,6 +60,30 @@ pub(super) fn command(action: &mut Action) -> Option<&mut CommandId> {
     }
 }
 
+/// The buffer that an action other than a submission names.
+pub(super) fn buffer(action: &mut Action) -> Option<&mut BufferId> {
+    match action {
+        Action::Read(Span { buffer, .. })
+        | Action::Write(Span { buffer, .. }, _)
+        | Action::Free(buffer) => Some(buffer),
+        _ => None,
+    }
+}
+
+/// The gate that an action settles.
+pub(super) fn gate(action: &mut Action) -> Option<&mut GateId> {
+    match action {
+        Action::Open(gate) | Action::OpenAfter(gate, _) | Action::Fail(gate) => Some(gate),
+        _ => None,
+    }
+}
+
+/// The gate that holds a command.
+pub(super) fn holder(command: &mut Command) -> Option<&mut GateId> {
+    let (Hold::Before(gate) | Hold::During(gate)) = command.hold.as_mut()?;
+    Some(gate)
+}
+
 /// `scenario` without the commands that no step submits and all that refers to them, with its
 /// queues, buffers, gates and threads numbered and named afresh.
 pub(super) fn tidy(scenario: &Scenario) -> Scenario {
@@ -86,7 +110,7 @@ pub(super) fn tidy(scenario: &Scenario) -> Scenario {
         spans(&mut command.op, |span| {
             span.buffer = BufferId::at(buffers.keep(span.buffer.index()))
         });
-        if let Some(Hold::Before(gate) | Hold::During(gate)) = &mut command.hold {
+        if let Some(gate) = holder(&mut command) {
             *gate = GateId::at(gates.keep(gate.index()));
         }
         tidy.commands.push(command);
@@ -100,16 +124,11 @@ pub(super) fn tidy(scenario: &Scenario) -> Scenario {
         if let Some(queue) = queue(&mut action) {
             *queue = QueueId::at(queues.keep(queue.index()));
         }
-        match &mut action {
-            Action::Open(gate) | Action::OpenAfter(gate, _) | Action::Fail(gate) => {
-                *gate = GateId::at(gates.get(gate.index())?);
-            }
-            Action::Read(Span { buffer, .. })
-            | Action::Write(Span { buffer, .. }, _)
-            | Action::Free(buffer) => {
-                *buffer = BufferId::at(buffers.keep(buffer.index()));
-            }
-            _ => {}
+        if let Some(gate) = gate(&mut action) {
+            *gate = GateId::at(gates.get(gate.index())?);
+        }
+        if let Some(buffer) = buffer(&mut action) {
+            *buffer = BufferId::at(buffers.keep(buffer.index()));
         }
         let thread = ThreadId::at(threads.keep(step.thread.index()));
         Some(Step {

@@ -21,13 +21,13 @@ use std::{
 const HELD: &str =
     "queue q in-order\ngate g\na = q.marker held-by g\nopen g\nflush q\npoll a\nwait a";
 const PLAIN: &str = "queue q in-order\nq.marker";
-/// Long enough that a loaded machine does not stall a sound call for this long twice.
+/// Long enough that a loaded machine does not stall a sound call for this long, and then for four times as long.
 const TRIAL: Trial = Trial {
     runs: 1,
     keeps_history: false,
     patience: Patience {
-        before_opening: Duration::from_millis(150),
-        after_opening: Duration::from_millis(150),
+        before_opening: Duration::from_millis(80),
+        after_opening: Duration::from_millis(80),
     },
 };
 
@@ -185,6 +185,36 @@ fn a_submission_that_blocks_is_a_violation_only_where_that_is_promised() {
 }
 
 #[test]
+fn a_blocked_call_is_shown_where_it_stalled_and_returns_after_the_gates_open() {
+    let options = SimOptions {
+        host: Host::Threads,
+        ..SimOptions::eager(Api::Sycl.contract())
+    };
+    let open = || {
+        Ok(AnyBackend::new(Flawed(
+            Sim::new(options),
+            Flaw::SubmitBlocks,
+        )))
+    };
+    let mut harness = Harness::in_process(Layer::Driver, open).unwrap();
+    let attempt = harness
+        .examine(&Case::new("", HELD).unwrap(), TRIAL)
+        .unwrap();
+    let timeline = &attempt.outcome.findings()[0].report.timeline;
+    let rows = timeline.rows.iter().take(3);
+    let rows = Vec::from_iter(rows.map(|row| (&*timeline.lanes[row.lane], &*row.text)));
+    let expected = [
+        (
+            "host",
+            "a = q.marker held-by g blocked until the gates were opened",
+        ),
+        ("background", "open g"),
+        ("q", "a = q.marker held-by g"),
+    ];
+    assert_eq!(rows, expected);
+}
+
+#[test]
 fn a_wait_that_hangs_is_a_violation() {
     check(
         Api::OpenCl,
@@ -335,7 +365,8 @@ fn a_worker_that_is_killed_from_outside_is_no_finding() {
 }
 
 #[test]
-fn a_campaign_minds_a_long_stall_that_does_not_recur_but_not_a_short_one() {
+#[ignore = "slow"]
+fn slow_a_campaign_minds_a_long_stall_that_does_not_recur_but_not_a_short_one() {
     for (milliseconds, stalls) in [(300, 0), (60_000, 1)] {
         let flaw = Mutex::new(Flaw::FinishTakes(Duration::from_millis(milliseconds)));
         let open = move |_| {

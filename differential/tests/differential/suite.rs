@@ -25,7 +25,8 @@ fn the_suite_is_explained_and_uses_every_feature() {
 }
 
 #[test]
-fn the_simulator_passes_under_every_contract_in_lockstep_and_on_threads() {
+#[ignore = "slow"]
+fn slow_the_simulator_passes_under_every_contract_in_lockstep_and_on_threads() {
     for (api, host) in Api::iter().flat_map(|api| [(api, Host::Lockstep), (api, Host::Threads)]) {
         for options in [
             SimOptions::eager(api.contract()),

@@ -219,17 +219,24 @@ impl<'a> Results<'a> {
     /// so that runs which share the folder never replace each other's files. A file that cannot be
     /// written is reported at once, and the findings are still printed.
     pub fn save(&mut self, stem: &str, ending: &str, contents: &str) -> Option<PathBuf> {
+        let path = self.path_for(stem, contents)?.with_extension(ending);
+        self.write(path, contents)
+    }
+
+    /// A name under `--out` for a file or a folder that holds `contents`.
+    pub fn path_for(&self, stem: &str, contents: &str) -> Option<PathBuf> {
         let stem: String = stem
             .chars()
             .take(100)
             .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
             .collect();
-        let path = self.folder.as_ref()?.join(format!(
-            "{stem}-{:08x}.{ending}",
-            (xxh3_64(contents.as_bytes()) >> 11) as u32
-        ));
-        let written = write_whole(&path, contents.as_bytes());
-        written
+        let digest = (xxh3_64(contents.as_bytes()) >> 11) as u32;
+        Some(self.folder.as_ref()?.join(format!("{stem}-{digest:08x}")))
+    }
+
+    /// Writes a whole file or, if that fails, reports it.
+    pub fn write(&mut self, path: PathBuf, contents: &str) -> Option<PathBuf> {
+        write_whole(&path, contents.as_bytes())
             .inspect_err(|error| self.fail(format_args!("{}: {error}", path.display())))
             .ok()
             .map(|()| path)

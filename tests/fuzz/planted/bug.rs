@@ -59,6 +59,8 @@ pub enum Bug {
     BarriersOfTwoThreadsCrash,
     /// ROCm/rocm-systems#11678
     FinishHoldsTheQueuesLock,
+    /// intel/llvm#21086: an event that a released barrier left in the cache reads complete.
+    RecycledEventReadsDone,
     /// No report's: one fill in fifty ignores the order of its queue.
     FillSometimesOvertakes,
     /// No report's: a copy with a wait list ignores it.
@@ -99,6 +101,7 @@ impl Bug {
                 | TwoFailuresFinishOneWaiter
                 | BarriersOfTwoThreadsCrash
                 | FinishHoldsTheQueuesLock
+                | RecycledEventReadsDone
         )
     }
 
@@ -112,6 +115,7 @@ impl Bug {
             MarkerBehindKernelReadsDone => MarkerCovers | DepsBeforeStart | CompleteClosed,
             MarkerIgnoresOtherQueues => MarkerCovers | BarrierFences | CompleteClosed,
             EmptyMissesWorkBehindHostTask | EmptyWhileLastTaskRuns => EmptySound | HostTaskOrdered,
+            RecycledEventReadsDone => DepsBeforeStart.into(),
             FinishAfterFlushReturns => WaitCompletes.into(),
             PollSendsNoBatch => PollDrives.into(),
             FirstBarrierIsNeverSent | SecondFinishHangs | RefusalIsLost => WaitDrives.into(),

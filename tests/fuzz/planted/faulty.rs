@@ -31,6 +31,8 @@ pub struct Faulty {
     pub luck: Mutex<Seeded>,
     commands: Mutex<Vec<Weak<Command>>>,
     gates: AtomicU32,
+    /// Whether a queue has been released that had a barrier.
+    pub has_stale_event: Arc<AtomicBool>,
     /// The threads in code that lacks a lock.
     unguarded: AtomicU32,
     /// Each gate that a thread other than its maker has failed, with that thread.
@@ -93,6 +95,15 @@ pub struct Queue {
     pub inner: SimQueue,
     pub order: Order,
     pub state: Mutex<QueueState>,
+    has_stale_event: Arc<AtomicBool>,
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        let state = self.state.get_mut().unwrap_or_else(|it| it.into_inner());
+        let had_barrier = state.commands.iter().any(|it| it.kind == Kind::Barrier);
+        self.has_stale_event.fetch_or(had_barrier, SeqCst);
+    }
 }
 
 pub struct QueueState {
@@ -159,6 +170,7 @@ impl Faulty {
             luck: Mutex::new(Seeded::new(!seed)),
             commands: Mutex::default(),
             gates: AtomicU32::new(0),
+            has_stale_event: Arc::default(),
             unguarded: AtomicU32::new(0),
             failed: Mutex::default(),
             sim,
@@ -235,6 +247,7 @@ impl Backend for Faulty {
             inner,
             order: options.order,
             state: Mutex::new(state),
+            has_stale_event: self.has_stale_event.clone(),
         })
     }
 

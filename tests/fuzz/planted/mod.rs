@@ -8,7 +8,8 @@ use bug::{Bug, Bugs};
 use faulty::Faulty;
 use inflight_differential::{
     Harness, Ingredient, Ingredients,
-    campaign::{Campaign, Cause},
+    campaign::{Campaign, Cause, Isolation},
+    run_scenario,
 };
 use inflight_model::{Api, Rule, backend::AnyBackend};
 use inflight_report::Layer;
@@ -74,8 +75,9 @@ fn is_found_and_shrunk(bug: Bug) {
 }
 
 macro_rules! found {
-    ($($test:ident: $bug:ident,)*) => {$(
+    ($($(#[$slow:meta])? $test:ident: $bug:ident,)*) => {$(
         #[test]
+        $(#[$slow])?
         fn $test() {
             is_found_and_shrunk(Bug::$bug);
         }
@@ -91,8 +93,8 @@ found! {
     finish_after_flush_returns: FinishAfterFlushReturns,
     poll_sends_no_batch: PollSendsNoBatch,
     first_barrier_is_never_sent: FirstBarrierIsNeverSent,
-    submit_waits_for_host_task: SubmitWaitsForHostTask,
-    barrier_is_last_stored_event: BarrierIsLastStoredEvent,
+    #[ignore = "slow"] slow_submit_waits_for_host_task: SubmitWaitsForHostTask,
+    #[ignore = "slow"] slow_barrier_is_last_stored_event: BarrierIsLastStoredEvent,
     barrier_ignores_barriers: BarrierIgnoresBarriers,
     barrier_holds_first_lists_only: BarrierHoldsFirstListsOnly,
     marker_ignores_other_queues: MarkerIgnoresOtherQueues,
@@ -107,13 +109,14 @@ found! {
     submit_clock_runs_ahead: SubmitClockRunsAhead,
     earlier_failure_counts_as_success: EarlierFailureCountsAsSuccess,
     refusal_is_lost: RefusalIsLost,
-    two_failures_finish_one_waiter: TwoFailuresFinishOneWaiter,
-    barriers_of_two_threads_crash: BarriersOfTwoThreadsCrash,
-    finish_holds_the_queues_lock: FinishHoldsTheQueuesLock,
+    #[ignore = "slow"] slow_two_failures_finish_one_waiter: TwoFailuresFinishOneWaiter,
+    #[ignore = "slow"] slow_barriers_of_two_threads_crash: BarriersOfTwoThreadsCrash,
+    #[ignore = "slow"] slow_finish_holds_the_queues_lock: FinishHoldsTheQueuesLock,
 }
 
 #[test]
-fn without_a_bug_the_same_backend_has_no_finding() {
+#[ignore = "slow"]
+fn slow_without_a_bug_the_same_backend_has_no_finding() {
     for api in Api::iter() {
         let mut campaign = campaign(api, Bugs::new());
         while campaign.cases() < 500 {
@@ -129,7 +132,8 @@ fn without_a_bug_the_same_backend_has_no_finding() {
 }
 
 #[test]
-fn a_fault_that_shows_once_in_fifty_runs_is_shrunk() {
+#[ignore = "slow"]
+fn slow_a_fault_that_shows_once_in_fifty_runs_is_shrunk() {
     let cause = find(
         &mut campaign(Api::Sycl, Bug::FillSometimesOvertakes),
         |_| true,
@@ -146,7 +150,8 @@ fn a_fault_that_shows_once_in_fifty_runs_is_shrunk() {
 }
 
 #[test]
-fn a_frequent_fault_hides_no_other_of_the_same_rule() {
+#[ignore = "slow"]
+fn slow_a_frequent_fault_hides_no_other_of_the_same_rule() {
     let mut campaign = campaign(Api::Sycl, Bug::CopyIgnoresWaitList | Bug::FillIgnoresCopy);
     let needs_fill =
         |cause: &Cause| needs(cause).is_superset(Ingredient::Fill | Ingredient::Shortcut);
@@ -188,6 +193,26 @@ fn one_fault_that_breaks_several_rules_is_one_cause() {
             "{cause:#?}"
         );
     }
+}
+
+#[test]
+fn a_scenario_that_needs_earlier_work_is_saved_with_it() {
+    let bug = Bug::RecycledEventReadsDone;
+    let cause = find(&mut campaign(bug.api(), bug), |cause| {
+        cause.found.is_violation()
+    });
+    let (scenario, text) = (&cause.scenario, cause.scenario.to_string());
+    assert_eq!(
+        cause.isolation,
+        Some(Isolation::IncludesEarlierWork),
+        "{text}"
+    );
+    assert!(
+        text.contains(".barrier") && text.contains("drop q") && scenario.steps.len() <= 8,
+        "{text}"
+    );
+    let alone = run_scenario(scenario, || Ok(Faulty::new(bug.api(), bug.into(), 0))).unwrap();
+    assert!(alone.has_violation(), "{text}");
 }
 
 #[test]

@@ -123,7 +123,9 @@ impl Faulty {
         }
         let is_younger =
             matches!(&event, backend::Event::Reuse(old) if old.command.position > command.position);
-        let reads_done = is_younger && self.has(ReusedEventAimsTooLow);
+        let is_recycled = kind == Kind::Kernel && self.has_stale_event.load(SeqCst);
+        let reads_done = (is_younger && self.has(ReusedEventAimsTooLow))
+            || (is_recycled && self.has(RecycledEventReadsDone));
         Ok(wants_event.then_some(Event {
             command,
             reads_done,

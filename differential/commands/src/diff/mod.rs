@@ -4,8 +4,9 @@ mod attempts;
 mod table;
 
 use crate::{
+    counts::{Counts, counted},
     devices::{Device, Inventory},
-    saved::{Saved, replay_line},
+    saved::{Evidence, pasteable},
     worker::LAYERS,
 };
 use anyhow::Context;
@@ -30,6 +31,12 @@ pub struct Diff<'a> {
     pub files: &'a [PathBuf],
     /// The ids of the devices. None means all.
     pub devices: &'a [String],
+    /// How often each scenario runs, unless it has a finding before that.
+    pub repeat: u64,
+    /// Whether runs with no finding have their histories saved too.
+    pub saves_all_histories: bool,
+    /// Whether to print the table of scenarios against devices.
+    pub is_verbose: bool,
 }
 
 impl Diff<'_> {
@@ -42,10 +49,9 @@ impl Diff<'_> {
             (self.files.iter().map(|path| case(path))).collect::<Result<_, _>>()?
         };
         let inventory = Inventory::chosen(self.devices)?;
-        results.say(format_args!("{inventory}\n"));
-
         let trial = Trial {
-            keeps_history: results.is_saving(),
+            runs: self.repeat,
+            keeps_history: self.saves_all_histories,
             ..Trial::default()
         };
         let mut ahead = if is_suite {
@@ -55,30 +61,38 @@ impl Diff<'_> {
         };
         let mut comparison = Comparison {
             cases: &cases,
+            repeat: self.repeat,
             results,
             table: Table::new(cases.iter().map(Case::name)),
             was_tried: vec![false; cases.len()],
             rows: Vec::new(),
         };
+        let mut lines = Vec::new();
         for device in &inventory.devices {
+            let runs_before = comparison.results.totals.cases;
+            let mut counts = Counts::default();
             let words = LAYERS.map(|layer| {
                 let attempts = (ahead.remove(&(device.id, layer)))
                     .unwrap_or_else(|| attempts::in_turn(device.id, layer, &cases, trial));
-                comparison.add(device, layer, attempts)
+                comparison.add(device, layer, attempts, &mut counts)
             });
             comparison.table.add_column(device.id, words);
+            let runs = comparison.results.totals.cases - runs_before;
+            let runs = runs_of(runs, LAYERS.len() * cases.len());
+            lines.push(device.line(&format!("{runs}: {counts}, on ")));
         }
 
         let mut results = comparison.results;
-        let (runs, all) = (results.totals.cases, comparison.rows.len());
-        results.say(comparison.table);
-        results.say(format_args!(
-            "{runs} run{} and {} skipped{}: {}",
-            if runs == 1 { "" } else { "s" },
-            all - runs,
-            inventory.caveat(),
-            results.verdicts()
-        ));
+        if self.is_verbose {
+            results.say(comparison.table);
+        }
+        lines.iter().for_each(|line| results.say(line));
+        inventory.missing.iter().for_each(|api| results.say(api));
+        if lines.len() > 1 {
+            let runs = runs_of(results.totals.cases, comparison.rows.len());
+            let (caveat, verdicts) = (inventory.caveat(), results.verdicts());
+            results.say(format_args!("{runs}{caveat}: {verdicts}"));
+        }
         // The suite has scenarios for every API, but a file that ran nowhere has proved nothing.
         for (case, was_tried) in cases.iter().zip(comparison.was_tried) {
             if !was_tried && !is_suite {
@@ -91,6 +105,10 @@ impl Diff<'_> {
     }
 }
 
+fn runs_of(runs: usize, all: usize) -> String {
+    format!("{} and {} skipped", counted(runs as u64, "run"), all - runs)
+}
+
 /// The scenario in a file or, if there is no such file, the built-in one of that name.
 fn case(path: &Path) -> anyhow::Result<Case> {
     let is_bare_name = path.extension().is_none() && path.components().count() == 1;
@@ -98,7 +116,7 @@ fn case(path: &Path) -> anyhow::Result<Case> {
         let built_in = SUITE.iter().find(|case| path.as_os_str() == case.origin());
         return built_in.cloned().with_context(|| {
             let name = path.display();
-            format!("{name}: no such file, nor a scenario that `inflight diff --device sim` lists")
+            format!("{name}: no such file, nor a scenario that `inflight diff --device sim --verbose` lists")
         });
     }
     load(path, limits::SCENARIO_BYTES, |text| {
@@ -109,6 +127,7 @@ fn case(path: &Path) -> anyhow::Result<Case> {
 /// What the attempts so far have come to.
 struct Comparison<'a, 'r> {
     cases: &'a [Case],
+    repeat: u64,
     results: Results<'r>,
     table: Table,
     /// For each case, whether some device's contract covered it.
@@ -119,7 +138,13 @@ struct Comparison<'a, 'r> {
 
 impl Comparison<'_, '_> {
     /// Takes in the attempts on one layer of a device, and gives each case's word in the table.
-    fn add(&mut self, device: &Device, layer: Layer, attempts: Attempts) -> Vec<String> {
+    fn add(
+        &mut self,
+        device: &Device,
+        layer: Layer,
+        attempts: Attempts,
+        counts: &mut Counts,
+    ) -> Vec<String> {
         let (id, mut words, mut is_lost) = (device.id.to_string(), Vec::new(), false);
         for ((at, case), attempt) in self.cases.iter().enumerate().zip(attempts) {
             let outcome = match attempt {
@@ -134,8 +159,11 @@ impl Comparison<'_, '_> {
             let (findings, skipped) = (outcome.findings(), outcome.why_not_run());
             self.was_tried[at] |= !matches!(outcome, Outcome::Skipped(_));
             self.results.totals.cases += usize::from(skipped.is_none());
-            let mut violations = findings.iter().filter(|found| found.is_violation());
-            let is_known = violations.all(|found| self.results.is_known(found, &id, case.name()));
+            let is_known = |found: &_| self.results.is_known(found, &id, case.name());
+            findings
+                .iter()
+                .for_each(|found| counts.add(found, is_known(found)));
+            let is_known = findings.iter().filter(|it| it.is_violation()).all(is_known);
             words.push(self.table.word(&outcome, is_known));
             self.rows.push(json!({
                 "scenario": case.name(),
@@ -152,7 +180,7 @@ impl Comparison<'_, '_> {
     fn report(&mut self, case: &Case, device: &Device, layer: Layer, attempt: Attempt) -> Outcome {
         let (results, name, id) = (&mut self.results, case.name(), device.id);
         let (stem, history) = (format!("{name}-{id}-{layer}"), attempt.history.as_deref());
-        if let Some(history) = history {
+        if let Some(history) = history.filter(|_| attempt.outcome.findings().is_empty()) {
             results.save(&stem, "jsonl", history);
         }
         match &attempt.outcome {
@@ -168,35 +196,26 @@ impl Comparison<'_, '_> {
             }
             Outcome::Skipped(_) | Outcome::Ran(_) => {}
         }
-        for mut found in attempt.outcome.findings().iter().cloned() {
-            let saved = Saved::new(results, &stem, device, &found, case.scenario(), history);
-            found.report.next.extend(saved.lines(&found));
-            found
-                .report
-                .next
-                .push(replayable(results, case).map_or_else(
-                    || "to get a scenario to replay, add `--out DIR`".into(),
-                    |scenario| replay_line(id, &scenario),
-                ));
+        let is_built_in = |own: &Case| (own.origin(), own.text()) == (case.origin(), case.text());
+        for found in attempt.outcome.findings() {
+            let evidence = Evidence {
+                device,
+                found,
+                scenario: case.scenario(),
+                text: case.text(),
+                history,
+                runs: self.repeat,
+                notes: Vec::new(),
+            };
+            let saved = evidence.save(results, &format!("{}-{stem}", found.report.rule));
+            let replayed = if SUITE.iter().any(is_built_in) {
+                Some(case.origin().to_owned())
+            } else {
+                pasteable(Path::new(case.origin()))
+            };
+            let found = evidence.with_next_steps(&saved, replayed.as_deref());
             results.add(&found, &id.to_string(), name, 1);
         }
         attempt.outcome
     }
-}
-
-/// What names a case on a command line, in any folder.
-fn replayable(results: &mut Results, case: &Case) -> Option<String> {
-    let path = Path::new(case.origin());
-    if SUITE
-        .iter()
-        .any(|own| (own.origin(), own.text()) == (case.origin(), case.text()))
-    {
-        return Some(case.origin().into());
-    }
-    // A pipe cannot be read twice, and a report cannot show every name as it is.
-    let pasteable = |path: &Path| {
-        let path = path.canonicalize().ok().filter(|path| path.is_file())?;
-        Some(path.to_str()?.to_owned()).filter(|path| !path.contains(char::is_control))
-    };
-    pasteable(path).or_else(|| pasteable(&results.save(case.name(), "flight", case.text())?))
 }

@@ -6,7 +6,11 @@ mod target;
 
 pub use budget::Limit;
 
-use crate::{devices::Inventory, worker};
+use crate::{
+    counts::{Counts, counted},
+    devices::Inventory,
+    worker,
+};
 use budget::Budget;
 use indicatif::{ProgressBar, ProgressStyle};
 use inflight_differential::campaign::{Campaign, Shard};
@@ -40,6 +44,8 @@ pub struct Fuzz<'a> {
     pub shard: Shard,
     /// The ids of the devices. None means all.
     pub devices: &'a [String],
+    /// Whether to say what each layer exercised, and to save the stalls that passed on a rerun.
+    pub is_verbose: bool,
 }
 
 /// A flag that the first Ctrl-C, or a scheduler's request to end, sets. A second ends the process.
@@ -60,7 +66,7 @@ impl Fuzz<'_> {
         // Short enough to type, and for a JSON reader that keeps numbers as doubles.
         let seed = (self.seed).unwrap_or_else(|| RandomState::new().hash_one(()) >> 32);
         let interrupted = interruption()?;
-        results.say(format_args!("{inventory}\n\nseed {seed}\n"));
+        results.say(format_args!("seed {seed}"));
 
         let mut targets = Vec::new();
         for device in &inventory.devices {
@@ -76,21 +82,28 @@ impl Fuzz<'_> {
         }
         self.search(&mut targets, &interrupted, &mut results)?;
 
-        for target in &targets {
-            target.report(&mut results);
-            results.totals.cases += target.campaign().cases() as usize;
+        let (mut lines, mut all) = (Vec::new(), Counts::default());
+        for layers in targets.chunk_by(|a, b| a.device().id == b.device().id) {
+            let mut counts = Counts::default();
+            for target in layers {
+                counts += target.report(&mut results);
+                results.totals.cases += target.campaign().cases() as usize;
+            }
+            lines.push(summary::line(layers, counts));
+            all += counts;
         }
         for target in &targets {
-            summary::print(target, &mut results);
+            summary::print_details(target, self.is_verbose, &mut results);
+        }
+        lines.iter().for_each(|line| results.say(line));
+        inventory.missing.iter().for_each(|api| results.say(api));
+        if lines.len() > 1 {
+            let cases = counted(results.totals.cases as u64, "case");
+            results.say(format_args!("{cases}{}: {all}", inventory.caveat()));
         }
         let was_interrupted = interrupted.load(Ordering::Relaxed);
         let mut doubts = Vec::from_iter(targets.iter().flat_map(|it| it.doubts(&results)));
         doubts.extend(was_interrupted.then(|| "the campaign was interrupted".into()));
-        let (cases, caveat) = (results.totals.cases, inventory.caveat());
-        results.say(format_args!(
-            "\n{cases} cases{caveat}: {}",
-            results.verdicts()
-        ));
         for doubt in &doubts {
             results.say(format_args!("inconclusive: {doubt}"));
             results.at_best(Exit::Inconclusive);

@@ -1,12 +1,13 @@
 //! The campaign on one layer of one device, and how it is reported.
 
 use crate::{
+    counts::Counts,
     devices::Device,
-    saved::{Saved, replay_line},
+    saved::{Evidence, Saved},
 };
 use inflight_differential::{
     Unavailable,
-    campaign::{Campaign, Cause, Symptom},
+    campaign::{Campaign, Cause, Isolation, Symptom},
 };
 use inflight_report::Layer;
 use inflight_results::Results;
@@ -14,7 +15,6 @@ use serde_json::json;
 use std::{
     collections::{HashMap, HashSet},
     fmt,
-    path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
@@ -33,14 +33,14 @@ pub struct FuzzTarget {
     /// The cases to run.
     quota: u64,
     is_lost: bool,
-    saved: HashMap<Key, (Option<PathBuf>, Saved)>,
+    saved: HashMap<Key, Saved>,
 }
 
 /// Tells apart the causes of a campaign, and each from the case that it was shrunk from.
 type Key = (u64, Symptom, bool);
 
 fn key(cause: &Cause) -> Key {
-    (cause.number, cause.symptom(), cause.is_shrunk)
+    (cause.number, cause.symptom(), cause.is_shrunk())
 }
 
 /// What `--known` calls a cause: `fuzz`, and the ingredients that it needs.
@@ -131,24 +131,38 @@ impl FuzzTarget {
         doubts
     }
 
-    /// Saves the scenario of a case, with its finding in a comment.
-    pub fn save_scenario(
-        &self,
-        results: &mut Results,
-        prefix: &str,
-        case: &Cause,
-    ) -> Option<PathBuf> {
-        let (rule, verdict) = (case.found.report.rule, case.found.report.verdict);
-        // At the end, the comment leaves the lines where the report has them.
-        let text = format!("{}# {verdict}: {rule} on {self}\n", case.scenario);
-        results.save(&format!("{prefix}{}", self.stem(case)), "flight", &text)
+    fn evidence<'a>(&'a self, cause: &'a Cause, text: &'a str) -> Evidence<'a> {
+        let rate = cause.rate;
+        let note = match cause.isolation {
+            Some(Isolation::FailsAlone) => {
+                format!("In a new process the scenario failed in {rate}.")
+            }
+            Some(Isolation::IncludesEarlierWork) => format!(
+                "The fault needs earlier work in the same process, so the scenario begins with that. In a new process it failed in {rate}."
+            ),
+            Some(Isolation::NeedsUnknownWork) => format!(
+                "The scenario failed in {rate} after other cases, but not in a new process. It is rare, or needs earlier work that was not identified."
+            ),
+            None if rate.runs == 0 => "There was no time to run the scenario again.".into(),
+            None => format!("The scenario was not shrunk to the end. It failed again in {rate}."),
+        };
+        Evidence {
+            device: &self.device,
+            found: &cause.found,
+            scenario: &cause.scenario,
+            text,
+            history: cause.history.as_deref(),
+            runs: rate.runs_to_show(),
+            notes: vec![note],
+        }
     }
 
-    fn stem(&self, case: &Cause) -> String {
-        format!(
-            "{}-{}-{}",
-            case.found.report.rule, self.device.id, self.layer
-        )
+    /// Saves the folder of a case, under a name that begins with `prefix`.
+    pub fn save(&self, results: &mut Results, prefix: &str, case: &Cause) -> Saved {
+        let (rule, id, layer) = (case.found.report.rule, self.device.id, self.layer);
+        let stem = format!("{prefix}{rule}-{id}-{layer}");
+        self.evidence(case, &case.scenario.to_string())
+            .save(results, &stem)
     }
 
     /// Saves each new cause at once, and the first case of each symptom that has none yet, so that
@@ -158,34 +172,21 @@ impl FuzzTarget {
         let mut symptoms: HashSet<_> = causes.iter().map(Cause::symptom).collect();
         let waiting = (self.campaign.waiting()).filter(|case| symptoms.insert(case.symptom()));
         let mut stale = std::mem::take(&mut self.saved);
-        for cause in causes.iter().chain(waiting) {
-            let saved = stale.remove(&key(cause)).unwrap_or_else(|| {
-                let (found, history) = (&cause.found, cause.history.as_deref());
-                let stem = self.stem(cause);
-                let saved = Saved::new(
-                    results,
-                    &stem,
-                    &self.device,
-                    found,
-                    &cause.scenario,
-                    history,
-                );
-                let prefix = if cause.is_shrunk { "" } else { "unshrunk-" };
-                let scenario = self.save_scenario(results, prefix, cause);
-                if cause.is_shrunk {
-                    results.say(format_args!("found {} on {self}", found.report.rule));
-                }
-                (scenario, saved)
-            });
+        let (kept, new): (Vec<_>, Vec<_>) =
+            (causes.iter().chain(waiting)).partition(|cause| stale.contains_key(&key(cause)));
+        (self.saved).extend(
+            kept.iter()
+                .filter_map(|cause| stale.remove_entry(&key(cause))),
+        );
+        for cause in new {
+            let prefix = if cause.is_shrunk() { "" } else { "unshrunk-" };
+            let saved = self.save(results, prefix, cause);
             self.saved.insert(key(cause), saved);
-        }
-        for (scenario, saved) in stale.into_values() {
-            let reproducer = saved.reproducer.map(|(path, _)| path);
-            for path in [scenario, saved.history, reproducer].into_iter().flatten() {
-                // Another campaign may have had the same file, and removed it first.
-                _ = std::fs::remove_file(path);
+            if cause.is_shrunk() {
+                results.say(format_args!("found {} on {self}", cause.found.report.rule));
             }
         }
+        stale.into_values().for_each(Saved::remove);
         if let Err(error) = advanced
             && !std::mem::replace(&mut self.is_lost, true)
         {
@@ -193,54 +194,34 @@ impl FuzzTarget {
         }
     }
 
-    /// Adds the causes to the findings.
-    pub fn report(&self, results: &mut Results) {
-        let path = |path: Option<&PathBuf>| json!(path.map(|path| path.to_string_lossy()));
+    /// Adds the causes to the findings, and counts them.
+    pub fn report(&self, results: &mut Results) -> Counts {
+        let (id, mut counts) = (self.device.id.to_string(), Counts::default());
         for cause in self.campaign.causes() {
-            let (scenario, saved) = &self.saved[&key(cause)];
-            let mut found = cause.found.clone();
-            found
-                .report
-                .next
-                .extend(self.next_steps(cause, scenario.as_ref(), saved));
-            let details = [
-                ("rate", json!(cause.rate)),
-                ("steps", cause.scenario.steps.len().into()),
-                ("text", cause.scenario.to_string().into()),
-                ("scenario", path(scenario.as_ref())),
-                ("history", path(saved.history.as_ref())),
-                (
-                    "reproducer",
-                    path(saved.reproducer.as_ref().map(|it| &it.0)),
-                ),
-            ];
-            let details = details.into_iter().map(|(key, value)| (key.into(), value));
-            let (id, count) = (self.device.id.to_string(), cause.count as usize);
-            results.add_with(&found, &id, &name(cause), count, details.collect());
+            let (saved, text) = (&self.saved[&key(cause)], cause.scenario.to_string());
+            let mut found = self.evidence(cause, &text).with_next_steps(saved, None);
+            let mut lines = Vec::new();
+            if text.lines().count() <= SHOWN_LINES || saved.scenario.is_none() {
+                // The first line only states the format's version.
+                let numbered = (1..).zip(text.lines()).skip(1);
+                lines.extend(numbered.map(|(number, line)| format!("{number:3}  {line}")));
+                lines.push(String::new());
+            }
+            lines.push(format!(
+                "rate: {} of {} cases",
+                cause.count,
+                self.campaign.cases()
+            ));
+            found.report.next.splice(..0, lines);
+            let own =
+                json!({ "rate": cause.rate, "steps": cause.scenario.steps.len(), "text": text });
+            let details = [own, serde_json::to_value(saved).unwrap_or_default()];
+            let details = details.iter().filter_map(|keys| keys.as_object().cloned());
+            let (name, count) = (name(cause), cause.count as usize);
+            counts.add(&found, results.is_known(&found, &id, &name));
+            results.add_with(&found, &id, &name, count, details.flatten().collect());
         }
-    }
-
-    /// The lines that end a cause's report.
-    fn next_steps(&self, cause: &Cause, scenario: Option<&PathBuf>, saved: &Saved) -> Vec<String> {
-        let (text, mut lines) = (cause.scenario.to_string(), Vec::new());
-        if text.lines().count() <= SHOWN_LINES || scenario.is_none() {
-            // The first line only states the format's version.
-            let numbered = (1..).zip(text.lines()).skip(1);
-            lines.extend(numbered.map(|(number, line)| format!("{number:3}  {line}")));
-            lines.push(String::new());
-        }
-        let reruns = match cause.rate.runs {
-            0 => String::new(),
-            _ => format!(", and {} of this scenario", cause.rate),
-        };
-        let (count, cases) = (cause.count, self.campaign.cases());
-        lines.push(format!("rate: {count} of {cases} cases{reruns}"));
-        lines.extend(saved.lines(&cause.found));
-        lines.extend(scenario.map(|path| {
-            let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
-            replay_line(self.device.id, &path.to_string_lossy())
-        }));
-        lines
+        counts
     }
 }
 
