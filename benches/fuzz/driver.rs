@@ -75,8 +75,12 @@ pub fn compare() {
     let device = backend.describe();
     println!("cases a second on {}", device.name);
     // A refusal or a failure ends the reproducer's loop.
-    let looping =
-        Scenarios::new(device.contract).without(Ingredient::ZeroBytes | Ingredient::FailedGate);
+    let looping = Scenarios::new(device.contract).without(
+        Ingredient::ZeroBytes
+            | Ingredient::FailedGate
+            | Ingredient::Replay
+            | Ingredient::CallbackDrops,
+    );
     let waiting = Ingredient::Delay | Ingredient::Threads | Ingredient::HeldDuring;
     for (name, left_out) in [
         (

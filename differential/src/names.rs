@@ -18,3 +18,7 @@ pub fn gate(at: usize) -> Name {
 pub fn event(at: usize) -> Name {
     format_smolstr!("e{}", at + 1)
 }
+
+pub fn graph(at: usize) -> Name {
+    format_smolstr!("graph{}", at + 1)
+}

@@ -23,6 +23,7 @@ const RELATED_RULES: [Rules; 3] = [
             | Rule::EmptyPublishes
             | Rule::CompleteClosed
             | Rule::StampsWhenReady
+            | Rule::CallbackNotEarly
     ),
     // Work never finishes.
     enum_set!(Rule::WaitDrives | Rule::FlushDrives | Rule::PollDrives | Rule::LinkedQueuesProgress),
@@ -31,8 +32,9 @@ const RELATED_RULES: [Rules; 3] = [
 ];
 
 /// These only bring a fault to light, so they do not tell it from another.
-const PROBES: Ingredients =
-    enum_set!(Ingredient::HeldBefore | Ingredient::HeldDuring | Ingredient::Delay);
+const PROBES: Ingredients = enum_set!(
+    Ingredient::HeldBefore | Ingredient::HeldDuring | Ingredient::Delay | Ingredient::LongSleep
+);
 
 /// How a fault shows: a verdict, and rules that stand for one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -281,7 +281,10 @@ impl Backend for Sim {
             .payload(event.id)
             .filter(|_| !status.is_finished())
         {
-            Some(pending) => pending.callbacks.push(callback),
+            Some(pending) => {
+                pending.callbacks.push(callback);
+                state.called_back.push(event.id);
+            }
             None => MutexGuard::unlocked(&mut state, move || callback(status)),
         }
         Ok(())

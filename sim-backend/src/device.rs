@@ -40,6 +40,8 @@ pub(crate) struct State {
     pub engine: Engine<Pending>,
     pub queues: Vec<QueueLog>,
     pub legacy: LegacyOrder,
+    /// The commands whose events have a callback, some of which may have finished.
+    pub called_back: Vec<CommandId>,
     pub gate_callbacks: Vec<(GateId, Callback)>,
     /// Why each command failed that did so by its own fault.
     causes: BTreeMap<CommandId, AsyncError>,
@@ -81,6 +83,7 @@ impl Device {
             engine: Engine::new(options.contract),
             queues: Vec::new(),
             legacy: LegacyOrder::default(),
+            called_back: Vec::new(),
             gate_callbacks: Vec::new(),
             causes: BTreeMap::default(),
             timers: BinaryHeap::new(),
@@ -256,7 +259,21 @@ impl Device {
         }
     }
 
+    /// Takes a step toward a command or, if a gate is in the way, toward a callback that may open it.
     fn advance(&self, state: &mut Locked, command: CommandId) -> bool {
+        if self.step_toward(state, command) {
+            return true;
+        }
+        let State {
+            called_back,
+            engine,
+            ..
+        } = &mut **state;
+        called_back.retain(|&command| engine.state().phase(command).is_pending());
+        (called_back.clone().into_iter()).any(|command| self.step_toward(state, command))
+    }
+
+    fn step_toward(&self, state: &mut Locked, command: CommandId) -> bool {
         state
             .engine
             .step_toward(command)

@@ -18,18 +18,21 @@ fn contracts() -> impl Iterator<Item = Contract> {
 }
 
 #[test]
-fn every_scenario_is_fit_and_together_they_use_the_whole_vocabulary() {
-    check_scenarios(400);
+fn every_scenario_is_fit() {
+    check_scenarios(200);
 }
 
 #[test]
 #[ignore = "slow"]
-fn slow_every_scenario_of_many_is_fit() {
-    check_scenarios(3000);
+fn slow_every_scenario_is_fit_and_together_they_use_the_whole_vocabulary() {
+    for (contract, used) in contracts().zip(check_scenarios(3000)) {
+        assert_eq!(used, Ingredient::within(&contract), "{}", contract.api);
+    }
 }
 
-fn check_scenarios(count: u64) {
-    for contract in contracts() {
+/// What the scenarios under each contract use.
+fn check_scenarios(count: u64) -> Vec<Ingredients> {
+    let check = |contract: Contract| {
         let mut used = Ingredients::new();
         let strictest = Contract {
             shares_buffers: false,
@@ -46,8 +49,9 @@ fn check_scenarios(count: u64) {
             }
             used |= Ingredient::used_by(&scenario);
         }
-        assert_eq!(used, Ingredient::within(&contract), "{}", contract.api);
-    }
+        used
+    };
+    contracts().map(check).collect()
 }
 
 #[test]

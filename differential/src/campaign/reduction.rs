@@ -249,7 +249,7 @@ impl Reduction {
             .chain((0..).map(|seed| harmless.generate(seed)));
         let (runs, began) = (self.cause.rate.runs_to_show(), Instant::now());
         for earlier in candidates.take_while(|_| began.elapsed() < SEEKING_TIME) {
-            let joined = join(&Plan::new(&earlier, &contract)?, &own);
+            let joined = join(&earlier, &own, &contract);
             let goal = Goal { hits: 1, runs };
             // Only the scenario itself, run afterwards, shows that the finding is not the earlier work's.
             if Plan::new(&joined, &contract).is_ok() {

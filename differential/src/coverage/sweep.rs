@@ -1,9 +1,9 @@
 //! What one history has put to the test.
 
 use super::pair::{Link, Pair, Shape};
-use crate::run::Run;
+use crate::{generate::LONG_SLEEP, run::Run};
 use inflight_model::{
-    CommandId, Hold, Kind, Nanos, Order, Rule, Rules, Status, Target,
+    CommandId, Hold, Kind, Nanos, Order, Rule, Rules, Stamps, Status, Target, Watched,
     history::{Call, Record, StampsAnswer, Submit},
     machine::QueueTail,
 };
@@ -37,6 +37,7 @@ struct Sweep<'a> {
     queues: SmallVec<[Queue; 4]>,
     /// The rule by which the last writes became visible.
     published_by: Option<Rule>,
+    first_stamp: Option<Nanos>,
     has_fault: bool,
     rules: Rules,
     pairs: u128,
@@ -57,6 +58,7 @@ pub(super) fn exercised(plan: &Plan, run: &Run) -> (Rules, u128) {
         commands: vec![Command::default(); scenario.commands.len()],
         queues: queues.collect(),
         published_by: None,
+        first_stamp: None,
         has_fault: false,
         rules: Rule::ValidCallSucceeds.into(),
         pairs: 0,
@@ -136,12 +138,26 @@ impl<'a> Sweep<'a> {
                     );
                 }
             }
-            Call::SetCallback(_) | Call::Called { .. } => {}
+            Call::SetCallback(watched) => {
+                let held_until = match watched {
+                    Watched::Event(id) => self.commands[id.index()].held_until,
+                    Watched::Gate(gate) => self.openings[gate.index()],
+                };
+                self.rules |= Rule::CallbackOnce;
+                self.note(held_until > record.end, Rule::CallbackNotEarly);
+            }
             Call::Stamps { of, are } => {
                 let profiles = self.commands[of.index()]
                     .submit
                     .is_some_and(|submit| self.queues[submit.queue.index()].profiling);
                 let is_given = matches!(are, StampsAnswer::Given(_));
+                if let StampsAnswer::Given(Stamps { start, end, .. }) = are {
+                    let first = *self.first_stamp.get_or_insert(start);
+                    self.note(
+                        end.0.abs_diff(first.0) >= LONG_SLEEP.0,
+                        Rule::StampsKeepPace,
+                    );
+                }
                 self.note(!profiles, Rule::ProfilingOptIn);
                 self.note(profiles, Rule::StampsWhenReady);
                 self.note(
@@ -173,6 +189,7 @@ impl<'a> Sweep<'a> {
             | Call::Open(_)
             | Call::Fail(_)
             | Call::Ran(_)
+            | Call::Called { .. }
             | Call::Trouble { .. } => {}
         }
     }

@@ -11,7 +11,7 @@ use super::{
 use crate::names;
 use inflight_model::{
     Access, CommandId, Contract, Flushing, GateId, Nanos, Order, Place, Position, QueueId,
-    QueueOptions, Target, ThreadId,
+    QueueKind, QueueOptions, Target, ThreadId,
 };
 use inflight_scenario::{Action, BufferDecl, QueueDecl, Scenario, Step};
 use smallvec::SmallVec;
@@ -24,6 +24,8 @@ pub(super) struct View {
     pub known: Set,
     /// Those from before its block, whose events it may use but not release.
     pub inherited: Set,
+    /// Those of other threads whose events it has taken.
+    pub received: Set,
     pub flushed: Set,
     /// Those that it has seen finish, with their writes.
     pub seen: Set,
@@ -44,6 +46,8 @@ pub(super) struct BufferUse {
     pub readers: Set,
     /// The one thread that may touch it, unless it has been freed.
     pub owner: Option<ThreadId>,
+    /// The command that has mapped it. Nobody owns it meanwhile.
+    pub mapped_by: Option<CommandId>,
 }
 
 impl BufferUse {
@@ -62,7 +66,12 @@ pub(super) struct GateUse {
     /// The commands that cannot finish before it is settled.
     pub behind: Set,
     pub fails: bool,
+    /// Whether a step has opened or failed it, or has seen to it that a timer or a callback will.
     pub settled: bool,
+    /// Whether it may hold commands before they start, and while they run.
+    pub holds_before: bool,
+    pub holds_during: bool,
+    pub has_callback: bool,
 }
 
 pub(super) struct Builder<'a> {
@@ -78,6 +87,9 @@ pub(super) struct Builder<'a> {
     pub events: Set,
     pub pinned: Set,
     pub blanks: Set,
+    /// The commands whose events have a callback, and those that a second thread has received.
+    pub with_callback: Set,
+    pub shared: Set,
     pub queues: SmallVec<[QueueUse; 4]>,
     pub buffers: SmallVec<[BufferUse; 6]>,
     pub gates: SmallVec<[GateUse; 8]>,
@@ -88,7 +100,7 @@ impl<'a> Builder<'a> {
     pub fn new(contract: &'a Contract, mut random: Random, mix: Mix) -> Self {
         let queue = |at| QueueDecl {
             name: names::queue(at),
-            kind: Default::default(),
+            kind: QueueKind::Plain,
             options: QueueOptions {
                 order: if mix.has(Ingredient::OutOfOrder) && !random.one_in(3) {
                     Order::OutOfOrder
@@ -98,7 +110,18 @@ impl<'a> Builder<'a> {
                 profiling: mix.has(Ingredient::Stamps) && !random.one_in(4),
             },
         };
-        let queues: Vec<_> = (0..mix.queues).map(queue).collect();
+        let mut queues: Vec<_> = (0..mix.queues).map(queue).collect();
+        for (at, queue) in queues.iter_mut().enumerate() {
+            if mix.has(Ingredient::DefaultStreams) {
+                queue.kind = match at {
+                    0 => QueueKind::Legacy,
+                    1 => random.among([QueueKind::Blocking, QueueKind::PerThread]),
+                    _ => random.among([QueueKind::Blocking, QueueKind::Plain]),
+                };
+            } else if mix.has(Ingredient::SecondContext) && at % 2 == 1 {
+                (queue.kind, queue.options.profiling) = (QueueKind::SecondContext, false);
+            }
+        }
         let on_device = random.among([1, 2, 2, 3]);
         let on_host = if mix.has(Ingredient::HostTask) || mix.has(Ingredient::Copy) {
             random.below(3)
@@ -133,6 +156,8 @@ impl<'a> Builder<'a> {
             events: Set::EMPTY,
             pinned: Set::EMPTY,
             blanks: Set::EMPTY,
+            with_callback: Set::EMPTY,
+            shared: Set::EMPTY,
             queues: queues.iter().map(|_| QueueUse::default()).collect(),
             buffers: buffers.iter().map(|_| unused()).collect(),
             gates: SmallVec::new(),
@@ -161,8 +186,10 @@ impl<'a> Builder<'a> {
         self.mix.has(ingredient) && self.random.one_in(self.mix.unusual_odds)
     }
 
+    /// Whether the mix's commands are submitted, but for the unmaps that must follow.
     pub fn is_full(&self) -> bool {
-        self.scenario.commands.len() >= self.mix.commands
+        let mapped = self.buffers.iter().filter(|it| it.mapped_by.is_some());
+        self.scenario.commands.len() + mapped.count() >= self.mix.commands
     }
 
     /// The events that this thread may name.
@@ -172,7 +199,12 @@ impl<'a> Builder<'a> {
 
     /// The events that this thread may release or record again.
     pub fn disposable(&self) -> Set {
-        self.usable() - self.view.inherited - (self.pinned - self.view.seen)
+        let shared = if self.is_main() {
+            Set::EMPTY
+        } else {
+            self.shared
+        };
+        self.usable() - self.view.inherited - shared - (self.pinned - self.view.seen)
     }
 
     /// The commands that a gate is sure to hold at this moment.
@@ -193,6 +225,30 @@ impl<'a> Builder<'a> {
 
     pub fn queue_of(&self, id: CommandId) -> QueueId {
         self.scenario.command(id).queue
+    }
+
+    pub fn kind_of(&self, queue: QueueId) -> QueueKind {
+        self.scenario.queues[queue.index()].kind
+    }
+
+    pub fn is_main(&self) -> bool {
+        self.view.thread == ThreadId::MAIN
+    }
+
+    /// A new gate of this thread, which is shut.
+    pub fn add_gate(&mut self, may_fail: bool) -> usize {
+        let fails = may_fail && self.mix.has(Ingredient::FailedGate) && !self.random.one_in(3);
+        self.scenario.gates.push(names::gate(self.gates.len()));
+        self.gates.push(GateUse {
+            owner: self.view.thread,
+            behind: Set::EMPTY,
+            fails,
+            settled: false,
+            holds_before: true,
+            holds_during: !fails,
+            has_callback: false,
+        });
+        self.gates.len() - 1
     }
 
     pub fn is_live(&self, queue: QueueId) -> bool {

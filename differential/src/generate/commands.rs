@@ -1,17 +1,19 @@
 //! Adds a command, with its operands, its wait list and its gate, so that it races with no other.
 
-use super::{
-    builder::{Builder, GateUse},
-    ingredient::Ingredient,
-    random::Set,
-};
+use super::{builder::Builder, ingredient::Ingredient, random::Set};
 use crate::names;
 use inflight_model::{
-    Access, BufferId, CommandId, Feature, Flushing, GateId, Hold, Kind, Place, QueueId, Route,
-    Span, Target,
+    Access, BufferId, CommandId, Feature, Flushing, GateId, GraphId, Hold, Kind, Place, QueueId,
+    QueueKind, QueueOptions, Route, Span, Target, ThreadId,
 };
-use inflight_scenario::{Action, Command, Op};
+use inflight_scenario::{Action, Command, Form, GraphDecl, Op};
 use smallvec::SmallVec;
+
+pub(crate) const EMPTY_KERNEL: Op = Op::Kernel {
+    input: None,
+    output: None,
+    faults: false,
+};
 
 /// The order of a command that is being made.
 struct Links {
@@ -21,46 +23,109 @@ struct Links {
 }
 
 impl Builder<'_> {
-    pub(super) fn submit(&mut self) {
+    /// Submits a command of any kind, held by `gate` if that is given, unless the scenario is full.
+    pub(super) fn submit(&mut self, gate: Option<GateId>) -> Option<CommandId> {
         if self.is_full() {
-            return;
+            return None;
         }
-        let id = CommandId::at(self.scenario.commands.len());
-        let mut links = Links {
-            queue: self.any_queue(),
-            kind: self.random.weighted(&self.mix.kinds),
-            after: Set::EMPTY,
-        };
-        let is_blank = links.kind == Kind::Blank;
-        if !is_blank && self.random.one_in(self.mix.wait_list_odds) {
-            links.after = self.wait_list(links.queue);
+        let (queue, mut kind) = (self.any_queue(), self.random.weighted(&self.mix.kinds));
+        if kind == Kind::Blank && (gate.is_some() || self.kind_of(queue) != QueueKind::Plain) {
+            kind = Kind::Kernel;
         }
+        let mut links = self.links(queue, kind);
         let op = self.op(&mut links);
+        Some(self.add(op, links, gate))
+    }
+
+    /// Ends the mapping of a buffer, which this thread has seen begin.
+    pub(super) fn submit_unmap(&mut self, buffer: usize) {
+        let (queue, count) = (self.any_queue(), self.queues.len());
+        let can_unmap = |at| {
+            self.is_live(QueueId::at(at))
+                && self.kind_of(QueueId::at(at)) != QueueKind::SecondContext
+        };
+        let found = (queue.index()..count)
+            .chain(0..count)
+            .find(|&at| can_unmap(at));
+        let links = self.links(found.map_or(queue, QueueId::at), Kind::Copy);
+        self.buffers[buffer].mapped_by = None;
+        self.buffers[buffer].owner = Some(ThreadId::MAIN);
+        self.add(Op::Unmap(BufferId::at(buffer)), links, None);
+    }
+
+    fn links(&mut self, queue: QueueId, kind: Kind) -> Links {
+        let has_wait_list = kind != Kind::Blank && self.random.one_in(self.mix.wait_list_odds);
+        let after = if has_wait_list {
+            self.wait_list(queue)
+        } else {
+            Set::EMPTY
+        };
+        Links { queue, kind, after }
+    }
+
+    fn add(&mut self, op: Op, mut links: Links, gate: Option<GateId>) -> CommandId {
+        links.kind = op.kind();
+        let id = CommandId::at(self.scenario.commands.len());
         if self.contract.flushing == Flushing::OwnQueue {
             self.flush_all(links.after - self.queues[links.queue.index()].commands);
         }
-        let has_event = is_blank || !self.sometimes(Ingredient::Eventless);
-        let command = Command {
-            event: has_event.then(|| names::event(id.index())),
-            queue: links.queue,
-            op,
-            form: Default::default(),
-            after: self.shuffled(links.after),
-            hold: if is_blank { None } else { self.hold(id, &op) },
-            reuses: (has_event && !is_blank)
-                .then(|| self.old_event(&links))
-                .flatten(),
-            route: if !is_blank && self.sometimes(Ingredient::Shortcut) {
-                Route::Shortcut
-            } else {
-                Route::General
-            },
+        let mut command = Command::new(links.queue, op);
+        command.after = self.shuffled(links.after);
+        let needs_event = match op {
+            Op::Blank | Op::Map(_) => true,
+            Op::Marker | Op::Barrier => self.kind_of(links.queue).is_default_stream(),
+            _ => false,
         };
+        if needs_event || !self.sometimes(Ingredient::Eventless) {
+            command.event = Some(names::event(id.index()));
+        }
+        if op != Op::Blank {
+            command.form = self.form(&command, gate.is_none());
+            if command.form == Form::Blocking {
+                self.unblock(self.past(&links));
+            } else {
+                command.hold = gate.map(Hold::Before).or_else(|| self.hold(&command));
+            }
+            if command.event.is_some() {
+                command.reuses = self.old_event(&links);
+            }
+            if self.sometimes(Ingredient::Shortcut) {
+                command.route = Route::Shortcut;
+            }
+        }
         self.record(id, command, &links);
+        id
+    }
+
+    fn form(&mut self, command: &Command, may_block: bool) -> Form {
+        let is_on_host =
+            |span: Span| self.scenario.buffers[span.buffer.index()].place == Place::Host;
+        let can_block = match command.op {
+            Op::Copy { to, .. } if is_on_host(to) && !to.is_empty() => {
+                self.contract.has(Feature::BlockingDownloads)
+                    || self.kind_of(command.queue) == QueueKind::Legacy
+            }
+            op => matches!(op, Op::Map(_)),
+        };
+        let (input, output) = command.op.operands();
+        let can_divide = command.op.kind() != Kind::HostTask
+            && output.is_some_and(|output| {
+                !output.is_empty() && input.is_none_or(|input| input.buffer != output.buffer)
+            });
+        if can_block && may_block && self.sometimes(Ingredient::Blocking) {
+            Form::Blocking
+        } else if can_divide && self.sometimes(Ingredient::SubBuffers) {
+            Form::SubBuffers
+        } else {
+            Form::Plain
+        }
     }
 
     fn record(&mut self, id: CommandId, command: Command, links: &Links) {
         let own = Set::of(id);
+        if let Some(hold) = command.hold {
+            self.gates[hold.gate().index()].behind |= own;
+        }
         if links.kind == Kind::Blank {
             self.pasts.push(own);
             self.blanks |= own;
@@ -79,12 +144,17 @@ impl Builder<'_> {
                 queue.fences |= own;
             }
         }
-        for (span, access) in command.op.accesses() {
+        for (span, access) in self.scenario.accesses(&command) {
             let buffer = &mut self.buffers[span.buffer.index()];
             match access {
                 Access::Read => buffer.readers |= own,
                 _ => (buffer.writer, buffer.readers) = (own, Set::EMPTY),
             }
+        }
+        if let Op::Map(range) = command.op {
+            let buffer = &mut self.buffers[range.buffer.index()];
+            (buffer.mapped_by, buffer.owner) = (Some(id), None);
+            self.pinned |= own;
         }
         self.view.known |= own;
         if command.event.is_some() {
@@ -101,7 +171,8 @@ impl Builder<'_> {
         let implied = if links.kind.covers_earlier(order, !links.after.is_empty()) {
             self.work(Target::Queue(links.queue))
         } else {
-            self.queues[links.queue.index()].fences & self.view.known
+            // A plan takes no fence from a received event.
+            self.queues[links.queue.index()].fences & (self.view.known - self.view.received)
         };
         self.closure(implied | links.after) | self.view.seen
     }
@@ -151,7 +222,7 @@ impl Builder<'_> {
         list
     }
 
-    fn hold(&mut self, id: CommandId, op: &Op) -> Option<Hold> {
+    fn hold(&mut self, command: &Command) -> Option<Hold> {
         // With nothing held, a lost dependency shows only by luck.
         let odds = if self.held().is_empty() {
             self.mix.gate_odds
@@ -160,8 +231,11 @@ impl Builder<'_> {
         };
         let before = self.mix.has(Ingredient::HeldBefore);
         let during = self.mix.has(Ingredient::HeldDuring)
-            && match op {
-                Op::Kernel { .. } => self.contract.has(Feature::HoldInKernel),
+            && match command.op {
+                Op::Kernel { .. } => {
+                    self.contract.has(Feature::HoldInKernel)
+                        && self.kind_of(command.queue) != QueueKind::SecondContext
+                }
                 op => op.kind() == Kind::HostTask,
             };
         if !(before || during) || !self.random.one_in(odds) {
@@ -169,26 +243,25 @@ impl Builder<'_> {
         }
         let during = during && (!before || self.random.one_in(2));
         let (gates, owner) = (&self.gates, self.view.thread);
-        let fits = |at: usize| gates[at].owner == owner && !(during && gates[at].fails);
+        let fits = |at: usize| {
+            gates[at].owner == owner
+                && if during {
+                    gates[at].holds_during
+                } else {
+                    gates[at].holds_before
+                }
+        };
         let shared = self
             .random
             .find(gates.len(), fits)
             .filter(|_| self.random.one_in(4));
         let gate = shared.unwrap_or_else(|| {
-            self.scenario.gates.push(names::gate(self.gates.len()));
-            self.gates.push(GateUse {
-                owner,
-                behind: Set::EMPTY,
-                fails: !during && self.mix.has(Ingredient::FailedGate) && !self.random.one_in(3),
-                settled: false,
-            });
-            let gate = self.gates.len() - 1;
+            let gate = self.add_gate(!during);
             if self.random.one_in(12) {
                 self.settle(gate, false);
             }
             gate
         });
-        self.gates[gate].behind |= Set::of(id);
         Some(if during { Hold::During } else { Hold::Before }(
             GateId::at(gate),
         ))
@@ -201,11 +274,31 @@ impl Builder<'_> {
         }
         let old = self.random.recent(self.disposable() - links.after)?;
         let profiles = |queue: QueueId| self.scenario.queues[queue.index()].options.profiling;
-        (profiles(self.queue_of(old)) == profiles(links.queue)).then_some(old)
+        let queues = [self.queue_of(old), links.queue];
+        let is_in_first_context = queues
+            .iter()
+            .all(|&queue| self.kind_of(queue) != QueueKind::SecondContext);
+        (is_in_first_context && profiles(queues[0]) == profiles(queues[1])).then_some(old)
     }
 
     fn op(&mut self, links: &mut Links) -> Op {
-        let zero_bytes = self.sometimes(Ingredient::ZeroBytes);
+        let queue = self.kind_of(links.queue);
+        if queue == QueueKind::SecondContext
+            && matches!(links.kind, Kind::Kernel | Kind::Copy | Kind::Fill)
+        {
+            return EMPTY_KERNEL;
+        }
+        if links.kind == Kind::Kernel {
+            if self.sometimes(Ingredient::Prefetch) {
+                return Op::Prefetch;
+            } else if self.is_main() && self.sometimes(Ingredient::Map) {
+                return (self.operand(links, Place::Device, Access::Write))
+                    .map_or(EMPTY_KERNEL, Op::Map);
+            } else if self.is_main() && self.sometimes(Ingredient::Replay) {
+                return self.graph(links).map_or(EMPTY_KERNEL, Op::Replay);
+            }
+        }
+        let zero_bytes = !queue.is_default_stream() && self.sometimes(Ingredient::ZeroBytes);
         let cut = |span: Span, len: usize| {
             Span::new(
                 span.buffer,
@@ -261,14 +354,72 @@ impl Builder<'_> {
             Kind::Barrier => Some(Op::Barrier),
             Kind::Blank => Some(Op::Blank),
         };
-        op.unwrap_or_else(|| {
-            links.kind = Kind::Kernel;
-            Op::Kernel {
-                input: None,
-                output: None,
-                faults: false,
+        op.unwrap_or(EMPTY_KERNEL)
+    }
+
+    /// A graph of the queue that can be replayed now: one that has been, or a new one.
+    fn graph(&mut self, links: &mut Links) -> Option<GraphId> {
+        let (graphs, queue) = (
+            &self.scenario.graphs,
+            &self.scenario.queues[links.queue.index()],
+        );
+        if (queue.options, queue.kind) != (QueueOptions::default(), QueueKind::Plain) {
+            return None;
+        }
+        let old = self
+            .random
+            .find(graphs.len(), |at| graphs[at].queue == links.queue);
+        let Some(old) = old.filter(|_| !self.random.one_in(4)).map(GraphId::at) else {
+            let ops = (0..self.random.among([1, 2, 2, 4]))
+                .map(|_| self.recordable(links))
+                .collect();
+            let at = self.scenario.graphs.len();
+            self.scenario.graphs.push(GraphDecl {
+                name: names::graph(at),
+                queue: links.queue,
+                ops,
+            });
+            return Some(GraphId::at(at));
+        };
+        let replay = Command::new(links.queue, Op::Replay(old));
+        let previous = self
+            .scenario
+            .commands
+            .iter()
+            .rposition(|command| command.op == replay.op)?;
+        if !self.contract.has(Feature::PendingReplays)
+            && !self.view.seen.has(CommandId::at(previous))
+        {
+            return None;
+        }
+        let mut conflicts = Set::EMPTY;
+        for (span, access) in self.scenario.accesses(&replay) {
+            let buffer = &self.buffers[span.buffer.index()];
+            conflicts |= buffer.owner.map(|_| buffer.conflicts(access))?;
+        }
+        links.after |= self.cover(conflicts - self.past(links), self.listable(links.queue))?;
+        Some(old)
+    }
+
+    /// A kernel, a copy or a fill on the device.
+    fn recordable(&mut self, links: &mut Links) -> Op {
+        let (input, output) = self.operands(links, Place::Device, Place::Device);
+        match (input, output) {
+            (Some(mut from), Some(mut to)) if self.sometimes(Ingredient::Copy) => {
+                let len = from.len().min(to.len());
+                (from.end, to.end) = (from.start + len, to.start + len);
+                Op::Copy { from, to }
             }
-        })
+            (None, Some(to)) if self.sometimes(Ingredient::Fill) => Op::Fill {
+                to,
+                value: self.random.below(256) as u8,
+            },
+            _ => Op::Kernel {
+                input,
+                output,
+                faults: false,
+            },
+        }
     }
 
     /// A range to read and a range to write that do not overlap, where such can be had.

@@ -1,8 +1,8 @@
 //! The optional parts of the vocabulary.
 
 use enumset::{EnumSet, EnumSetType};
-use inflight_model::{Contract, Feature, Hold, Order, Route, Target, ThreadId};
-use inflight_scenario::{Action, Command, Op, Scenario};
+use inflight_model::{Contract, Feature, Hold, Nanos, Order, QueueKind, Route, Target, ThreadId};
+use inflight_scenario::{Action, Command, Form, Op, Scenario, Then};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -64,7 +64,36 @@ pub enum Ingredient {
     KernelFault,
     /// More than one host thread.
     Threads,
+    /// An event that one running thread takes from another.
+    Receive,
+    /// A sleep that is long enough to show the pace of a device's clock.
+    LongSleep,
+    /// The callback of a command's event.
+    Callback,
+    /// The callback of a gate's user event.
+    GateCallback,
+    /// A callback that releases its event.
+    CallbackDrops,
+    /// A callback that opens a gate.
+    CallbackOpens,
+    /// A mapped buffer.
+    Map,
+    /// A download or a map whose call blocks.
+    Blocking,
+    /// A command on sub-buffers.
+    SubBuffers,
+    /// A prefetch.
+    Prefetch,
+    /// A replay of a graph.
+    Replay,
+    /// A queue in a second context.
+    SecondContext,
+    /// One of CUDA's legacy, blocking and per-thread streams.
+    DefaultStreams,
 }
+
+/// The sleep of [`Ingredient::LongSleep`].
+pub(crate) const LONG_SLEEP: Nanos = Nanos::millis(80);
 
 /// A set of ingredients.
 pub type Ingredients = EnumSet<Ingredient>;
@@ -75,7 +104,7 @@ impl Ingredient {
         let has = |feature| contract.has(feature);
         let possible = |ingredient: &Self| match ingredient {
             Self::OutOfOrder => has(Feature::OutOfOrder),
-            Self::Stamps => has(Feature::Stamps),
+            Self::Stamps | Self::LongSleep => has(Feature::Stamps),
             Self::HostTask => has(Feature::HostTasks),
             Self::Blank => has(Feature::BlankEvents),
             Self::Reuse => has(Feature::EventReuse),
@@ -86,6 +115,22 @@ impl Ingredient {
             Self::Throw => has(Feature::HostTasks) && has(Feature::AsyncErrors),
             Self::FailedGate => has(Feature::HoldBefore) && has(Feature::FailingGates),
             Self::KernelFault => has(Feature::FaultingKernels),
+            Self::Callback | Self::CallbackDrops => has(Feature::Callbacks),
+            Self::GateCallback => has(Feature::Callbacks) && has(Feature::HoldBefore),
+            Self::CallbackOpens => {
+                has(Feature::Callbacks) && has(Feature::HoldBefore) && contract.polls_end()
+            }
+            Self::Map => has(Feature::Mapping),
+            Self::Blocking => {
+                has(Feature::Mapping)
+                    || has(Feature::BlockingDownloads)
+                    || has(Feature::DefaultStreams)
+            }
+            Self::SubBuffers => has(Feature::SubBuffers),
+            Self::Prefetch => has(Feature::Prefetch),
+            Self::Replay => has(Feature::Graphs),
+            Self::SecondContext => has(Feature::SecondContext),
+            Self::DefaultStreams => has(Feature::DefaultStreams),
             _ => true,
         };
         Ingredients::all().iter().filter(possible).collect()
@@ -96,7 +141,12 @@ impl Ingredient {
         let mut used = Self::SeveralQueues.when(scenario.queues.len() > 1);
         for queue in &scenario.queues {
             used |= Self::OutOfOrder.when(queue.options.order == Order::OutOfOrder)
-                | Self::Stamps.when(queue.options.profiling);
+                | Self::Stamps.when(queue.options.profiling)
+                | Self::SecondContext.when(queue.kind == QueueKind::SecondContext)
+                | Self::DefaultStreams.when(queue.kind.is_default_stream());
+        }
+        for op in scenario.graphs.iter().flat_map(|graph| &graph.ops) {
+            used |= Self::of_op(op);
         }
         for command in &scenario.commands {
             used |= Self::of_command(command);
@@ -112,8 +162,8 @@ impl Ingredient {
         if used { self.into() } else { EnumSet::new() }
     }
 
-    pub(crate) fn of_command(command: &Command) -> Ingredients {
-        let op = match command.op {
+    fn of_op(op: &Op) -> Ingredients {
+        match *op {
             Op::Kernel { faults, .. } => Self::KernelFault.when(faults),
             Op::HostTask { throws, .. } => Self::HostTask | Self::Throw.when(throws),
             Op::Copy { .. } => Self::Copy.into(),
@@ -121,9 +171,17 @@ impl Ingredient {
             Op::Marker => Self::Marker.into(),
             Op::Barrier => Self::Barrier.into(),
             Op::Blank => Self::Blank.into(),
-            _ => EnumSet::new(),
-        };
-        op | Self::ZeroBytes.when(command.op.is_zero_bytes())
+            Op::Map(_) | Op::Unmap(_) => Self::Map.into(),
+            Op::Prefetch => Self::Prefetch.into(),
+            Op::Replay(_) => Self::Replay.into(),
+        }
+    }
+
+    pub(crate) fn of_command(command: &Command) -> Ingredients {
+        Self::of_op(&command.op)
+            | Self::Blocking.when(command.form == Form::Blocking)
+            | Self::SubBuffers.when(command.form == Form::SubBuffers)
+            | Self::ZeroBytes.when(command.op.is_zero_bytes())
             | Self::WaitList.when(!command.after.is_empty())
             | Self::Eventless.when(command.event.is_none())
             | Self::Shortcut.when(command.route == Route::Shortcut)
@@ -135,6 +193,12 @@ impl Ingredient {
     fn of_action(action: Action) -> Ingredients {
         match action {
             Action::Flush(_) => Self::Flush.into(),
+            Action::Sleep(time) if time >= LONG_SLEEP => Self::LongSleep.into(),
+            Action::Callback(_, Then::Nothing) => Self::Callback.into(),
+            Action::Callback(_, Then::Drop) => Self::Callback | Self::CallbackDrops,
+            Action::Callback(_, Then::Open(_)) => Self::Callback | Self::CallbackOpens,
+            Action::GateCallback(_, drops) => Self::GateCallback | Self::CallbackDrops.when(drops),
+            Action::Receive(_) => Self::Receive.into(),
             Action::OpenAfter(..) | Action::Sleep(_) => Self::Delay.into(),
             Action::Fail(_) => Self::FailedGate.into(),
             Action::Poll(Target::Event(_)) => Self::Poll.into(),
@@ -148,10 +212,7 @@ impl Ingredient {
             | Action::Wait(_)
             | Action::Status(..)
             | Action::Read(_)
-            | Action::Callback(..)
-            | Action::GateCallback(..)
             | Action::AwaitCallback(_)
-            | Action::Receive(_)
             | Action::Write(..) => EnumSet::new(),
         }
     }

@@ -20,13 +20,18 @@ pub(super) enum Move {
     HostAccess,
     Release,
     Threads,
+    Receive,
+    LongSleep,
+    Callback,
+    GateCallback,
+    Unmap,
 }
 
 pub(super) struct Mix {
     ingredients: Ingredients,
     pub commands: usize,
     pub queues: usize,
-    pub moves: [(Move, usize); 11],
+    pub moves: [(Move, usize); 16],
     pub kinds: [(Kind, usize); 7],
     /// One command in this many has a gate, a wait list, or something unusual.
     pub gate_odds: usize,
@@ -42,7 +47,9 @@ fn odds(ingredient: Ingredient) -> (usize, usize) {
         SeveralQueues | WaitList | Flush => (4, 5),
         HeldBefore | HeldDuring | Emptiness => (3, 5),
         Delay | ZeroBytes => (1, 3),
-        Blank | Throw => (1, 4),
+        Blank | Throw | Callback | Map | Replay | DefaultStreams => (1, 4),
+        GateCallback | SubBuffers | Prefetch | SecondContext => (1, 6),
+        LongSleep => (1, 512),
         Threads => (1, 8),
         FailedGate | KernelFault => (1, 32),
         _ => (1, 2),
@@ -62,6 +69,8 @@ impl Mix {
         for (ingredient, needs) in [
             (Throw, HostTask),
             (FailedGate, HeldBefore),
+            (LongSleep, Stamps),
+            (SecondContext, SeveralQueues),
             (ZeroBytes, random.among([Copy, Fill])),
         ] {
             if (ingredients & allowed).contains(ingredient) {
@@ -73,6 +82,13 @@ impl Mix {
             ingredients |= Threads;
         }
         ingredients &= allowed;
+        // A scenario in which work fails may have none of these.
+        if !ingredients.is_disjoint(FailedGate | KernelFault) {
+            ingredients -= Map | CallbackOpens | SecondContext;
+        }
+        if ingredients.contains(DefaultStreams) {
+            ingredients -= Threads | OutOfOrder | SecondContext;
+        }
 
         let size = random.weighted(&[(4, 24), (10, 30), (24, 9), (Set::CAPACITY - 2, 1)]);
         let commands = 2 + random.below(size);
@@ -98,6 +114,11 @@ impl Mix {
                 (Move::HostAccess, weight(always, 1)),
                 (Move::Release, weight(Release.into(), 2)),
                 (Move::Threads, weight(Threads.into(), 4)),
+                (Move::Receive, weight(Threads | Receive, 4)),
+                (Move::LongSleep, weight(LongSleep.into(), 4)),
+                (Move::Callback, weight(Callback.into(), 4)),
+                (Move::GateCallback, weight(GateCallback.into(), 2)),
+                (Move::Unmap, weight(Map.into(), 3)),
             ],
             kinds: [
                 (Kind::Kernel, weight(always, 3)),
@@ -116,6 +137,10 @@ impl Mix {
             commands,
             queues,
         }
+    }
+
+    pub fn use_up(&mut self, ingredient: Ingredient) {
+        self.ingredients -= ingredient;
     }
 
     pub fn has(&self, ingredient: Ingredient) -> bool {

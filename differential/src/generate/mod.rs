@@ -7,6 +7,8 @@ mod mix;
 mod moves;
 mod random;
 
+pub(crate) use commands::EMPTY_KERNEL;
+pub(crate) use ingredient::LONG_SLEEP;
 pub use ingredient::{Ingredient, Ingredients};
 
 use crate::shrink::Shrinker;

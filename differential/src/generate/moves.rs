@@ -2,17 +2,20 @@
 
 use super::{
     builder::{Builder, View},
-    ingredient::Ingredient,
+    ingredient::{Ingredient, LONG_SLEEP},
     mix::Move,
     random::Set,
 };
-use inflight_model::{Access, BufferId, Flushing, Place, QueueId, Rule, Target, ThreadId};
-use inflight_scenario::{Action, Scenario};
+use inflight_model::{
+    Access, Api, BufferId, CommandId, Flushing, GateId, Place, QueueId, QueueKind, Rule, Span,
+    Target, ThreadId,
+};
+use inflight_scenario::{Action, Form, Op, Scenario, Then};
 
 impl Builder<'_> {
     /// Makes moves until the mix's commands are submitted, and a few more.
     pub(super) fn complete(mut self) -> Scenario {
-        self.submit();
+        self.make(Move::Submit);
         while !self.is_full() {
             self.any_move();
         }
@@ -20,6 +23,7 @@ impl Builder<'_> {
             self.probe_all_held();
         }
         (0..self.random.below(4)).for_each(|_| self.any_move());
+        while self.unmap() {}
         // The closing checks open the other gates.
         for gate in 0..self.gates.len() {
             if self.gates[gate].fails && !self.gates[gate].settled {
@@ -37,7 +41,25 @@ impl Builder<'_> {
 
     fn make(&mut self, chosen: Move) {
         match chosen {
-            Move::Submit => self.submit(),
+            Move::Submit => {
+                let submitted = self.submit(None);
+                let blocks = |id: &CommandId| self.scenario.command(*id).form == Form::Blocking;
+                if let Some(id) = submitted.filter(blocks) {
+                    self.note_flushed(Target::Event(id));
+                    self.follow_up(Target::Event(id), true);
+                }
+            }
+            Move::Receive => self.receive(),
+            Move::LongSleep if self.mix.has(Ingredient::LongSleep) => {
+                self.flush_all(self.view.known);
+                self.probe();
+                self.push(Action::Sleep(LONG_SLEEP));
+                self.mix.use_up(Ingredient::LongSleep);
+            }
+            Move::LongSleep => {}
+            Move::Callback => self.callback(),
+            Move::GateCallback => self.gate_callback(),
+            Move::Unmap => _ = self.unmap(),
             Move::Probe if self.random.one_in(4) => self.probe_all_held(),
             Move::Probe => self.probe(),
             Move::Wait => self.wait(),
@@ -81,10 +103,13 @@ impl Builder<'_> {
     }
 
     fn query(&mut self, target: Target) {
-        self.push(match target {
+        let query = match target {
             Target::Event(id) => Action::Status(id, None),
+            // CUDA's answer would also cover the blocking streams.
+            Target::Queue(queue) if self.kind_of(queue) == QueueKind::Legacy => return,
             Target::Queue(queue) => Action::Empty(queue, None),
-        });
+        };
+        self.push(query);
     }
 
     /// Gives the device its chance to get ahead with `work`.
@@ -133,13 +158,14 @@ impl Builder<'_> {
 
     fn poll(&mut self) {
         // Another thread might add work to a polled queue and leave it unflushed.
-        let is_safe =
-            self.view.thread == ThreadId::MAIN || self.contract.flushing == Flushing::AtSubmit;
+        let is_safe = self.is_main() || self.contract.flushing == Flushing::AtSubmit;
         let Some(target) = self.target(is_safe && self.mix.has(Ingredient::Emptiness)) else {
             return;
         };
         let work = self.work(target);
-        if work.meets(self.stranded()) {
+        let is_legacy =
+            matches!(target, Target::Queue(queue) if self.kind_of(queue) == QueueKind::Legacy);
+        if is_legacy || work.meets(self.stranded()) {
             return;
         }
         self.flush_all(work);
@@ -171,6 +197,111 @@ impl Builder<'_> {
             } else {
                 self.host_access();
             }
+        }
+    }
+
+    fn callback(&mut self) {
+        let events = self.usable() - self.blanks - self.with_callback;
+        let pool = (events & self.held()).or(events);
+        let pool = if self.random.one_in(3) { events } else { pool };
+        let Some(id) = self.random.recent(pool) else {
+            return;
+        };
+        let own = Set::of(id);
+        self.with_callback |= own;
+        if self.disposable().has(id) && self.sometimes(Ingredient::CallbackDrops) {
+            self.events = self.events - own;
+            self.push(Action::Callback(id, Then::Drop));
+        } else if self.is_main()
+            && !self.stranded().has(id)
+            && self.sometimes(Ingredient::CallbackOpens)
+        {
+            self.flush_all(own);
+            let at = self.add_gate(false);
+            (self.gates[at].settled, self.gates[at].holds_during) = (true, false);
+            self.push(Action::Callback(id, Then::Open(GateId::at(at))));
+            if self.mix.has(Ingredient::HeldBefore) {
+                self.submit(Some(GateId::at(at)));
+            }
+        } else {
+            self.push(Action::Callback(id, Then::Nothing));
+        }
+    }
+
+    /// Often on a new gate, since only the program holds the user event of that.
+    fn gate_callback(&mut self) {
+        if !self.is_main() {
+            return;
+        }
+        let old = self
+            .shut_gate()
+            .filter(|&at| !self.gates[at].has_callback && self.random.one_in(2));
+        let at = old.unwrap_or_else(|| self.add_gate(true));
+        let (drops, gate) = (
+            self.sometimes(Ingredient::CallbackDrops),
+            &mut self.gates[at],
+        );
+        gate.has_callback = true;
+        gate.holds_before &= !drops;
+        gate.holds_during &= !drops;
+        self.push(Action::GateCallback(GateId::at(at), drops));
+    }
+
+    /// Waits for a mapping, perhaps uses it, and ends it. Says whether there was one.
+    fn unmap(&mut self) -> bool {
+        let id = self.buffers.iter().find_map(|buffer| buffer.mapped_by);
+        let Some((id, Op::Map(range))) = id
+            .filter(|_| self.is_main())
+            .map(|id| (id, self.scenario.command(id).op))
+        else {
+            return false;
+        };
+        self.unblock(Set::of(id));
+        if !self.view.seen.has(id) {
+            self.push(Action::Wait(Target::Event(id)));
+            self.note_flushed(Target::Event(id));
+            self.view.seen |= self.closure(Set::of(id));
+        }
+        if !self.random.one_in(4) {
+            self.push(Action::Read(range));
+        }
+        if self.random.one_in(2) {
+            let start = range.start + self.random.below(range.len());
+            let value = self.random.below(256) as u8;
+            self.push(Action::Write(
+                Span::new(range.buffer, start..range.end),
+                value,
+            ));
+        }
+        self.submit_unmap(range.buffer.index());
+        true
+    }
+
+    /// Takes an event that another thread of this block has submitted before it could block.
+    fn receive(&mut self) {
+        let (full, mut blocked, mut sent) = (Api::Full.contract(), 0u32, Set::EMPTY);
+        let mut blocks = self
+            .scenario
+            .steps
+            .rsplit(|step| step.thread == ThreadId::MAIN);
+        for step in blocks
+            .next()
+            .filter(|_| !self.is_main())
+            .unwrap_or_default()
+        {
+            blocked |= u32::from(self.scenario.may_block(&full, step.action)) << step.thread.0;
+            if let (Action::Submit(id), 0) = (step.action, blocked >> step.thread.0 & 1) {
+                sent |= Set::of(id);
+            }
+        }
+        if let Some(id) = self.random.recent((sent & self.events) - self.view.known) {
+            self.push(Action::Receive(id));
+            self.view.known |= Set::of(id);
+            self.view.received |= Set::of(id);
+            self.shared |= Set::of(id);
+            // A plan knows only up to which command a queue is flushed.
+            let queue = self.queues[self.queue_of(id).index()].commands;
+            self.view.flushed = self.view.flushed - (queue - Set::through(id));
         }
     }
 
@@ -211,8 +342,8 @@ impl Builder<'_> {
 
     fn release(&mut self) {
         match self.random.below(5) {
-            0 if self.view.thread == ThreadId::MAIN => self.drop_queue(),
-            1 if self.view.thread == ThreadId::MAIN => self.free(),
+            0 if self.is_main() => self.drop_queue(),
+            1 if self.is_main() => self.free(),
             _ => self.drop_event(),
         }
     }
@@ -233,8 +364,11 @@ impl Builder<'_> {
     fn drop_queue(&mut self) {
         let queue = self.any_queue();
         let pending = self.work(Target::Queue(queue)) - self.view.seen;
-        let is_last =
-            (0..self.queues.len()).all(|at| at == queue.index() || !self.is_live(QueueId::at(at)));
+        let is_last = (0..self.queues.len()).map(QueueId::at).all(|other| {
+            other == queue
+                || !self.is_live(other)
+                || self.kind_of(other) == QueueKind::SecondContext
+        });
         let allowed = pending.is_empty() || self.contract.promises(Rule::DropKeepsWork);
         if let Some(cover) = self
             .cover(pending, self.usable())
@@ -265,7 +399,7 @@ impl Builder<'_> {
 
     /// A block of threads, which share queues and earlier events, and divide buffers and gates.
     fn threads(&mut self) {
-        if self.view.thread != ThreadId::MAIN {
+        if !self.is_main() {
             return;
         }
         if self

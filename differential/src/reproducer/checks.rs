@@ -7,7 +7,7 @@ use super::{
     dialect::{event, gate},
     outline::{Commands, Outline},
 };
-use inflight_model::{CommandId, Contract, Hold, Kind, QueueId, Rule, Target};
+use inflight_model::{CommandId, Contract, Hold, Kind, QueueId, Rule, Target, Watched};
 use inflight_scenario::{Action, Op, Scenario};
 use std::collections::BTreeSet;
 
@@ -129,6 +129,21 @@ impl<'a> Checks<'a> {
                 past.iter().copied(),
                 Some(id),
             ),
+        }
+    }
+
+    /// The lines at the start of a callback, whose `status` is complete or failed.
+    pub fn of_callback(&self, step: usize, watched: Watched) -> Vec<String> {
+        match watched {
+            Watched::Gate(id) => vec![expect(
+                None,
+                &format!("is_open({})", gate(id)),
+                "the callback came before the gate opened",
+            )],
+            Watched::Event(_) if self.scenario.breaks_device() => Vec::new(),
+            Watched::Event(id) => {
+                self.got_past(step, None, self.outline.closure([id]).into_iter(), None)
+            }
         }
     }
 

@@ -34,6 +34,10 @@ static CUstream transfers;
 static CUfunction kernel;
 static CUfunction empty_kernel;
 static CUevent origin;
+static CUdevice device = -1;
+static CUcontext second_context;
+static CUfunction second_kernel;
+static CUdeviceptr managed;
 
 static CUevent create_event(int timed) {
     CUevent event = NULL;
@@ -61,14 +65,45 @@ static CUresult launch_mix(CUstream stream, CUdeviceptr out, uint64_t out_size, 
 
 static unsigned char *allocate_host(size_t size) {
     void *bytes = NULL;
-    CALL(cuMemHostAlloc(&bytes, size + 1, CU_MEMHOSTALLOC_DEVICEMAP));
+    CALL(cuMemHostAlloc(&bytes, size + 1, CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE));
     return bytes;
+}
+
+static void create_second_context(void) {
+    CUmodule module;
+#if CUDA_VERSION >= 13000
+    CALL(cuCtxCreate(&second_context, NULL, 0, device));
+#else
+    CALL(cuCtxCreate(&second_context, 0, device));
+#endif
+    CALL(cuModuleLoadData(&module, EMPTY_KERNEL));
+    CALL(cuModuleGetFunction(&second_kernel, module, "empty"));
+    CALL(cuLaunchKernel(second_kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+    CALL(cuCtxSynchronize());
+    CALL(cuCtxSetCurrent(context));
+}
+
+static CUresult prefetch(CUstream stream) {
+#if CUDA_VERSION >= 13000
+    return cuMemPrefetchAsync(managed, 4096, (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, device}, 0, stream);
+#else
+    return cuMemPrefetchAsync(managed, 4096, device, stream);
+#endif
+}
+
+static CUgraphExec end_capture(CUstream stream) {
+    CUgraph graph = NULL;
+    CUgraphExec executable = NULL;
+    CALL(cuStreamEndCapture(stream, &graph));
+    CALL(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    CALL(cuGraphDestroy(graph));
+    return executable;
 }
 
 static void open_device(const char *wanted) {
     int count = 0;
     char name[256];
-    CUdevice device = -1, other;
+    CUdevice other;
     CALL(cuInit(0));
     CALL(cuDeviceGetCount(&count));
     for (int at = 0; at < count; at++) {
@@ -92,6 +127,8 @@ static void open_device(const char *wanted) {
     CALL(cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, transfers, NULL, NULL)); // if empty_kernel
     CALL(cuEventRecord(origin = create_event(1), transfers)); // if stamps_of
     CALL(cuStreamSynchronize(transfers));
+    CALL(cuMemAllocManaged(&managed, 4096, CU_MEM_ATTACH_GLOBAL)); // if prefetch
+    create_second_context(); // if second_context
     for (int at = 1; at <= GATES; at++) gates[at].word = (unsigned *)allocate_host(sizeof(unsigned)); // if gates
 }
 

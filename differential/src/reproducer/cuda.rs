@@ -1,10 +1,14 @@
 //! Reproducers in C against CUDA's driver API.
 
-use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, queue};
-use inflight_model::{Hold, QueueId, QueueOptions, Target};
-use inflight_scenario::{Op, Scenario};
+use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, graph, queue};
+use inflight_model::{GraphId, Hold, QueueId, QueueKind, Target};
+use inflight_scenario::{Form, Op, QueueDecl, Scenario};
 
 pub(super) struct Cuda;
+
+fn in_second_context(calls: &str) -> String {
+    format!("CALL(cuCtxSetCurrent(second_context));\n{calls}\nCALL(cuCtxSetCurrent(context));")
+}
 
 impl Dialect for Cuda {
     fn build(&self) -> &'static str {
@@ -20,6 +24,7 @@ impl Dialect for Cuda {
             queue: "CUstream",
             event: "struct event",
             buffer: "CUdeviceptr",
+            graph: "CUgraphExec",
         }
     }
 
@@ -27,11 +32,28 @@ impl Dialect for Cuda {
         "CALL(cuCtxSetCurrent(context));"
     }
 
-    fn create_queue(&self, id: QueueId, _options: QueueOptions) -> String {
+    fn create_queue(&self, id: QueueId, declared: &QueueDecl) -> String {
+        let create = |flags| format!("CALL(cuStreamCreate(&{}, {flags}));", queue(id));
+        match declared.kind {
+            QueueKind::Plain => create("CU_STREAM_NON_BLOCKING"),
+            QueueKind::Blocking => create("CU_STREAM_DEFAULT"),
+            QueueKind::Legacy => format!("{} = CU_STREAM_LEGACY;", queue(id)),
+            QueueKind::PerThread => format!("{} = CU_STREAM_PER_THREAD;", queue(id)),
+            QueueKind::SecondContext => in_second_context(&create("CU_STREAM_NON_BLOCKING")),
+        }
+    }
+
+    fn record(&self, id: GraphId, recorded: &[Submission]) -> String {
+        let q = queue(recorded[0].command.queue);
+        let calls = String::from_iter(recorded.iter().map(|it| self.submit(it) + "\n"));
         format!(
-            "CALL(cuStreamCreate(&{}, CU_STREAM_NON_BLOCKING));",
-            queue(id)
+            "CALL(cuStreamBeginCapture({q}, CU_STREAM_CAPTURE_MODE_RELAXED));\n{calls}{} = end_capture({q});",
+            graph(id)
         )
+    }
+
+    fn release_graph(&self, id: GraphId) -> String {
+        format!("CALL(cuGraphExecDestroy({}));", graph(id))
     }
 
     fn submit(&self, submission: &Submission) -> String {
@@ -66,6 +88,9 @@ impl Dialect for Cuda {
         }
         calls.extend(timed.then(|| format!("cuEventRecord({e}.start, {q})")));
         calls.extend(match command.op {
+            Op::Kernel { .. } if submission.is_in_second_context() => Some(format!(
+                "cuLaunchKernel(second_kernel, 1, 1, 1, 1, 1, 1, 0, {q}, NULL, NULL)"
+            )),
             Op::Kernel { .. } if submission.is_empty_kernel() => Some(format!(
                 "cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, {q}, NULL, NULL)"
             )),
@@ -84,6 +109,14 @@ impl Dialect for Cuda {
                 "cuLaunchHostFunc({q}, {}, NULL)",
                 submission.task()
             )),
+            Op::Copy { from, to } if command.form == Form::Blocking => Some(format!(
+                "cuMemcpyDtoH({}, {}, {})",
+                address(to),
+                address(from),
+                to.len()
+            )),
+            Op::Prefetch => Some(format!("prefetch({q})")),
+            Op::Replay(id) => Some(format!("cuGraphLaunch({}, {q})", graph(id))),
             Op::Copy { from, to } => {
                 let side = |span| {
                     if submission.is_on_host(span) {
@@ -105,16 +138,17 @@ impl Dialect for Cuda {
                 address(to),
                 to.len()
             )),
-            Op::Marker | Op::Barrier | Op::Blank => None,
-            _ => None,
+            // CUDA's contract has no mappings.
+            Op::Marker | Op::Barrier | Op::Blank | Op::Map(_) | Op::Unmap(_) => None,
         });
         calls.extend(has_event.then(|| format!("cuEventRecord({e}.end, {q})")));
         let calls = calls.iter().map(|call| format!("CALL({call});"));
-        creation
-            .into_iter()
-            .chain(calls)
-            .collect::<Vec<_>>()
-            .join("\n")
+        let text = Vec::from_iter(creation.into_iter().chain(calls)).join("\n");
+        if submission.is_in_second_context() {
+            in_second_context(&text)
+        } else {
+            text
+        }
     }
 
     fn flush(&self, _queue: QueueId) -> String {
@@ -128,10 +162,13 @@ impl Dialect for Cuda {
         }
     }
 
-    fn release(&self, target: Target) -> String {
+    fn release(&self, scenario: &Scenario, target: Target) -> String {
         match target {
             Target::Event(id) => format!("destroy_event({});", event(id)),
-            Target::Queue(id) => format!("CALL(cuStreamDestroy({}));", queue(id)),
+            Target::Queue(id) => match scenario.queues[id.index()].kind {
+                QueueKind::Legacy | QueueKind::PerThread => String::new(),
+                _ => format!("CALL(cuStreamDestroy({}));", queue(id)),
+            },
         }
     }
 }

@@ -1,9 +1,9 @@
 //! What differs between the reproducers of two APIs.
 
 use inflight_model::{
-    BufferId, CommandId, GateId, Hold, Place, QueueId, QueueOptions, Span, Target, ThreadId,
+    BufferId, CommandId, GateId, GraphId, Hold, Place, QueueId, QueueKind, Span, Target, ThreadId,
 };
-use inflight_scenario::{Command, Op, Scenario};
+use inflight_scenario::{Command, Op, QueueDecl, Scenario};
 
 /// The native calls of one API, as lines of C or C++. A multi-line answer has one statement a line.
 ///
@@ -47,7 +47,16 @@ pub(super) trait Dialect {
         ""
     }
 
-    fn create_queue(&self, queue: QueueId, options: QueueOptions) -> String;
+    fn create_queue(&self, queue: QueueId, declared: &QueueDecl) -> String;
+
+    /// Records a graph, whose commands `recorded` has, into the variable for `id`.
+    fn record(&self, _id: GraphId, _recorded: &[Submission]) -> String {
+        String::new()
+    }
+
+    fn release_graph(&self, _id: GraphId) -> String {
+        String::new()
+    }
 
     fn destroy_gate(&self, _gate: GateId) -> String {
         String::new()
@@ -60,7 +69,7 @@ pub(super) trait Dialect {
     /// An expression. If work can fail under the API's contract, it is true for success.
     fn wait(&self, target: Target) -> String;
 
-    fn release(&self, target: Target) -> String;
+    fn release(&self, scenario: &Scenario, target: Target) -> String;
 }
 
 /// The C types of an API's handles.
@@ -68,6 +77,7 @@ pub(super) struct Types {
     pub queue: &'static str,
     pub event: &'static str,
     pub buffer: &'static str,
+    pub graph: &'static str,
 }
 
 /// A command to submit.
@@ -81,6 +91,10 @@ pub(super) struct Submission<'a> {
 impl Submission<'_> {
     pub fn is_on_host(&self, span: Span) -> bool {
         self.scenario.buffers[span.buffer.index()].place == Place::Host
+    }
+
+    pub fn is_in_second_context(&self) -> bool {
+        self.scenario.queues[self.command.queue.index()].kind == QueueKind::SecondContext
     }
 
     /// Whether this is a kernel that does nothing at all.
@@ -123,6 +137,15 @@ pub(super) fn event(id: CommandId) -> String {
 
 pub(super) fn buffer(id: BufferId) -> String {
     format!("x{}", id.0 + 1)
+}
+
+pub(super) fn graph(id: GraphId) -> String {
+    format!("graph{}", id.0 + 1)
+}
+
+/// The host's pointer to the mapped range of a buffer.
+pub(super) fn mapped(id: BufferId) -> String {
+    format!("mapped_{}", buffer(id))
 }
 
 pub(super) fn task(id: CommandId) -> String {

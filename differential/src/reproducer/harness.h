@@ -65,6 +65,10 @@ static void wait_until_open(struct gate *gate) {
     while (!is_open(gate)) usleep(20);
 }
 
+static void wait_for_callback(int *calls) {
+    for (int tries = 0; !LOAD(*calls); tries++, usleep(100)) EXPECT(tries < 30000, "the callback was not called");
+}
+
 /* A kernel that is given this gate spins until it opens. */
 static struct gate *spin_on(struct gate *gate) { return gate; }
 

@@ -1,8 +1,8 @@
 //! Reproducers in C against Level Zero.
 
 use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, queue};
-use inflight_model::{Hold, Order, QueueId, QueueOptions, Target};
-use inflight_scenario::{Op, Scenario};
+use inflight_model::{Hold, Order, QueueId, Target};
+use inflight_scenario::{Op, QueueDecl, Scenario};
 use std::sync::LazyLock;
 
 pub(super) struct LevelZero;
@@ -30,12 +30,16 @@ impl Dialect for LevelZero {
             queue: "struct queue *",
             event: "struct event",
             buffer: "unsigned char *",
+            graph: "",
         }
     }
 
-    fn create_queue(&self, id: QueueId, options: QueueOptions) -> String {
-        let [out_of_order, profiling] =
-            [options.order == Order::OutOfOrder, options.profiling].map(u8::from);
+    fn create_queue(&self, id: QueueId, declared: &QueueDecl) -> String {
+        let [out_of_order, profiling] = [
+            declared.options.order == Order::OutOfOrder,
+            declared.options.profiling,
+        ]
+        .map(u8::from);
         format!(
             "{} = create_queue(/* out of order */ {out_of_order}, /* profiling */ {profiling});",
             queue(id)
@@ -91,9 +95,8 @@ impl Dialect for LevelZero {
                     "zeCommandListAppendMemoryFill({q}->list, {to}, &(unsigned char){{{value}}}, 1, {len}"
                 )
             }
-            // The contract has no blank events, so no plan has one.
-            Op::Marker | Op::Barrier | Op::Blank => format!("zeCommandListAppendBarrier({q}->list"),
-            _ => String::new(),
+            // The contract has nothing else but replays, which are refused.
+            _ => format!("zeCommandListAppendBarrier({q}->list"),
         };
         lines.push(format!("CALL({call}, {signal}, {}));", list(&waits)));
         lines.push(format!("end_command({q});"));
@@ -112,7 +115,7 @@ impl Dialect for LevelZero {
     }
 
     /// Nothing may be destroyed while the device refers to it, so that waits until the run is over.
-    fn release(&self, target: Target) -> String {
+    fn release(&self, _: &Scenario, target: Target) -> String {
         match target {
             Target::Event(_) => String::new(),
             Target::Queue(id) => self.flush(id),

@@ -46,6 +46,9 @@ pub enum NoReproducer {
     /// The scenario has more than [`MAX_STEPS`] steps.
     #[error("the scenario has more than {MAX_STEPS} steps")]
     TooLong,
+    /// The scenario executes a Level Zero list again.
+    #[error("reproducers for Level Zero do not replay graphs")]
+    LevelZeroReplay,
     /// The API cannot run the scenario.
     #[error(transparent)]
     Unfit(#[from] Unfit),
@@ -91,8 +94,8 @@ impl Reproducer {
         {
             return Err(NoReproducer::TooLong);
         }
-        if let Some(feature) = (scenario.features() & Feature::DRIVER_CALLS).iter().next() {
-            return Err(Unfit::Lacks(feature).into());
+        if api == Api::LevelZero && !scenario.graphs.is_empty() {
+            return Err(NoReproducer::LevelZeroReplay);
         }
         let plan = Plan::digested_by(scenario, &api.contract(), hash)?;
         let outline = outline::Outline::new(&plan, &finding.timeline);

@@ -6,7 +6,9 @@
 #define CREATE(f, ...) ({ cl_int error; __auto_type made = f(__VA_ARGS__, &error); succeeded(error, #f); made; })
 
 static cl_device_id device;
+static cl_platform_id own_platform;
 static cl_context context;
+static cl_uint alignment;
 static cl_command_queue transfers;
 static cl_program program;
 static cl_kernel empty_kernel;
@@ -40,6 +42,9 @@ static void open_device(const char *wanted) {
         }
     EXPECT(device != NULL, "no platform or device has that name: give part of another as the argument");
     if (!clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof model, model, NULL)) puts(model);
+    CALL(clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof own_platform, &own_platform, NULL)); // if begin_recording
+    CALL(clGetDeviceInfo(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof alignment, &alignment, NULL)); // if sub_buffer
+    alignment = alignment < 8 ? 1 : alignment / 8; // if sub_buffer
     context = CREATE(clCreateContext, NULL, 1, &device, NULL, NULL);
     transfers = CREATE(clCreateCommandQueue, context, device, 0); // if upload download
     program = CREATE(clCreateProgramWithSource, context, 1, &KERNELS, NULL); // if empty_kernel mix_kernel
@@ -84,7 +89,72 @@ static cl_kernel mix_kernel(int thread, cl_mem out, size_t out_at, size_t out_si
 static unsigned char *allocate_host(size_t size) { return malloc(size + 1); }
 static void free_host(unsigned char *bytes) { free(bytes); }
 static cl_mem allocate(size_t size) { return CREATE(clCreateBuffer, context, CL_MEM_READ_WRITE, size ? size : 1, NULL); }
-static void free_device(cl_mem buffer) { CALL(clReleaseMemObject(buffer)); }
+static void free_device(cl_mem buffer) { CALL(clReleaseMemObject(buffer)); } // unless sub_buffer
+
+static cl_mem parts[2 * COMMANDS][2];
+static int part_count;
+
+/* A sub-buffer that ends at `end`, and begins at the last aligned place up to `start`. */
+static cl_mem sub_buffer(cl_mem whole, size_t start, size_t end) {
+    cl_buffer_region region = {start - start % alignment, end - start + start % alignment};
+    cl_mem *part = parts[ADD(part_count, 1) % (2 * COMMANDS)];
+    part[0] = whole;
+    return part[1] = CREATE(clCreateSubBuffer, whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &region);
+}
+
+static void free_device(cl_mem buffer) { // if sub_buffer
+    for (int at = 0; at < 2 * COMMANDS; at++)
+        if (parts[at][0] == buffer && CALL(clReleaseMemObject(parts[at][1]))) parts[at][0] = NULL;
+    CALL(clReleaseMemObject(buffer));
+}
+
+/* A function of cl_khr_command_buffer, whose types differ between revisions of the headers. */
+#define KHR(name, ...) ((cl_int (*)(__VA_ARGS__))clGetExtensionFunctionAddressForPlatform(own_platform, #name))
+
+/* Each recorded command waits for the one before it. */
+struct graph {
+    void *buffer;
+    cl_uint recorded, last;
+};
+#define LIST(...) __VA_ARGS__
+#define RECORD(graph, name, types, ...) ({ cl_uint point, last = graph->last; \
+    CALL(KHR(name, void *, void *, LIST types, cl_uint, cl_uint *, cl_uint *, void *)( \
+        graph->buffer, NULL, __VA_ARGS__, graph->recorded, graph->recorded ? &last : NULL, &point, NULL)); \
+    graph->recorded = 1, graph->last = point; })
+
+/* Whether copies and fills take a list of properties, as they do from revision 0.9.5 on. */
+static int takes_properties(void) {
+    cl_name_version all[256] = {{0}};
+    CALL(clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS_WITH_VERSION, sizeof all, all, NULL));
+    for (int at = 0; at < 256; at++)
+        if (!strcmp(all[at].name, "cl_khr_command_buffer")) return all[at].version >= CL_MAKE_VERSION(0, 9, 5);
+    return 0;
+}
+
+static struct graph begin_recording(cl_command_queue queue) {
+    void *(*create)(cl_uint, cl_command_queue *, void *, cl_int *) =
+        clGetExtensionFunctionAddressForPlatform(own_platform, "clCreateCommandBufferKHR");
+    if (!create) _exit(2);
+    return (struct graph){CREATE(create, 1, &queue, NULL)};
+}
+
+static void record_kernel(struct graph *graph, cl_kernel kernel) {
+    RECORD(graph, clCommandNDRangeKernelKHR, (void *, cl_kernel, cl_uint, void *, const size_t *, const size_t *), NULL, kernel, 1, NULL, &ONE, &ONE);
+}
+
+static void record_copy(struct graph *graph, cl_mem from, size_t from_at, cl_mem to, size_t to_at, size_t size) {
+    if (takes_properties()) RECORD(graph, clCommandCopyBufferKHR, (void *, cl_mem, cl_mem, size_t, size_t, size_t), NULL, from, to, from_at, to_at, size);
+    else RECORD(graph, clCommandCopyBufferKHR, (cl_mem, cl_mem, size_t, size_t, size_t), from, to, from_at, to_at, size);
+}
+
+static void record_fill(struct graph *graph, cl_mem to, size_t at, size_t size, cl_uchar value) {
+    if (takes_properties()) RECORD(graph, clCommandFillBufferKHR, (void *, cl_mem, void *, size_t, size_t, size_t), NULL, to, &value, 1, at, size);
+    else RECORD(graph, clCommandFillBufferKHR, (cl_mem, void *, size_t, size_t, size_t), to, &value, 1, at, size);
+}
+
+static cl_int replay(struct graph graph, cl_uint count, cl_event *list, cl_event *event) {
+    return KHR(clEnqueueCommandBufferKHR, cl_uint, void *, void *, cl_uint, cl_event *, cl_event *)(0, NULL, graph.buffer, count, list, event);
+}
 
 static void upload(cl_mem to, size_t at, const unsigned char *from, size_t size) {
     CALL(clEnqueueWriteBuffer(transfers, to, CL_TRUE, at, size, from, 0, NULL, NULL));

@@ -1,6 +1,6 @@
 //! What a plan orders before what, whatever the schedule.
 
-use inflight_model::{CommandId, Kind, Nanos, Target};
+use inflight_model::{BufferId, CommandId, Kind, Nanos, Span, Target};
 use inflight_report::{Row, Timeline};
 use inflight_scenario::{Action, Op, Plan, Step, blocks};
 use std::collections::BTreeSet;
@@ -27,10 +27,13 @@ impl<'a> Outline<'a> {
         let (scenario, steps) = (plan.scenario(), plan.steps());
         let parties = Vec::from_iter(timeline.rows.iter().filter(|row| row.marked));
         let mut kept = steps.to_vec();
-        for check in &mut kept[scenario.steps.len()..] {
+        for check in kept.iter_mut().rev().take_while(|step| step.at.line == 0) {
             let text = scenario.action_text(check.action).to_string();
             let is_party = |row: &&Row| row.text.split(' ').next() == text.split(' ').next();
-            let only_looks = !matches!(check.action, Action::Open(_) | Action::Wait(_));
+            let only_looks = !matches!(
+                check.action,
+                Action::Open(_) | Action::Wait(_) | Action::AwaitCallback(_)
+            );
             if only_looks && !parties.is_empty() && !parties.iter().any(is_party) {
                 check.action = NOTHING;
             }
@@ -64,8 +67,11 @@ impl<'a> Outline<'a> {
                 .work(at, Target::Queue(command.queue))
                 .into_iter()
                 .filter(is_implied);
-            outline.pasts[id.index()] =
-                outline.closure(implied.chain(command.after.iter().copied()));
+            outline.pasts[id.index()] = outline.closure(
+                implied
+                    .chain(command.after.iter().copied())
+                    .chain(plan.implied().all(id)),
+            );
         }
         outline
     }
@@ -95,6 +101,21 @@ impl<'a> Outline<'a> {
         steps
             .filter(move |(at, _)| !self.precedes(step, *at))
             .map(|(_, step)| step)
+    }
+
+    /// The range of a buffer that is mapped at a step.
+    pub fn mapping(&self, step: usize, buffer: BufferId) -> Option<Span> {
+        let mut ops = self
+            .before(step)
+            .rev()
+            .filter_map(|(_, action)| match action {
+                Action::Submit(id) => Some(self.plan.scenario().command(id).op),
+                _ => None,
+            });
+        ops.find_map(|op| match op {
+            Op::Map(range) if range.buffer == buffer => Some(Some(range)),
+            op => (op == Op::Unmap(buffer)).then_some(None),
+        })?
     }
 
     pub fn submission(&self, id: CommandId) -> usize {

@@ -2,13 +2,18 @@
 
 use super::{
     checks::{Checks, answer},
-    dialect::{Dialect, Submission, address, buffer, event, extent, gate, inert, queue, task},
+    dialect::{
+        Dialect, Submission, address, buffer, event, extent, gate, graph, inert, mapped, queue,
+        task,
+    },
+    opencl,
     outline::{NOTHING, Outline},
 };
 use inflight_model::{
-    BufferId, CommandId, GateId, Hold, Kind, Nanos, Place, QueueId, Span, Target, ThreadId,
+    BufferId, CommandId, GateId, GraphId, Hold, Kind, Nanos, Place, QueueId, Span, Target,
+    ThreadId, Watched,
 };
-use inflight_scenario::{Action, Op, Scenario, blocks};
+use inflight_scenario::{Action, Command, Form, Op, Scenario, Then, blocks};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) struct Program<'a> {
@@ -30,6 +35,23 @@ fn function(signature: &str, statements: &[String]) -> String {
     )
 }
 
+/// The event whose callback an action sets.
+fn watched(action: Action) -> Option<Watched> {
+    match action {
+        Action::Callback(id, _) => Some(Watched::Event(id)),
+        Action::GateCallback(id, _) => Some(Watched::Gate(id)),
+        _ => None,
+    }
+}
+
+/// The variable that counts the calls of a callback.
+fn calls(watched: Watched) -> String {
+    match watched {
+        Watched::Event(id) => format!("calls_for_{}", event(id)),
+        Watched::Gate(id) => format!("calls_for_gate{}", id.0 + 1),
+    }
+}
+
 /// At least one, which marks a gate as having a timer.
 fn microseconds(delay: Nanos) -> u64 {
     delay.0.div_ceil(1000).max(1)
@@ -47,6 +69,7 @@ impl Program<'_> {
         for id in (0..scenario.commands.len()).map(CommandId::at) {
             text.extend(self.host_task(id));
         }
+        text.extend((0..steps.len()).filter_map(|at| self.callback(at)));
         let (mut run, mut first) = (self.set_up(), 0);
         for block in blocks(steps) {
             let range = first..first + block.len();
@@ -112,6 +135,15 @@ impl Program<'_> {
                 Action::Stamps(_) => Some(("struct stamps", answer(at))),
                 _ => None,
             });
+        let graphs = self.graphs().map(|id| (types.graph, graph(id)));
+        let others = scenario.steps.iter().filter_map(|step| match step.action {
+            Action::Submit(id) if let Op::Map(range) = scenario.command(id).op => {
+                Some(("unsigned char *", mapped(range.buffer)))
+            }
+            Action::Receive(id) => Some(("int", format!("has_{}", event(id)))),
+            action => watched(action).map(|watched| ("int", calls(watched))),
+        });
+        let answers = answers.chain(graphs).chain(BTreeSet::from_iter(others));
         let mut by_type = BTreeMap::<_, Vec<_>>::new();
         for (kind, name) in queues.chain(buffers).chain(events).chain(answers) {
             let (kind, star) = kind
@@ -159,6 +191,64 @@ impl Program<'_> {
         Some(function(&format!("void {}(void *unused)", task(id)), &body))
     }
 
+    /// The callback that a step sets. Only OpenCL has them.
+    fn callback(&self, at: usize) -> Option<String> {
+        let action = self.outline.steps()[at].action;
+        let checks = self.checks.of_callback(at, watched(action)?);
+        let then = match action {
+            Action::Callback(_, Then::Open(id)) => Some(format!("open_gate({});", gate(id))),
+            _ => None,
+        };
+        let drops = matches!(
+            action,
+            Action::Callback(_, Then::Drop) | Action::GateCallback(_, true)
+        );
+        let (signature, body) =
+            opencl::callback(&format!("callback{}", at + 1), checks, then, drops);
+        Some(function(&signature, &body))
+    }
+
+    fn graphs(&self) -> impl Iterator<Item = GraphId> {
+        (0..self.scenario().graphs.len()).map(GraphId::at)
+    }
+
+    fn record(&self, id: GraphId) -> String {
+        let (scenario, thread) = (self.scenario(), ThreadId::MAIN);
+        let graph = &scenario.graphs[id.index()];
+        let commands = Vec::from_iter(graph.ops.iter().map(|&op| Command::new(graph.queue, op)));
+        let recorded = (0..).map(CommandId).zip(&commands);
+        let recorded = recorded.map(|(id, command)| Submission {
+            scenario,
+            id,
+            command,
+            thread,
+        });
+        self.dialect.record(id, &Vec::from_iter(recorded))
+    }
+
+    fn is_received(&self, id: CommandId) -> bool {
+        self.has_step(Action::Receive(id))
+    }
+
+    fn has_step(&self, action: Action) -> bool {
+        self.scenario()
+            .steps
+            .iter()
+            .any(|step| step.action == action)
+    }
+
+    /// Where the host finds a range at a step, unless that takes a transfer.
+    fn host_address(&self, at: usize, span: Span) -> Option<String> {
+        match self.outline.mapping(at, span.buffer) {
+            Some(range) => Some(format!(
+                "{} + {}",
+                mapped(span.buffer),
+                span.start - range.start
+            )),
+            None => self.is_on_host(span.buffer).then(|| address(span)),
+        }
+    }
+
     fn set_up(&self) -> Vec<String> {
         let scenario = self.scenario();
         let mut lines = vec!["step = \"setting up\";".to_owned()];
@@ -173,7 +263,7 @@ impl Program<'_> {
         lines.extend(throws.then(|| "memset(delivered, 0, sizeof delivered);".into()));
         lines.extend(self.gates().map(|id| format!("create_gate({});", gate(id))));
         for (at, declared) in scenario.queues.iter().enumerate() {
-            lines.push(self.dialect.create_queue(QueueId::at(at), declared.options));
+            lines.push(self.dialect.create_queue(QueueId::at(at), declared));
         }
         for (at, declared) in self.scenario().buffers.iter().enumerate() {
             let id = BufferId::at(at);
@@ -183,19 +273,23 @@ impl Program<'_> {
                 "allocate"
             };
             lines.push(format!("{} = {function}({});", buffer(id), declared.bytes));
-            lines.push(self.write(Span::new(id, 0..declared.bytes), 0));
+            lines.push(self.write(0, scenario.whole(id), 0));
         }
+        lines.extend(self.graphs().map(|id| self.record(id)));
+        let received = self.events().filter(|&id| self.is_received(id));
+        lines.extend(received.map(|id| format!("has_{} = 0;", event(id))));
         lines
     }
 
     fn clear_away(&self) -> Vec<String> {
         let scenario = self.scenario();
-        let is_kept = |action: &Action| scenario.steps.iter().all(|step| step.action != *action);
+        let is_kept = |action: &Action| !self.has_step(*action);
         let is_current = |id: &CommandId| {
             scenario
                 .commands
                 .iter()
                 .all(|command| command.reuses != Some(*id))
+                && !self.has_step(Action::Callback(*id, Then::Drop))
         };
         let events = self.events().filter(is_current).map(Target::Event);
         let queues = (0..scenario.queues.len())
@@ -213,8 +307,12 @@ impl Program<'_> {
             "\nstep = \"clearing away\";".into(),
             self.join_timers().into(),
         ];
+        lines.extend(self.graphs().map(|id| self.dialect.release_graph(id)));
         lines.extend(releases.map(|action| self.release(action)));
-        lines.extend(self.gates().map(|id| self.dialect.destroy_gate(id)));
+        let gates = self
+            .gates()
+            .filter(|&id| !self.has_step(Action::GateCallback(id, true)));
+        lines.extend(gates.map(|id| self.dialect.destroy_gate(id)));
         lines.retain(|line| !line.is_empty());
         lines
     }
@@ -233,19 +331,18 @@ impl Program<'_> {
         match action {
             Action::Free(id) if self.is_on_host(id) => format!("free_host({});", buffer(id)),
             Action::Free(id) => format!("free_device({});", buffer(id)),
-            Action::Drop(target) => self.dialect.release(target),
+            Action::Drop(target) => self.dialect.release(self.scenario(), target),
             _ => String::new(),
         }
     }
 
-    fn write(&self, span: Span, value: u8) -> String {
-        let (name, size) = (buffer(span.buffer), span.len());
-        match self.is_on_host(span.buffer) {
-            true => format!("memset({}, {value}, {size});", address(span)),
-            false if size == 0 => String::new(),
-            false => format!(
-                "{{ static unsigned char bytes[{size}]; memset(bytes, {value}, {size}); upload({name}, {}, bytes, {size}); }}",
-                span.start
+    fn write(&self, at: usize, span: Span, value: u8) -> String {
+        let (name, start, size) = (buffer(span.buffer), span.start, span.len());
+        match self.host_address(at, span) {
+            Some(address) => format!("memset({address}, {value}, {size});"),
+            None if size == 0 => String::new(),
+            None => format!(
+                "{{ static unsigned char bytes[{size}]; memset(bytes, {value}, {size}); upload({name}, {start}, bytes, {size}); }}"
             ),
         }
     }
@@ -260,15 +357,24 @@ impl Program<'_> {
                 expected.0
             )
         };
-        match self.is_on_host(span.buffer) {
-            true => check(&address(span)),
-            false => format!(
-                "static unsigned char bytes{at}[{size}];\ndownload({}, {}, bytes{at}, {size});\n{}",
+        let Some(address) = self.host_address(at, span) else {
+            let (name, start, check) = (
                 buffer(span.buffer),
                 span.start,
-                check(&format!("bytes{at}"))
-            ),
-        }
+                check(&format!("bytes{at}")),
+            );
+            return format!(
+                "static unsigned char bytes{at}[{size}];\ndownload({name}, {start}, bytes{at}, {size});\n{check}"
+            );
+        };
+        check(&address)
+    }
+
+    fn set_callback(&self, at: usize, event: &str, watched: Watched) -> String {
+        let (calls, number) = (calls(watched), at + 1);
+        format!(
+            "{calls} = 0;\nCALL(clSetEventCallback({event}, CL_COMPLETE, callback{number}, &{calls}));"
+        )
     }
 
     fn step(&self, at: usize) -> String {
@@ -299,6 +405,16 @@ impl Program<'_> {
                 format!("open_gate_after({}, {});", gate(id), microseconds(delay))
             }
             Action::Fail(id) => format!("fail_gate({});", gate(id)),
+            // The call that submitted it has waited.
+            Action::Wait(Target::Event(id)) if scenario.command(id).form == Form::Blocking => {
+                String::new()
+            }
+            Action::Callback(id, _) => self.set_callback(at, &event(id), Watched::Event(id)),
+            Action::GateCallback(id, _) => {
+                self.set_callback(at, &format!("user_event({})", gate(id)), Watched::Gate(id))
+            }
+            Action::AwaitCallback(watched) => format!("wait_for_callback(&{});", calls(watched)),
+            Action::Receive(id) => format!("while (!LOAD(has_{})) {{}}", event(id)),
             Action::Wait(target) if self.outline.is_healthy(at) => {
                 format!("{};", self.dialect.wait(target))
             }
@@ -314,7 +430,7 @@ impl Program<'_> {
             }
             Action::Errors(id) => format!("take_errors({});", queue(id)),
             Action::Read(span) => self.read(at, span),
-            Action::Write(span, value) => self.write(span, value),
+            Action::Write(span, value) => self.write(at, span, value),
             Action::Sleep(delay) => format!("usleep({});", microseconds(delay)),
             Action::Drop(Target::Event(_)) => self.release(step.action),
             // OpenCL leaves a release undefined while a command waits on an unset user event.
@@ -323,7 +439,6 @@ impl Program<'_> {
                     .trim()
                     .into()
             }
-            _ => String::new(),
         });
         lines.extend(self.checks.of_answer(at));
         lines.extend(match step.action {
@@ -331,6 +446,7 @@ impl Program<'_> {
                 "for (int was; (was = {is}) < COMPLETE;) {{\n    {}\n    EXPECT({is} >= was, \"the status moved back\");\n}}",
                 query(target)
             )),
+            Action::Submit(id) if self.is_received(id) => Some(format!("STORE(has_{}, 1);", event(id))),
             Action::Poll(target) => Some(format!("while (!{is}) {}", query(target))),
             _ => None,
         });

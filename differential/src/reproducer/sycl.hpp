@@ -8,6 +8,8 @@ using Events = std::vector<sycl::event>;
 using in_order = sycl::property::queue::in_order;
 using enable_profiling = sycl::property::queue::enable_profiling;
 namespace eventless = sycl::ext::oneapi::experimental;
+namespace graphs = sycl::ext::oneapi::experimental;
+using Graph = std::optional<graphs::command_graph<graphs::graph_state::executable>>;
 
 struct Empty {
     void operator()(sycl::nd_item<1>) const {}
@@ -33,6 +35,8 @@ struct Mix {
 static const sycl::nd_range<1> ONE(1, 1);
 static Queue transfers;
 static Queue blockers;
+static Queue second;
+static void *shared_page;
 
 static void handle_errors(sycl::exception_list errors) {
     for (const std::exception_ptr &error : errors) {
@@ -44,9 +48,9 @@ static void handle_errors(sycl::exception_list errors) {
     }
 }
 
-static Queue create_queue(sycl::property_list properties) {
-    return sycl::queue(transfers->get_context(), transfers->get_device(), properties); // unless delivered take_errors
-    return sycl::queue(transfers->get_context(), transfers->get_device(), handle_errors, properties); // if delivered take_errors
+static Queue create_queue(Queue &beside, sycl::property_list properties) {
+    return sycl::queue(beside->get_context(), beside->get_device(), properties); // unless delivered take_errors
+    return sycl::queue(beside->get_context(), beside->get_device(), handle_errors, properties); // if delivered take_errors
 }
 
 static unsigned char *allocate(size_t size) { return sycl::malloc_device<unsigned char>(size + 1, *transfers); }
@@ -68,11 +72,13 @@ static void open_device(const char *wanted) {
     }
     EXPECT(transfers.has_value(), "no device has that name: give part of another as the argument");
     puts(transfers->get_device().get_info<sycl::info::device::name>().c_str());
-    blockers = create_queue({}); // if opening
+    blockers = create_queue(transfers, {}); // if opening
     for (int at = 1; at <= GATES; at++) gates[at].word = (unsigned *)allocate_host(sizeof(unsigned)); // if spin_on
     /* The first launch compiles the kernel, which must not count as a hang. */ // if Mix Empty
     transfers->parallel_for(ONE, Mix{}).wait(); // if Mix
     transfers->parallel_for(ONE, Empty{}).wait(); // if Empty
+    second = sycl::queue(sycl::context(transfers->get_device()), transfers->get_device()); // if second
+    shared_page = sycl::malloc_shared(4096, *transfers); // if shared_page
 }
 
 static void create_gate(struct gate *gate) {
@@ -86,6 +92,14 @@ static void settle_gate(struct gate *, int) {} // unless spin_on
 /* SYCL has no user events. A blocked host task in another queue stands in for one. */
 static sycl::event opening(struct gate *gate) {
     return blockers->submit([=](sycl::handler &h) { h.host_task([=] { wait_until_open(gate); }); });
+}
+
+static Graph record(Queue &queue, void (*submit)()) {
+    graphs::command_graph graph(queue->get_context(), queue->get_device());
+    graph.begin_recording(*queue);
+    submit();
+    graph.end_recording(*queue);
+    return graph.finalize();
 }
 
 static void upload(unsigned char *to, size_t at, const unsigned char *from, size_t size) {

@@ -1,8 +1,8 @@
 //! Reproducers in C++ against SYCL.
 
-use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, queue};
-use inflight_model::{Hold, Order, QueueId, QueueOptions, Route, Target};
-use inflight_scenario::{Op, Scenario};
+use super::dialect::{Dialect, Submission, Types, address, event, extent, gate, graph, queue};
+use inflight_model::{GraphId, Hold, Order, QueueId, QueueKind, Route, Target};
+use inflight_scenario::{Op, QueueDecl, Scenario};
 
 pub(super) struct Sycl;
 
@@ -74,7 +74,8 @@ fn calls(submission: &Submission, list: Option<&str>) -> Calls {
                 ..Calls::default()
             }
         }
-        (Op::Blank, _) => Calls::default(),
+        // SYCL's contract has no mappings.
+        (Op::Blank | Op::Map(_) | Op::Unmap(_), _) => Calls::default(),
         // SYCL has no marker, and promises nothing of a command group with no command.
         (Op::Marker, _) if in_order || !command.after.is_empty() => launch("Empty{}".into()),
         (Op::Barrier, Some(list)) if !command.after.is_empty() => Calls {
@@ -89,7 +90,18 @@ fn calls(submission: &Submission, list: Option<&str>) -> Calls {
             eventless: Some(format!("barrier(*{q})")),
             takes_list: false,
         },
-        _ => Calls::default(),
+        (Op::Prefetch, _) => Calls {
+            eventless: None,
+            ..transfer("prefetch", "prefetch", "shared_page, 4096".into())
+        },
+        (Op::Replay(id), _) => Calls {
+            eventless: None,
+            ..transfer(
+                "ext_oneapi_graph",
+                "ext_oneapi_graph",
+                format!("*{}", graph(id)),
+            )
+        },
     }
 }
 
@@ -111,21 +123,44 @@ impl Dialect for Sycl {
             queue: "Queue",
             event: "Event",
             buffer: "unsigned char *",
+            graph: "Graph",
         }
     }
 
-    fn create_queue(&self, id: QueueId, options: QueueOptions) -> String {
-        let order = (options.order == Order::InOrder).then_some("in_order{}");
+    fn create_queue(&self, id: QueueId, declared: &QueueDecl) -> String {
+        let order = (declared.options.order == Order::InOrder).then_some("in_order{}");
         let properties = Vec::from_iter(
             order
                 .into_iter()
-                .chain(options.profiling.then_some("enable_profiling{}")),
+                .chain(declared.options.profiling.then_some("enable_profiling{}")),
         );
+        let beside = if declared.kind == QueueKind::SecondContext {
+            "second"
+        } else {
+            "transfers"
+        };
         format!(
-            "{} = create_queue({{{}}});",
+            "{} = create_queue({beside}, {{{}}});",
             queue(id),
             properties.join(", ")
         )
+    }
+
+    fn record(&self, id: GraphId, recorded: &[Submission]) -> String {
+        let calls = String::from_iter(
+            recorded
+                .iter()
+                .map(|it| format!("    {}\n", self.submit(it))),
+        );
+        format!(
+            "{} = record({}, [] {{\n{calls}}});",
+            graph(id),
+            queue(recorded[0].command.queue)
+        )
+    }
+
+    fn release_graph(&self, id: GraphId) -> String {
+        format!("{}.reset();", graph(id))
     }
 
     fn submit(&self, submission: &Submission) -> String {
@@ -184,7 +219,7 @@ impl Dialect for Sycl {
         format!("{}->wait()", name(target))
     }
 
-    fn release(&self, target: Target) -> String {
+    fn release(&self, _: &Scenario, target: Target) -> String {
         format!("{}.reset();", name(target))
     }
 }

@@ -1,17 +1,13 @@
 //! The ways to make a scenario simpler. No series of them comes back to where it began.
 
 use super::tidy::{self, tidy};
-use crate::names;
-use inflight_model::{BufferId, CommandId, Hold, Order, QueueId, Route, Span, Target, ThreadId};
-use inflight_scenario::{Action, Command, Op, Scenario};
+use crate::{generate::EMPTY_KERNEL, names};
+use inflight_model::{
+    BufferId, CommandId, GraphId, Hold, Order, QueueId, QueueKind, Route, Span, Target, ThreadId,
+};
+use inflight_scenario::{Action, Command, Form, Op, Scenario, Then};
 use std::ops::Range;
 use strum::{EnumIter, IntoEnumIterator};
-
-const PLAIN_KERNEL: Op = Op::Kernel {
-    input: None,
-    output: None,
-    faults: false,
-};
 
 /// The size that a larger buffer shrinks to.
 const SMALL_BUFFER: usize = 16;
@@ -28,7 +24,14 @@ pub(super) enum Edit {
     MergeQueue(QueueId, QueueId),
     InOrder(QueueId),
     NoProfiling(QueueId),
+    PlainQueue(QueueId),
     SmallBuffer(BufferId),
+    /// Removes the commands that map and unmap a buffer.
+    NeverMapped(BufferId),
+    RemoveRecorded(GraphId, usize),
+    Recorded(GraphId, usize, Plainer),
+    /// Submits a graph's first command in the place of a replay.
+    Inline(CommandId),
 }
 
 /// What a command can do without.
@@ -40,6 +43,7 @@ pub(super) enum Plainer {
     Output,
     Failure,
     Reuse,
+    Form,
     Shortcut,
     Eventless,
     ZeroBytes,
@@ -81,10 +85,25 @@ impl Edit {
             edits.extend(dependencies.map(|dependency| Self::Bypass(id, dependency)));
             edits.extend(chunks(command.after.len()).map(|waits| Self::RemoveWaits(id, waits)));
             edits.extend(Plainer::iter().map(|plainer| Self::Command(id, plainer)));
+            edits.extend(match command.op {
+                Op::Map(range) => Some(Self::NeverMapped(range.buffer)),
+                Op::Replay(_) => Some(Self::Inline(id)),
+                _ => None,
+            });
+        }
+        for (id, graph) in (0..).map(GraphId).zip(&scenario.graphs) {
+            for at in 0..graph.ops.len() {
+                edits.push(Self::RemoveRecorded(id, at));
+                edits.extend(Plainer::iter().map(|plainer| Self::Recorded(id, at, plainer)));
+            }
         }
         for queue in (0..scenario.queues.len()).map(QueueId::at) {
             edits.extend((0..queue.0).map(|into| Self::MergeQueue(queue, QueueId(into))));
-            edits.extend([Self::InOrder(queue), Self::NoProfiling(queue)]);
+            edits.extend([
+                Self::InOrder(queue),
+                Self::NoProfiling(queue),
+                Self::PlainQueue(queue),
+            ]);
         }
         edits.extend((0..scenario.steps.len()).map(Self::Step));
         edits.extend((0..scenario.buffers.len()).map(|at| Self::SmallBuffer(BufferId::at(at))));
@@ -97,6 +116,7 @@ impl Edit {
         let Scenario {
             queues,
             buffers,
+            graphs,
             commands,
             steps,
             ..
@@ -119,9 +139,29 @@ impl Edit {
             }
             Self::Command(id, plainer) => plainer.apply(&mut commands[id.index()]),
             Self::Step(at) => steps[at].action = plainer_action(steps[at].action),
-            Self::OneThread => steps
-                .iter_mut()
-                .for_each(|step| step.thread = ThreadId::MAIN),
+            Self::OneThread => {
+                steps.retain(|step| !matches!(step.action, Action::Receive(_)));
+                steps.iter_mut().for_each(|step| step.thread = ThreadId::MAIN);
+            }
+            Self::PlainQueue(queue) => queues[queue.index()].kind = QueueKind::Plain,
+            Self::NeverMapped(buffer) => steps.retain(|step| {
+                let Action::Submit(id) = step.action else {
+                    return true;
+                };
+                !matches!(commands[id.index()].op, Op::Map(Span { buffer: own, .. }) | Op::Unmap(own) if own == buffer)
+            }),
+            Self::RemoveRecorded(graph, at) => _ = graphs[graph.index()].ops.remove(at),
+            Self::Recorded(graph, at, plainer) => {
+                let graph = &mut graphs[graph.index()];
+                let mut command = Command::new(graph.queue, graph.ops[at]);
+                plainer.apply(&mut command);
+                graph.ops[at] = command.op;
+            }
+            Self::Inline(id) => {
+                if let Op::Replay(graph) = commands[id.index()].op {
+                    commands[id.index()].op = graphs[graph.index()].ops[0];
+                }
+            }
             Self::MergeQueue(from, into) => {
                 let in_steps = steps
                     .iter_mut()
@@ -142,9 +182,10 @@ impl Edit {
                         *span = Span::new(buffer, 0..span.len().min(*bytes));
                     }
                 };
-                for command in commands {
-                    tidy::spans(&mut command.op, cut);
-                    if let Op::Copy { from, to } = &mut command.op {
+                let recorded = graphs.iter_mut().flat_map(|graph| &mut graph.ops);
+                for op in commands.iter_mut().map(|command| &mut command.op).chain(recorded) {
+                    tidy::spans(op, cut);
+                    if let Op::Copy { from, to } = op {
                         let len = from.len().min(to.len());
                         (from.end, to.end) = (from.start + len, to.start + len);
                     }
@@ -163,6 +204,9 @@ impl Edit {
 fn plainer_action(action: Action) -> Action {
     match action {
         Action::OpenAfter(gate, _) | Action::Fail(gate) => Action::Open(gate),
+        Action::Callback(_, Then::Open(gate)) => Action::Open(gate),
+        Action::Callback(id, Then::Drop) => Action::Callback(id, Then::Nothing),
+        Action::GateCallback(gate, _) => Action::GateCallback(gate, false),
         Action::Poll(target) => Action::Wait(target),
         Action::Stamps(id) => Action::Status(id, None),
         Action::Drop(Target::Queue(queue)) => Action::Flush(queue),
@@ -174,7 +218,7 @@ impl Plainer {
     fn apply(self, command: &mut Command) {
         match (self, &mut command.op) {
             (Self::Hold, _) => command.hold = None,
-            (Self::Work, op) => *op = PLAIN_KERNEL,
+            (Self::Work, op) => *op = EMPTY_KERNEL,
             (Self::Input, Op::Kernel { input, .. } | Op::HostTask { input, .. }) => *input = None,
             (Self::Output, Op::Kernel { output, .. } | Op::HostTask { output, .. }) => {
                 *output = None
@@ -184,6 +228,7 @@ impl Plainer {
                 Op::Kernel { faults: fails, .. } | Op::HostTask { throws: fails, .. },
             ) => *fails = false,
             (Self::Reuse, _) => command.reuses = None,
+            (Self::Form, _) => command.form = Form::Plain,
             (Self::Shortcut, _) => command.route = Route::General,
             (Self::Eventless, _) => drop(command.event.get_or_insert_with(|| names::event(0))),
             (Self::ZeroBytes, op) if op.is_zero_bytes() => tidy::spans(op, |span| span.end += 1),

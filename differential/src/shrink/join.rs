@@ -1,59 +1,71 @@
 //! One scenario after another, as a single scenario.
 
 use super::tidy::{self, tidy};
-use inflight_model::{BufferId, CommandId, GateId, Position, QueueId, Target, ThreadId};
-use inflight_scenario::{Action, Plan, Scenario, Step};
+use inflight_model::{
+    BufferId, CommandId, Contract, GateId, GraphId, Position, QueueId, Target, ThreadId,
+};
+use inflight_scenario::{Action, Op, Scenario, Step};
 
-/// Runs `plan` to its end, releases its events, queues and buffers, and then runs `later`.
-pub(crate) fn join(plan: &Plan, later: &Scenario) -> Scenario {
-    let earlier = plan.scenario();
+/// Runs `earlier` to its end, releases its events, queues and buffers, and then runs `later`.
+pub(crate) fn join(earlier: &Scenario, later: &Scenario, contract: &Contract) -> Scenario {
+    let mut checks = earlier.closing_checks(contract);
+    checks.retain(|check| !matches!(check, Action::AwaitCallback(_)));
     // The closing checks name all that is still there.
-    let checks = plan.steps()[earlier.steps.len()..].iter();
-    let mut releases = Vec::from_iter(checks.filter_map(|check| match check.action {
+    let mut releases = Vec::from_iter(checks.iter().filter_map(|check| match *check {
         Action::Status(id, _) => Some(Action::Drop(Target::Event(id))),
         Action::Wait(queue @ Target::Queue(_)) => Some(Action::Drop(queue)),
         Action::Read(span) => Some(Action::Free(span.buffer)),
         _ => None,
     }));
     releases.sort_by_key(|release| !matches!(release, Action::Drop(Target::Event(_))));
-    let releases = releases.into_iter().map(|action| Step {
-        thread: ThreadId::MAIN,
-        action,
-        at: Position::default(),
-    });
     let mut joined = earlier.clone();
-    joined.steps = plan.steps().iter().copied().chain(releases).collect();
+    joined
+        .steps
+        .extend(checks.into_iter().chain(releases).map(|action| Step {
+            thread: ThreadId::MAIN,
+            action,
+            at: Position::default(),
+        }));
 
     let command = |id: &mut CommandId| *id = CommandId::at(id.index() + earlier.commands.len());
     let queue = |id: &mut QueueId| *id = QueueId::at(id.index() + earlier.queues.len());
     let buffer = |id: &mut BufferId| *id = BufferId::at(id.index() + earlier.buffers.len());
     let gate = |id: &mut GateId| *id = GateId::at(id.index() + earlier.gates.len());
-    for mut shifted in later.commands.iter().cloned() {
+    let mut later = later.clone();
+    for shifted in &mut later.commands {
         queue(&mut shifted.queue);
         (shifted.after.iter_mut().chain(&mut shifted.reuses)).for_each(command);
-        tidy::spans(&mut shifted.op, |span| buffer(&mut span.buffer));
-        if let Some(id) = tidy::holder(&mut shifted) {
-            gate(id);
+        tidy::buffers_of(&mut shifted.op, buffer);
+        if let Op::Replay(id) = &mut shifted.op {
+            *id = GraphId::at(id.index() + earlier.graphs.len());
         }
-        joined.commands.push(shifted);
     }
-    for mut step in later.steps.iter().copied() {
-        if let Some(id) = tidy::command(&mut step.action) {
-            command(id);
-        }
-        if let Some(id) = tidy::queue(&mut step.action) {
-            queue(id);
-        }
-        if let Some(id) = tidy::buffer(&mut step.action) {
-            buffer(id);
-        }
-        if let Some(id) = tidy::gate(&mut step.action) {
-            gate(id);
-        }
-        joined.steps.push(step);
-    }
-    joined.queues.extend_from_slice(&later.queues);
-    joined.buffers.extend_from_slice(&later.buffers);
-    joined.gates.extend_from_slice(&later.gates);
+    let recorded = later.graphs.iter_mut().flat_map(|graph| &mut graph.ops);
+    recorded.for_each(|op| tidy::buffers_of(op, buffer));
+    later
+        .commands
+        .iter_mut()
+        .filter_map(tidy::holder)
+        .for_each(gate);
+    let steps = &mut later.steps;
+    (steps
+        .iter_mut()
+        .filter_map(|it| tidy::command(&mut it.action)))
+    .for_each(command);
+    (steps
+        .iter_mut()
+        .filter_map(|it| tidy::queue(&mut it.action)))
+    .for_each(queue);
+    (steps
+        .iter_mut()
+        .filter_map(|it| tidy::buffer(&mut it.action)))
+    .for_each(buffer);
+    (steps.iter_mut().filter_map(|it| tidy::gate(&mut it.action))).for_each(gate);
+    joined.queues.extend(later.queues);
+    joined.buffers.extend(later.buffers);
+    joined.gates.extend(later.gates);
+    joined.graphs.extend(later.graphs);
+    joined.commands.extend(later.commands);
+    joined.steps.extend(later.steps);
     tidy(&joined)
 }

@@ -1,8 +1,10 @@
 //! Mends a scenario that has lost steps, and takes out what is no longer used.
 
 use crate::names;
-use inflight_model::{BufferId, CommandId, GateId, Hold, QueueId, Span, Target, ThreadId};
-use inflight_scenario::{Action, BufferDecl, Command, Op, QueueDecl, Scenario, Step};
+use inflight_model::{BufferId, CommandId, GateId, GraphId, Hold, QueueId, Span, Target, ThreadId};
+use inflight_scenario::{
+    Action, BufferDecl, Command, GraphDecl, Op, QueueDecl, Scenario, Step, Then,
+};
 
 /// New numbers for the entries of a table, in the order of their first use.
 #[derive(Default)]
@@ -28,10 +30,20 @@ pub(super) fn spans(op: &mut Op, visit: impl FnMut(&mut Span)) {
             [input.as_mut(), output.as_mut()]
         }
         Op::Copy { from, to } => [Some(from), Some(to)],
-        Op::Fill { to, .. } => [Some(to), None],
-        _ => [None, None],
+        Op::Fill { to, .. } | Op::Map(to) => [Some(to), None],
+        Op::Marker | Op::Barrier | Op::Blank | Op::Unmap(_) | Op::Prefetch | Op::Replay(_) => {
+            [None, None]
+        }
     };
     spans.into_iter().flatten().for_each(visit);
+}
+
+/// Calls `visit` on each buffer that an operation names.
+pub(super) fn buffers_of(op: &mut Op, mut visit: impl FnMut(&mut BufferId)) {
+    match op {
+        Op::Unmap(buffer) => visit(buffer),
+        _ => spans(op, |span| visit(&mut span.buffer)),
+    }
 }
 
 /// The queue that an action other than a submission names.
@@ -53,6 +65,8 @@ pub(super) fn command(action: &mut Action) -> Option<&mut CommandId> {
         Action::Submit(id)
         | Action::Status(id, _)
         | Action::Stamps(id)
+        | Action::Callback(id, _)
+        | Action::Receive(id)
         | Action::Wait(Target::Event(id))
         | Action::Poll(Target::Event(id))
         | Action::Drop(Target::Event(id)) => Some(id),
@@ -70,10 +84,14 @@ pub(super) fn buffer(action: &mut Action) -> Option<&mut BufferId> {
     }
 }
 
-/// The gate that an action settles.
+/// The gate that an action names.
 pub(super) fn gate(action: &mut Action) -> Option<&mut GateId> {
     match action {
-        Action::Open(gate) | Action::OpenAfter(gate, _) | Action::Fail(gate) => Some(gate),
+        Action::Open(gate)
+        | Action::OpenAfter(gate, _)
+        | Action::Fail(gate)
+        | Action::GateCallback(gate, _)
+        | Action::Callback(_, Then::Open(gate)) => Some(gate),
         _ => None,
     }
 }
@@ -85,18 +103,22 @@ pub(super) fn holder(command: &mut Command) -> Option<&mut GateId> {
 }
 
 /// `scenario` without the commands that no step submits and all that refers to them, with its
-/// queues, buffers, gates and threads numbered and named afresh.
+/// queues, buffers, gates, graphs and threads numbered and named afresh.
 pub(super) fn tidy(scenario: &Scenario) -> Scenario {
     let [
         mut commands,
         mut queues,
         mut buffers,
         mut gates,
+        mut graphs,
         mut threads,
     ] = std::array::from_fn(|_| Numbering::default());
     threads.keep(ThreadId::MAIN.index());
     let mut tidy = Scenario::default();
     for step in &scenario.steps {
+        if let Action::GateCallback(gate, _) = step.action {
+            gates.keep(gate.index());
+        }
         let Action::Submit(id) = step.action else {
             continue;
         };
@@ -107,9 +129,17 @@ pub(super) fn tidy(scenario: &Scenario) -> Scenario {
         let at = commands.keep(id.index());
         command.event = command.event.map(|_| names::event(at));
         command.queue = QueueId::at(queues.keep(command.queue.index()));
-        spans(&mut command.op, |span| {
-            span.buffer = BufferId::at(buffers.keep(span.buffer.index()))
-        });
+        let mut keep = |buffer: &mut BufferId| *buffer = BufferId::at(buffers.keep(buffer.index()));
+        buffers_of(&mut command.op, &mut keep);
+        if let Op::Replay(graph) = &mut command.op {
+            let mut ops = scenario.graphs[graph.index()].ops.clone();
+            ops.iter_mut().for_each(|op| buffers_of(op, &mut keep));
+            *graph = GraphId::at(graphs.keep(graph.index()));
+            if graph.index() == tidy.graphs.len() {
+                let (name, queue) = (names::graph(graph.index()), command.queue);
+                tidy.graphs.push(GraphDecl { name, queue, ops });
+            }
+        }
         if let Some(gate) = holder(&mut command) {
             *gate = GateId::at(gates.keep(gate.index()));
         }

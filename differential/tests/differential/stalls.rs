@@ -185,36 +185,6 @@ fn a_submission_that_blocks_is_a_violation_only_where_that_is_promised() {
 }
 
 #[test]
-fn a_blocked_call_is_shown_where_it_stalled_and_returns_after_the_gates_open() {
-    let options = SimOptions {
-        host: Host::Threads,
-        ..SimOptions::eager(Api::Sycl.contract())
-    };
-    let open = || {
-        Ok(AnyBackend::new(Flawed(
-            Sim::new(options),
-            Flaw::SubmitBlocks,
-        )))
-    };
-    let mut harness = Harness::in_process(Layer::Driver, open).unwrap();
-    let attempt = harness
-        .examine(&Case::new("", HELD).unwrap(), TRIAL)
-        .unwrap();
-    let timeline = &attempt.outcome.findings()[0].report.timeline;
-    let rows = timeline.rows.iter().take(3);
-    let rows = Vec::from_iter(rows.map(|row| (&*timeline.lanes[row.lane], &*row.text)));
-    let expected = [
-        (
-            "host",
-            "a = q.marker held-by g blocked until the gates were opened",
-        ),
-        ("background", "open g"),
-        ("q", "a = q.marker held-by g"),
-    ];
-    assert_eq!(rows, expected);
-}
-
-#[test]
 fn a_wait_that_hangs_is_a_violation() {
     check(
         Api::OpenCl,

@@ -69,6 +69,30 @@ pub enum Bug {
     FillIgnoresCopy,
     /// No report's: the third barrier of a queue ends the process.
     ThirdBarrierEndsProcess,
+
+    // From here on, they are planted in `FaultyCalls`.
+    /// pocl/pocl#1430
+    FailedEventHasNoCallback,
+    /// intel/llvm#3188
+    MapIgnoresWaitList,
+    /// intel/llvm#13066
+    ReplayIgnoresWaitList,
+    /// intel/llvm#18765
+    SecondContextIgnoresWaitList,
+    /// intel/llvm#6514
+    ClockCountsTicks,
+    /// No report's: a callback that is set on a finished event is called twice.
+    FinishedEventCallsTwice,
+    /// No report's: a callback is called at once.
+    CallbackComesWhenItIsSet,
+    /// No report's: a blocking download does not block.
+    BlockingReadReturnsAtOnce,
+    /// No report's: a fill of a sub-buffer starts at the start of its parent.
+    SubBufferFillLosesItsOrigin,
+    /// No report's: a prefetch ignores its wait list.
+    PrefetchIgnoresWaitList,
+    /// No report's: the per-thread stream is not ordered with the legacy one.
+    PerThreadStreamIsNonBlocking,
 }
 
 pub type Bugs = EnumSet<Bug>;
@@ -88,6 +112,14 @@ impl Bug {
             | MarkerIsStampedEarly
             | EarlierFailureCountsAsSuccess
             | TwoFailuresFinishOneWaiter => Api::OpenCl,
+            FailedEventHasNoCallback
+            | MapIgnoresWaitList
+            | ClockCountsTicks
+            | FinishedEventCallsTwice
+            | CallbackComesWhenItIsSet
+            | BlockingReadReturnsAtOnce
+            | SubBufferFillLosesItsOrigin => Api::OpenCl,
+            PrefetchIgnoresWaitList | PerThreadStreamIsNonBlocking => Api::Cuda,
             _ => Api::Sycl,
         }
     }
@@ -121,7 +153,7 @@ impl Bug {
             FirstBarrierIsNeverSent | SecondFinishHangs | RefusalIsLost => WaitDrives.into(),
             SubmitWaitsForHostTask | FinishHoldsTheQueuesLock => SubmitReturns.into(),
             BarrierIsLastStoredEvent | BarrierIgnoresBarriers | BarrierHoldsFirstListsOnly => {
-                BarrierFences | CompleteClosed
+                BarrierFences | lost_order
             }
             ShortcutOvertakesHostTask | FastPathOvertakesDeferred | FillSometimesOvertakes => {
                 InOrderChain | lost_order
@@ -129,6 +161,18 @@ impl Bug {
             NoOpDropsWaitList | CopyIgnoresWaitList | FillIgnoresCopy | ReusedEventAimsTooLow => {
                 DepsBeforeStart | lost_order
             }
+            MapIgnoresWaitList
+            | ReplayIgnoresWaitList
+            | SecondContextIgnoresWaitList
+            | PrefetchIgnoresWaitList
+            | PerThreadStreamIsNonBlocking => {
+                DepsBeforeStart | MarkerCovers | BarrierFences | lost_order
+            }
+            FailedEventHasNoCallback | FinishedEventCallsTwice => CallbackOnce.into(),
+            ClockCountsTicks => StampsKeepPace.into(),
+            CallbackComesWhenItIsSet => CallbackNotEarly.into(),
+            BlockingReadReturnsAtOnce => WaitCompletes | lost_order,
+            SubBufferFillLosesItsOrigin => WaitPublishes.into(),
             WrapIsMiscorrected => OneTimebase.into(),
             MarkerIsStampedEarly => StampsFollowDeps.into(),
             SubmitClockRunsAhead => StampsOrdered.into(),

@@ -2,8 +2,8 @@
 
 use super::bug::{Bug, Bug::*, Bugs};
 use inflight_model::{
-    Api, Backend, Contract, Features, Flushing, Kind, Nanos, Order, Place, QueueOptions, Stamps,
-    Status,
+    Api, Backend, Contract, Feature, Features, Flushing, Kind, Nanos, Order, Place, QueueOptions,
+    Stamps, Status,
     backend::{AsyncError, Description, Error, KernelFn, Result, Submission, Work},
     machine::QueueTail,
 };
@@ -162,7 +162,7 @@ impl Faulty {
             .unwrap();
         Self {
             description: Description {
-                contract: api.contract(),
+                contract: api.contract().without(Feature::DRIVER_CALLS),
                 ..sim.describe().clone()
             },
             blank: Arc::new(Command::new(blank, Kind::Blank)),

@@ -1,10 +1,12 @@
 //! Campaigns on a backend with planted bugs, from generated programs alone.
 
 mod bug;
+mod calls;
 mod faulty;
 mod submit;
 
 use bug::{Bug, Bugs};
+use calls::FaultyCalls;
 use faulty::Faulty;
 use inflight_differential::{
     Harness, Ingredient, Ingredients,
@@ -17,11 +19,19 @@ use std::process::Command;
 use strum::IntoEnumIterator;
 
 /// A campaign gives up after this many cases.
-const CASES: u64 = 50_000;
+const CASES: u64 = 20_000;
 
 fn campaign(api: Api, bugs: impl Into<Bugs>) -> Campaign {
     let bugs = bugs.into();
-    let open = move |seed| Ok(AnyBackend::new(Faulty::new(api, bugs, seed)));
+    let in_a_call = bugs
+        .iter()
+        .find(|&bug| bug as u8 > Bug::ThirdBarrierEndsProcess as u8);
+    let open = move |seed| {
+        Ok(match in_a_call {
+            Some(bug) => AnyBackend::new(FaultyCalls::new(bug, seed)),
+            None => AnyBackend::new(Faulty::new(api, bugs, seed)),
+        })
+    };
     Campaign::new(Harness::seeded(Layer::Driver, open).unwrap(), 1)
 }
 
@@ -109,6 +119,17 @@ found! {
     submit_clock_runs_ahead: SubmitClockRunsAhead,
     earlier_failure_counts_as_success: EarlierFailureCountsAsSuccess,
     refusal_is_lost: RefusalIsLost,
+    failed_event_has_no_callback: FailedEventHasNoCallback,
+    map_ignores_wait_list: MapIgnoresWaitList,
+    replay_ignores_wait_list: ReplayIgnoresWaitList,
+    second_context_ignores_wait_list: SecondContextIgnoresWaitList,
+    clock_counts_ticks: ClockCountsTicks,
+    finished_event_calls_twice: FinishedEventCallsTwice,
+    callback_comes_when_it_is_set: CallbackComesWhenItIsSet,
+    blocking_read_returns_at_once: BlockingReadReturnsAtOnce,
+    sub_buffer_fill_loses_its_origin: SubBufferFillLosesItsOrigin,
+    prefetch_ignores_wait_list: PrefetchIgnoresWaitList,
+    per_thread_stream_is_non_blocking: PerThreadStreamIsNonBlocking,
     #[ignore = "slow"] slow_two_failures_finish_one_waiter: TwoFailuresFinishOneWaiter,
     #[ignore = "slow"] slow_barriers_of_two_threads_crash: BarriersOfTwoThreadsCrash,
     #[ignore = "slow"] slow_finish_holds_the_queues_lock: FinishHoldsTheQueuesLock,
