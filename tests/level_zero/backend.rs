@@ -12,7 +12,7 @@ fn diff(runs: u32, devices: &[&str], variables: &[(&str, &str)]) -> Ran {
     ];
     let mut command = simulated(runs, INFLIGHT);
     command
-        .arg("diff")
+        .args(["diff", "--verbose"])
         .args(devices.iter().flat_map(|device| ["--device", device]));
     let ran = ran(command
         .envs(checks.map(|check| (check, "1")))
