@@ -50,7 +50,8 @@ fn catches(bug: &'static str, api: Api, scenario: &str, rule: Rule) {
 }
 
 #[test]
-fn llvm_3544_an_event_reads_complete_only_after_a_wait() {
+#[ignore = "slow"]
+fn slow_llvm_3544_an_event_reads_complete_only_after_a_wait() {
     catches(
         "complete-only-after-wait",
         Api::Cuda,

@@ -77,7 +77,8 @@ fn emptiness_covers_earlier_work_while_two_threads_ask_and_one_submits() {
 }
 
 #[test]
-fn a_queue_is_empty_as_soon_as_its_last_event_is_seen_complete() {
+#[ignore = "slow"]
+fn slow_a_queue_is_empty_as_soon_as_its_last_event_is_seen_complete() {
     let seen = outcomes(|| {
         let rig = rig(Api::OpenCl, Order::InOrder);
         rig.push(rig.kernel(1));

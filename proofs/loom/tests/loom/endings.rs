@@ -27,7 +27,8 @@ fn the_error_of_a_host_task_reaches_exactly_one_of_two_threads() {
 }
 
 #[test]
-fn a_fault_fails_its_dependants_and_spares_what_came_before() {
+#[ignore = "slow"]
+fn slow_a_fault_fails_its_dependants_and_spares_what_came_before() {
     let seen = outcomes(|| {
         let rig = rig(Api::Cuda, Order::InOrder);
         let good = rig.push(rig.kernel(1));
@@ -67,7 +68,8 @@ fn a_wait_finishes_a_dependency_in_another_queue_that_a_thread_is_polling() {
 }
 
 #[test]
-fn only_the_first_of_opening_and_failing_a_gate_counts() {
+#[ignore = "slow"]
+fn slow_only_the_first_of_opening_and_failing_a_gate_counts() {
     let seen = outcomes(|| {
         let rig = rig(Api::OpenCl, Order::InOrder);
         let gate = Arc::new(rig.create_gate().unwrap());

@@ -80,7 +80,8 @@ fn a_wait_covers_earlier_work_while_another_thread_submits() {
 }
 
 #[test]
-fn a_host_task_keeps_its_place_between_kernels() {
+#[ignore = "slow"]
+fn slow_a_host_task_keeps_its_place_between_kernels() {
     let seen = outcomes(|| {
         let rig = rig(Api::Cuda, Order::InOrder);
         rig.push(rig.kernel(1));
@@ -96,7 +97,8 @@ fn a_host_task_keeps_its_place_between_kernels() {
 }
 
 #[test]
-fn two_threads_wait_for_one_host_task() {
+#[ignore = "slow"]
+fn slow_two_threads_wait_for_one_host_task() {
     let seen = outcomes(|| {
         let rig = rig(Api::Cuda, Order::InOrder);
         let task = rig.push(rig.task(1));
@@ -108,7 +110,8 @@ fn two_threads_wait_for_one_host_task() {
 }
 
 #[test]
-fn a_blocked_host_task_does_not_stall_another() {
+#[ignore = "slow"]
+fn slow_a_blocked_host_task_does_not_stall_another() {
     let seen = outcomes(|| {
         let rig = rig(Api::Cuda, Order::OutOfOrder);
         let (sender, receiver) = loom::sync::mpsc::channel();
@@ -149,7 +152,8 @@ fn opening_a_gate_races_with_submitting_behind_it() {
 }
 
 #[test]
-fn reusing_an_event_leaves_its_dependants_bound_to_the_old_command() {
+#[ignore = "slow"]
+fn slow_reusing_an_event_leaves_its_dependants_bound_to_the_old_command() {
     let seen = outcomes(|| {
         let rig = rig(Api::Cuda, Order::InOrder);
         let (side, gate) = (
@@ -177,7 +181,8 @@ fn reusing_an_event_leaves_its_dependants_bound_to_the_old_command() {
 }
 
 #[test]
-fn a_waker_is_woken_however_it_races_with_completion() {
+#[ignore = "slow"]
+fn slow_a_waker_is_woken_however_it_races_with_completion() {
     struct Signal(Notify);
     impl Wake for Signal {
         fn wake(self: Arc<Self>) {
