@@ -36,7 +36,10 @@ fn main() -> Result {
             .into_iter()
             .try_for_each(|(name, library, runtime)| link(name, library, runtime))?;
         #[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu"))]
-        compile_preload(inflight_intercept::watch::PRELOAD_SOURCE)?;
+        compile_preload(
+            inflight_intercept::watch::PRELOAD_SOURCE,
+            inflight_sim_level_zero::PRELOAD_SOURCE,
+        )?;
         #[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu"))]
         compile_audit(inflight_intercept::AUDIT_SOURCE)?;
         println!("cargo::rustc-cfg=simulated_drivers");
@@ -62,10 +65,11 @@ fn rustc(library: &str, text: &str) -> Result<Command> {
 
 /// Compiles the library that wraps the program's input and output, which must do without `std`.
 #[cfg(all(feature = "cli", target_os = "linux", target_env = "gnu"))]
-fn compile_preload(module: &str) -> Result {
+fn compile_preload(io: &str, sycl: &str) -> Result {
     let text = format!(
         r#"#![no_std]
-        mod preload {{ {module} }}
+        mod io {{ {io} }}
+        mod sycl {{ {sycl} }}
         #[link(name = "dl")]
         #[link(name = "pthread")]
         #[link(name = "c")]

@@ -28,14 +28,51 @@ static ze_command_list_handle_t regular(ze_command_list_flags_t flags) {
     return list;
 }
 
-static ze_event_handle_t event(ze_event_pool_flags_t flags) {
-    ze_event_pool_desc_t one = {ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, NULL, ZE_EVENT_POOL_FLAG_HOST_VISIBLE | flags, 1};
-    ze_event_desc_t first = {ZE_STRUCTURE_TYPE_EVENT_DESC, NULL, 0, ZE_EVENT_SCOPE_FLAG_HOST, ZE_EVENT_SCOPE_FLAG_HOST};
+static ze_command_queue_handle_t queue_on(uint32_t ordinal, uint32_t index) {
+    ze_command_queue_desc_t description = {ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, NULL, ordinal, index};
+    ze_command_queue_handle_t queue;
+    OK(zeCommandQueueCreate(context, device, &description, &queue));
+    return queue;
+}
+
+static ze_event_handle_t event_with(ze_event_pool_flags_t flags, ze_event_scope_flags_t scope, void *extension) {
+    ze_event_pool_desc_t one = {ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, extension, flags, 1};
+    ze_event_desc_t first = {ZE_STRUCTURE_TYPE_EVENT_DESC, NULL, 0, scope, scope};
     ze_event_pool_handle_t pool;
     ze_event_handle_t event;
     OK(zeEventPoolCreate(context, &one, 0, NULL, &pool));
     OK(zeEventCreate(pool, &first, &event));
     return event;
+}
+
+static ze_event_handle_t event(ze_event_pool_flags_t flags) {
+    return event_with(ZE_EVENT_POOL_FLAG_HOST_VISIBLE | flags, ZE_EVENT_SCOPE_FLAG_HOST, NULL);
+}
+
+static ze_event_handle_t counter_based(void) {
+    ze_event_pool_counter_based_exp_desc_t counter = {ZE_STRUCTURE_TYPE_COUNTER_BASED_EVENT_POOL_EXP_DESC};
+    return event_with(ZE_EVENT_POOL_FLAG_HOST_VISIBLE, ZE_EVENT_SCOPE_FLAG_HOST, &counter);
+}
+
+/* kernel void k(global uint *to) { *to = 7; } */
+static uint32_t store[] = {
+    0x07230203, 0x10000, 0, 9, 0, 0x20011, 4, 0x20011, 6, 0x3000e, 2, 2, 0x4000f, 6, 1, 'k',
+    0x20013, 2, 0x40015, 3, 32, 0, 0x40020, 4, 5, 3, 0x40021, 5, 2, 4, 0x4002b, 3, 6, 7,
+    0x50036, 2, 1, 0, 5, 0x30037, 4, 7, 0x200f8, 8, 0x3003e, 7, 6, 0x100fd, 0x10038};
+
+static ze_result_t load(const void *code, size_t size, ze_module_handle_t *module) {
+    ze_module_desc_t source = {ZE_STRUCTURE_TYPE_MODULE_DESC, NULL, ZE_MODULE_FORMAT_IL_SPIRV, size, code};
+    return zeModuleCreate(context, device, &source, module, NULL);
+}
+
+static ze_kernel_handle_t launch(ze_command_list_handle_t list, void *to) {
+    ze_module_handle_t module;
+    ze_kernel_handle_t kernel;
+    OK(load(store, sizeof store, &module));
+    OK(zeKernelCreate(module, &(ze_kernel_desc_t){ZE_STRUCTURE_TYPE_KERNEL_DESC, NULL, 0, "k"}, &kernel));
+    OK(zeKernelSetArgumentValue(kernel, 0, sizeof to, &to));
+    OK(zeCommandListAppendLaunchKernel(list, kernel, &(ze_group_count_t){1, 1, 1}, NULL, 0, NULL));
+    return kernel;
 }
 
 static void fill(ze_command_list_handle_t list, void *to, char value, ze_event_handle_t signal, ze_event_handle_t wait) {
@@ -51,6 +88,19 @@ static void execute(ze_command_queue_handle_t queue, ze_command_list_handle_t li
     OK(zeCommandQueueExecuteCommandLists(queue, 1, &list, fence));
 }
 
+static void set_to_seven(void *bytes) { memset(bytes, 7, SIZE); }
+
+/* One queue waits for an event that another signals later. */
+static void wait_before_signal(uint32_t index, void *to, ze_event_handle_t event) {
+    ze_command_queue_handle_t first = queue_on(0, 0), second = queue_on(0, index);
+    ze_command_list_handle_t waits = regular(0), signals = regular(0);
+    fill(waits, to, 2, NULL, event);
+    fill(signals, to, 1, event, NULL);
+    execute(first, waits, NULL);
+    execute(second, signals, NULL);
+    OK(zeCommandQueueSynchronize(first, UINT64_MAX));
+}
+
 static void call_the_driver(void *event) { zeEventQueryStatus(event); }
 
 int main(int count, char **arguments) {
@@ -62,8 +112,7 @@ int main(int count, char **arguments) {
     char *x, *host;
     OK(zeMemAllocDevice(context, &(ze_device_mem_alloc_desc_t){ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC}, SIZE, 0, device, (void **)&x));
     OK(zeMemAllocHost(context, &(ze_host_mem_alloc_desc_t){ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC}, SIZE, 0, (void **)&host));
-    ze_command_queue_handle_t queue;
-    OK(zeCommandQueueCreate(context, device, &(ze_command_queue_desc_t){ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC}, &queue));
+    ze_command_queue_handle_t queue = queue_on(0, 0);
     ze_fence_handle_t fence;
     OK(zeFenceCreate(queue, &(ze_fence_desc_t){ZE_STRUCTURE_TYPE_FENCE_DESC}, &fence));
     ze_command_list_handle_t a = immediate(0, 0), b = immediate(0, 0), list = regular(0);
@@ -130,8 +179,93 @@ int main(int count, char **arguments) {
         CHECK(before <= stamps.global.kernelStart && stamps.global.kernelStart < stamps.global.kernelEnd);
         CHECK(stamps.global.kernelEnd <= *(uint64_t *)host && *(uint64_t *)host <= after);
     }
+    CASE("timestamps-in-pageable-memory") {
+        uint64_t global = 0;
+        ze_kernel_timestamp_result_t asked, written;
+        e = event(ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP);
+        fill(a, x, 1, e, NULL);
+        OK(zeCommandListAppendQueryKernelTimestamps(a, 1, &e, &written, NULL, NULL, 1, &e));
+        OK(zeCommandListAppendWriteGlobalTimestamp(a, &global, f, 0, NULL));
+        OK(zeEventHostSynchronize(f, UINT64_MAX));
+        OK(zeEventQueryKernelTimestamp(e, &asked));
+        CHECK(!memcmp(&asked, &written, sizeof asked) && asked.global.kernelEnd <= global);
+    }
+    CASE("host-function-holds-later-commands") {
+        OK(zeCommandListAppendHostFunction(a, set_to_seven, host, NULL, NULL, 0, NULL));
+        copy(a, x, host, e, NULL);
+        char *seen = malloc(SIZE);
+        copy(b, seen, x, f, e);
+        OK(zeEventHostSynchronize(f, UINT64_MAX));
+        CHECK(seen[0] == 7);
+    }
+    CASE("two-engines") wait_before_signal(1, x, e);
+    CASE("signal-with-scope") {
+        fill(a, x, 1, NULL, NULL);
+        OK(zeCommandListAppendSignalEvent(a, e));
+        copy(b, host, x, NULL, e);
+    }
+    CASE("counter-based-event") {
+        ze_command_list_handle_t first = immediate(ZE_COMMAND_QUEUE_FLAG_IN_ORDER, 0), second = immediate(ZE_COMMAND_QUEUE_FLAG_IN_ORDER, 0);
+        e = counter_based();
+        OK(zeEventQueryStatus(e));
+        for (char round = 1; round <= 3; round++) {
+            fill(first, x, round, e, e);
+            copy(second, host, x, e, e);
+        }
+        OK(zeEventDestroy(e));
+        OK(zeCommandListHostSynchronize(second, UINT64_MAX));
+        CHECK(host[0] == 3);
+    }
+    CASE("region-on-the-copy-engine") {
+        OK(zeCommandListCreate(context, device, &(ze_command_list_desc_t){ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC, NULL, 1}, &list));
+        char grid[2][3][4] = {{"abc", "def", "ghi"}, {"jkl", "mno", "pqr"}};
+        OK(zeCommandListAppendMemoryCopyRegion(list, host, &(ze_copy_region_t){0, 0, 0, 2, 2, 2}, 2, 4,
+                                               grid, &(ze_copy_region_t){1, 1, 0, 2, 2, 2}, 4, 12, e, 0, NULL));
+        execute(queue_on(1, 0), list, NULL);
+        OK(zeEventHostSynchronize(e, UINT64_MAX));
+        CHECK(!strcmp(host, "efhinoqr"));
+    }
+    CASE("deferred-free") {
+        fill(a, x, 1, NULL, NULL);
+        ze_memory_free_ext_desc_t later = {ZE_STRUCTURE_TYPE_MEMORY_FREE_EXT_DESC, NULL, ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE};
+        OK(zeMemFreeExt(context, &later, x));
+    }
+    CASE("destroyed-after-its-commands") {
+        fill(list, x, 1, e, NULL);
+        execute(queue, list, fence);
+        OK(zeEventHostSynchronize(e, UINT64_MAX));
+        ze_kernel_handle_t kernel = launch(a, host);
+        OK(zeCommandListHostSynchronize(a, UINT64_MAX));
+        CHECK(host[0] == 7);
+        OK(zeFenceDestroy(fence) || zeKernelDestroy(kernel) || zeContextDestroy(context));
+    }
+    CASE("malformed-module") {
+        ze_module_handle_t module;
+        for (size_t size = 1; size < sizeof store; size++) CHECK(load(store, size, &module) == ZE_RESULT_ERROR_MODULE_BUILD_FAILURE || size <= 48);
+        launch(a, x);
+    }
 
     /* Races. */
+    CASE("signal-without-scope") {
+        e = event_with(ZE_EVENT_POOL_FLAG_HOST_VISIBLE, 0, NULL);
+        fill(a, x, 1, NULL, NULL);
+        OK(zeCommandListAppendSignalEvent(a, e));
+        copy(b, host, x, NULL, e);
+    }
+    CASE("one-engine-gives-no-order") {
+        ze_command_queue_handle_t other = queue_on(0, 0);
+        ze_command_list_handle_t second = regular(0);
+        fill(a, x, 1, e, NULL);
+        fill(list, host, 2, NULL, e);
+        fill(second, x, 3, NULL, NULL);
+        execute(queue, list, NULL);
+        execute(other, second, NULL);
+        OK(zeCommandQueueSynchronize(other, UINT64_MAX));
+    }
+    CASE("kernel-and-copy") {
+        launch(a, x);
+        copy(b, host, x, NULL, NULL);
+    }
     CASE("list-is-out-of-order") {
         fill(a, x, 1, NULL, NULL);
         copy(a, host, x, NULL, NULL);
@@ -165,6 +299,24 @@ int main(int count, char **arguments) {
         fill(list, x, 1, e, NULL);
         zeEventHostSynchronize(e, UINT64_MAX);
     }
+    CASE("one-engine") wait_before_signal(0, x, e);
+    CASE("not-host-visible") {
+        e = event_with(0, ZE_EVENT_SCOPE_FLAG_HOST, NULL);
+        fill(a, x, 1, e, NULL);
+        OK(zeEventHostSynchronize(e, UINT64_MAX));
+    }
+    CASE("misaligned-fill") OK(zeCommandListAppendMemoryFill(a, x + 1, &one, 4, 64, NULL, 0, NULL));
+    CASE("context-destroyed-in-use") {
+        fill(a, x, 1, NULL, NULL);
+        OK(zeContextDestroy(context));
+    }
+    CASE("kernel-destroyed-in-use") OK(zeKernelDestroy(launch(a, x)));
+    CASE("counter-based-event-reset") zeEventHostReset(counter_based());
+    CASE("tolerated-allocation") {
+        OK(zeMemAllocDevice(context, &(ze_device_mem_alloc_desc_t){ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC, NULL, 0, 1}, SIZE, 12, device, (void **)&x));
+        fill(a, x, 1, NULL, NULL);
+        puts("carried out");
+    }
     CASE("event-destroyed-in-use") {
         fill(a, x, 1, e, NULL);
         zeEventDestroy(e);
@@ -182,14 +334,14 @@ int main(int count, char **arguments) {
     CASE("host-function-calls-the-driver") OK(zeCommandListAppendHostFunction(a, call_the_driver, e, NULL, NULL, 0, NULL));
 
     /* What is not simulated. */
-    CASE("foreign-kernel") {
-        const uint32_t code[] = {0x07230203, 0x10000, 0, 2, 0, 4 << 16 | 15, 6, 1, 'a' | 'd' << 8 | 'd' << 16};
-        ze_module_desc_t source = {ZE_STRUCTURE_TYPE_MODULE_DESC, NULL, ZE_MODULE_FORMAT_IL_SPIRV, sizeof code, (const uint8_t *)code};
+    CASE("unsupported-kernel") {
+        store[44] = 0x30063; /* OpImageWrite for OpStore */
+        launch(a, x);
+    }
+    CASE("oversize-module") {
         ze_module_handle_t module;
-        ze_kernel_handle_t kernel;
-        OK(zeModuleCreate(context, device, &source, &module, NULL));
-        OK(zeKernelCreate(module, &(ze_kernel_desc_t){ZE_STRUCTURE_TYPE_KERNEL_DESC, NULL, 0, "add"}, &kernel));
-        CHECK(zeCommandListAppendLaunchKernel(a, kernel, &(ze_group_count_t){1, 1, 1}, NULL, 0, NULL) != ZE_RESULT_SUCCESS);
+        void *large = memcpy(calloc(1, 1 << 30), store, sizeof store);
+        CHECK(load(large, 1 << 30, &module) != ZE_RESULT_SUCCESS);
     }
     /* Calls each function that the other arguments name, with null for every argument. */
     CASE("call") {

@@ -28,6 +28,15 @@ fn loader_right_programs_pass() {
         "in-order-regular-list",
         "synchronous-list",
         "timestamps",
+        "timestamps-in-pageable-memory",
+        "host-function-holds-later-commands",
+        "two-engines",
+        "signal-with-scope",
+        "counter-based-event",
+        "region-on-the-copy-engine",
+        "deferred-free",
+        "destroyed-after-its-commands",
+        "malformed-module",
     ] {
         run(case).expect(0, &format!("{case} ran"));
     }
@@ -41,6 +50,17 @@ fn loader_wrong_programs_get_their_finding() {
         ("barrier-waits-for-its-list-alone", "violation: race"),
         ("in-order-ends-with-its-list", "violation: race"),
         ("event-is-not-reset", "violation: race"),
+        ("signal-without-scope", "violation: race"),
+        ("one-engine-gives-no-order", "violation: race"),
+        ("kernel-and-copy", "kernel `k`"),
+        ("one-engine", "violation: deadlock"),
+        ("not-host-visible", "not visible to the host"),
+        ("misaligned-fill", "not aligned to the pattern"),
+        ("context-destroyed-in-use", "destroyed a context whose"),
+        ("kernel-destroyed-in-use", "destroyed a kernel whose"),
+        ("counter-based-event-reset", "counter-based event"),
+        ("tolerated-allocation", "named a memory"),
+        ("tolerated-allocation", "carried out"),
         ("freed-in-use", "violation: use-after-free"),
         ("list-never-executed", "violation: deadlock"),
         (
@@ -65,8 +85,9 @@ fn loader_wrong_programs_get_their_finding() {
 
 #[test]
 #[ignore = "needs Level Zero's loader and header"]
-fn loader_a_foreign_kernel_is_refused_by_name() {
-    run("foreign-kernel").expect(2, "the SPIR-V kernel `add`");
+fn loader_what_is_not_simulated_is_refused_by_name() {
+    run("unsupported-kernel").expect(2, "ImageWrite");
+    run("oversize-module").expect(2, "SPIR-V");
 }
 
 /// The tables are arrays without names, so this also shows that each entry is in its place.

@@ -5,6 +5,7 @@
 mod backend;
 mod driver;
 mod reproducers;
+mod sycl;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Checks Level Zero against software that Inflight did not write. No GPU is needed.
 #
-#   tests/level_zero/outside.sh [intel-driver] [intel-cpu] [dpcpp] [speed]
+#   tests/level_zero/outside.sh [intel-driver] [intel-cpu] [speed]
 #
-# The default is the first three, which install about 5 GB.
+# The default is the first two.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 . tests/level_zero/tools.sh
@@ -55,29 +55,10 @@ intel-cpu() {
     grep -q 'ok. 1 passed' "$scratch/said" || fail "The test did not run."
 }
 
-# DPC++'s adapter runs on the simulated driver with either kind of list, and its race is found.
-dpcpp() (
-    use_level_zero
-    cargo test --locked --test level_zero --no-run
-    from_conda dpcpp-2025.3.2 dpcpp_linux-64=2025.3.2 intel-opencl-rt
-    local root=$INFLIGHT_TOOLS/dpcpp-2025.3.2 status
-    g++ -std=c++17 -g -w -I"$root/include" tests/level_zero/sycl_client.cpp -o "$scratch/client" \
-        -L"$root/lib" -lsycl -Wl,-rpath,"$root/lib"
-    export ONEAPI_DEVICE_SELECTOR='level_zero:*' UR_L0_USE_IMMEDIATE_COMMANDLISTS
-    for UR_L0_USE_IMMEDIATE_COMMANDLISTS in 0 1; do
-        inflight run -- "$scratch/client"
-        status=0
-        inflight run -- "$scratch/client" racy >"$scratch/said" 2>&1 || status=$?
-        cat "$scratch/said"
-        [ $status = 1 ] && grep -q 'violation: race' "$scratch/said" && grep -q 'sycl_client.cpp:' "$scratch/said" ||
-            fail "The race was not reported with its lines."
-    done
-)
-
-[ $# != 0 ] || set -- intel-driver intel-cpu dpcpp
+[ $# != 0 ] || set -- intel-driver intel-cpu
 for check; do
     case $check in
-    intel-driver | intel-cpu | dpcpp | speed) "$check" ;;
+    intel-driver | intel-cpu | speed) "$check" ;;
     *) fail "There is no check $check." ;;
     esac
 done

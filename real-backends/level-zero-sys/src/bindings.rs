@@ -315,8 +315,10 @@ pub type ze_device_image_properties_t = _ze_device_image_properties_t;
 pub type ze_context_desc_t = _ze_context_desc_t;
 pub type ze_command_queue_desc_t = _ze_command_queue_desc_t;
 pub type ze_command_list_desc_t = _ze_command_list_desc_t;
+pub type ze_copy_region_t = _ze_copy_region_t;
 pub type ze_event_pool_desc_t = _ze_event_pool_desc_t;
 pub type ze_event_desc_t = _ze_event_desc_t;
+pub type ze_event_counter_based_desc_t = _ze_event_counter_based_desc_t;
 pub type ze_kernel_timestamp_data_t = _ze_kernel_timestamp_data_t;
 pub type ze_kernel_timestamp_result_t = _ze_kernel_timestamp_result_t;
 pub type ze_fence_desc_t = _ze_fence_desc_t;
@@ -325,8 +327,18 @@ pub type ze_host_mem_alloc_desc_t = _ze_host_mem_alloc_desc_t;
 pub type ze_memory_allocation_properties_t = _ze_memory_allocation_properties_t;
 pub type ze_module_constants_t = _ze_module_constants_t;
 pub type ze_module_desc_t = _ze_module_desc_t;
+pub type ze_module_properties_t = _ze_module_properties_t;
 pub type ze_kernel_desc_t = _ze_kernel_desc_t;
+pub type ze_kernel_uuid_t = _ze_kernel_uuid_t;
+pub type ze_kernel_properties_t = _ze_kernel_properties_t;
 pub type ze_group_count_t = _ze_group_count_t;
+pub type ze_module_program_exp_desc_t = _ze_module_program_exp_desc_t;
+pub type ze_pci_address_ext_t = _ze_pci_address_ext_t;
+pub type ze_pci_speed_ext_t = _ze_pci_speed_ext_t;
+pub type ze_pci_ext_properties_t = _ze_pci_ext_properties_t;
+pub type ze_memory_free_ext_desc_t = _ze_memory_free_ext_desc_t;
+pub type ze_device_ip_version_ext_t = _ze_device_ip_version_ext_t;
+pub type ze_kernel_max_group_size_properties_ext_t = _ze_kernel_max_group_size_properties_ext_t;
 pub type ze_init_flags_t = u32;
 pub const ZE_INIT_FLAG_GPU_ONLY: _ze_init_flag_t = 1;
 pub const ZE_INIT_FLAG_VPU_ONLY: _ze_init_flag_t = 2;
@@ -428,6 +440,13 @@ pub struct _ze_device_uuid_t {
     pub id: [u8; 16usize],
 }
 pub type ze_device_property_flags_t = u32;
+pub const ZE_DEVICE_PROPERTY_FLAG_INTEGRATED: _ze_device_property_flag_t = 1;
+pub const ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE: _ze_device_property_flag_t = 2;
+pub const ZE_DEVICE_PROPERTY_FLAG_ECC: _ze_device_property_flag_t = 4;
+pub const ZE_DEVICE_PROPERTY_FLAG_ONDEMANDPAGING: _ze_device_property_flag_t = 8;
+pub const ZE_DEVICE_PROPERTY_FLAG_FORCE_UINT32: _ze_device_property_flag_t = 2147483647;
+pub type _ze_device_property_flag_t = ::std::os::raw::c_uint;
+pub use self::_ze_device_property_flag_t as ze_device_property_flag_t;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct _ze_device_properties_t {
@@ -493,6 +512,13 @@ pub struct _ze_native_kernel_uuid_t {
     pub id: [u8; 16usize],
 }
 pub type ze_device_module_flags_t = u32;
+pub const ZE_DEVICE_MODULE_FLAG_FP16: _ze_device_module_flag_t = 1;
+pub const ZE_DEVICE_MODULE_FLAG_FP64: _ze_device_module_flag_t = 2;
+pub const ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS: _ze_device_module_flag_t = 4;
+pub const ZE_DEVICE_MODULE_FLAG_DP4A: _ze_device_module_flag_t = 8;
+pub const ZE_DEVICE_MODULE_FLAG_FORCE_UINT32: _ze_device_module_flag_t = 2147483647;
+pub type _ze_device_module_flag_t = ::std::os::raw::c_uint;
+pub use self::_ze_device_module_flag_t as ze_device_module_flag_t;
 pub type ze_device_fp_flags_t = u32;
 pub const ZE_DEVICE_FP_FLAG_DENORM: _ze_device_fp_flag_t = 1;
 pub const ZE_DEVICE_FP_FLAG_INF_NAN: _ze_device_fp_flag_t = 2;
@@ -729,6 +755,29 @@ impl Default for _ze_command_list_desc_t {
         }
     }
 }
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _ze_copy_region_t {
+    pub originX: u32,
+    pub originY: u32,
+    pub originZ: u32,
+    pub width: u32,
+    pub height: u32,
+    pub depth: u32,
+}
+pub const ZE_MEMORY_ADVICE_SET_READ_MOSTLY: _ze_memory_advice_t = 0;
+pub const ZE_MEMORY_ADVICE_CLEAR_READ_MOSTLY: _ze_memory_advice_t = 1;
+pub const ZE_MEMORY_ADVICE_SET_PREFERRED_LOCATION: _ze_memory_advice_t = 2;
+pub const ZE_MEMORY_ADVICE_CLEAR_PREFERRED_LOCATION: _ze_memory_advice_t = 3;
+pub const ZE_MEMORY_ADVICE_SET_NON_ATOMIC_MOSTLY: _ze_memory_advice_t = 4;
+pub const ZE_MEMORY_ADVICE_CLEAR_NON_ATOMIC_MOSTLY: _ze_memory_advice_t = 5;
+pub const ZE_MEMORY_ADVICE_BIAS_CACHED: _ze_memory_advice_t = 6;
+pub const ZE_MEMORY_ADVICE_BIAS_UNCACHED: _ze_memory_advice_t = 7;
+pub const ZE_MEMORY_ADVICE_SET_SYSTEM_MEMORY_PREFERRED_LOCATION: _ze_memory_advice_t = 8;
+pub const ZE_MEMORY_ADVICE_CLEAR_SYSTEM_MEMORY_PREFERRED_LOCATION: _ze_memory_advice_t = 9;
+pub const ZE_MEMORY_ADVICE_FORCE_UINT32: _ze_memory_advice_t = 2147483647;
+pub type _ze_memory_advice_t = ::std::os::raw::c_uint;
+pub use self::_ze_memory_advice_t as ze_memory_advice_t;
 pub type ze_event_pool_flags_t = u32;
 pub const ZE_EVENT_POOL_FLAG_HOST_VISIBLE: _ze_event_pool_flag_t = 1;
 pub const ZE_EVENT_POOL_FLAG_IPC: _ze_event_pool_flag_t = 2;
@@ -761,6 +810,17 @@ pub const ZE_EVENT_SCOPE_FLAG_HOST: _ze_event_scope_flag_t = 4;
 pub const ZE_EVENT_SCOPE_FLAG_FORCE_UINT32: _ze_event_scope_flag_t = 2147483647;
 pub type _ze_event_scope_flag_t = ::std::os::raw::c_uint;
 pub use self::_ze_event_scope_flag_t as ze_event_scope_flag_t;
+pub type ze_event_counter_based_flags_t = u32;
+pub const ZE_EVENT_COUNTER_BASED_FLAG_IMMEDIATE: _ze_event_counter_based_flag_t = 1;
+pub const ZE_EVENT_COUNTER_BASED_FLAG_NON_IMMEDIATE: _ze_event_counter_based_flag_t = 2;
+pub const ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE: _ze_event_counter_based_flag_t = 4;
+pub const ZE_EVENT_COUNTER_BASED_FLAG_IPC: _ze_event_counter_based_flag_t = 8;
+pub const ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP: _ze_event_counter_based_flag_t = 16;
+pub const ZE_EVENT_COUNTER_BASED_FLAG_HOST_TIMESTAMP: _ze_event_counter_based_flag_t = 32;
+pub const ZE_EVENT_COUNTER_BASED_FLAG_GRAPH_EXTERNAL: _ze_event_counter_based_flag_t = 64;
+pub const ZE_EVENT_COUNTER_BASED_FLAG_FORCE_UINT32: _ze_event_counter_based_flag_t = 2147483647;
+pub type _ze_event_counter_based_flag_t = ::std::os::raw::c_uint;
+pub use self::_ze_event_counter_based_flag_t as ze_event_counter_based_flag_t;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct _ze_event_desc_t {
@@ -771,6 +831,24 @@ pub struct _ze_event_desc_t {
     pub wait: ze_event_scope_flags_t,
 }
 impl Default for _ze_event_desc_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _ze_event_counter_based_desc_t {
+    pub stype: ze_structure_type_t,
+    pub pNext: *const ::std::os::raw::c_void,
+    pub flags: ze_event_counter_based_flags_t,
+    pub signal: ze_event_scope_flags_t,
+    pub wait: ze_event_scope_flags_t,
+}
+impl Default for _ze_event_counter_based_desc_t {
     fn default() -> Self {
         let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -914,6 +992,23 @@ impl Default for _ze_module_desc_t {
         }
     }
 }
+pub type ze_module_property_flags_t = u32;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _ze_module_properties_t {
+    pub stype: ze_structure_type_t,
+    pub pNext: *mut ::std::os::raw::c_void,
+    pub flags: ze_module_property_flags_t,
+}
+impl Default for _ze_module_properties_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub type ze_kernel_flags_t = u32;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -932,12 +1027,161 @@ impl Default for _ze_kernel_desc_t {
         }
     }
 }
+pub const ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST: _ze_kernel_indirect_access_flag_t = 1;
+pub const ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE: _ze_kernel_indirect_access_flag_t = 2;
+pub const ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED: _ze_kernel_indirect_access_flag_t = 4;
+pub const ZE_KERNEL_INDIRECT_ACCESS_FLAG_FORCE_UINT32: _ze_kernel_indirect_access_flag_t =
+    2147483647;
+pub type _ze_kernel_indirect_access_flag_t = ::std::os::raw::c_uint;
+pub use self::_ze_kernel_indirect_access_flag_t as ze_kernel_indirect_access_flag_t;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _ze_kernel_uuid_t {
+    pub kid: [u8; 16usize],
+    pub mid: [u8; 16usize],
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _ze_kernel_properties_t {
+    pub stype: ze_structure_type_t,
+    pub pNext: *mut ::std::os::raw::c_void,
+    pub numKernelArgs: u32,
+    pub requiredGroupSizeX: u32,
+    pub requiredGroupSizeY: u32,
+    pub requiredGroupSizeZ: u32,
+    pub requiredNumSubGroups: u32,
+    pub requiredSubgroupSize: u32,
+    pub maxSubgroupSize: u32,
+    pub maxNumSubgroups: u32,
+    pub localMemSize: u32,
+    pub privateMemSize: u32,
+    pub spillMemSize: u32,
+    pub uuid: ze_kernel_uuid_t,
+}
+impl Default for _ze_kernel_properties_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct _ze_group_count_t {
     pub groupCountX: u32,
     pub groupCountY: u32,
     pub groupCountZ: u32,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _ze_module_program_exp_desc_t {
+    pub stype: ze_structure_type_t,
+    pub pNext: *const ::std::os::raw::c_void,
+    pub count: u32,
+    pub inputSizes: *const usize,
+    pub pInputModules: *mut *const u8,
+    pub pBuildFlags: *mut *const ::std::os::raw::c_char,
+    pub pConstants: *mut *const ze_module_constants_t,
+}
+impl Default for _ze_module_program_exp_desc_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _ze_pci_address_ext_t {
+    pub domain: u32,
+    pub bus: u32,
+    pub device: u32,
+    pub function: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct _ze_pci_speed_ext_t {
+    pub genVersion: i32,
+    pub width: i32,
+    pub maxBandwidth: i64,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _ze_pci_ext_properties_t {
+    pub stype: ze_structure_type_t,
+    pub pNext: *mut ::std::os::raw::c_void,
+    pub address: ze_pci_address_ext_t,
+    pub maxSpeed: ze_pci_speed_ext_t,
+}
+impl Default for _ze_pci_ext_properties_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type ze_driver_memory_free_policy_ext_flags_t = u32;
+pub const ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE:
+    _ze_driver_memory_free_policy_ext_flag_t = 1;
+pub const ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE:
+    _ze_driver_memory_free_policy_ext_flag_t = 2;
+pub const ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_FORCE_UINT32:
+    _ze_driver_memory_free_policy_ext_flag_t = 2147483647;
+pub type _ze_driver_memory_free_policy_ext_flag_t = ::std::os::raw::c_uint;
+pub use self::_ze_driver_memory_free_policy_ext_flag_t as ze_driver_memory_free_policy_ext_flag_t;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _ze_memory_free_ext_desc_t {
+    pub stype: ze_structure_type_t,
+    pub pNext: *const ::std::os::raw::c_void,
+    pub freePolicy: ze_driver_memory_free_policy_ext_flags_t,
+}
+impl Default for _ze_memory_free_ext_desc_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _ze_device_ip_version_ext_t {
+    pub stype: ze_structure_type_t,
+    pub pNext: *const ::std::os::raw::c_void,
+    pub ipVersion: u32,
+}
+impl Default for _ze_device_ip_version_ext_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct _ze_kernel_max_group_size_properties_ext_t {
+    pub stype: ze_structure_type_t,
+    pub pNext: *mut ::std::os::raw::c_void,
+    pub maxGroupSize: u32,
+}
+impl Default for _ze_kernel_max_group_size_properties_ext_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
 }
 pub type ze_host_function_callback_t =
     ::std::option::Option<unsafe extern "C" fn(pUserData: *mut ::std::os::raw::c_void)>;

@@ -108,6 +108,20 @@ impl Site {
         SiteKey(FxBuildHasher.hash_one((self.name(), places)) as u32)
     }
 
+    /// The exported functions on the stack, innermost first. This is slow.
+    pub fn symbols(&self) -> Vec<String> {
+        let symbol = |address: &usize| {
+            let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+            // SAFETY: the address is only looked up, and the name is null or a string of its module.
+            unsafe {
+                libc::dladdr((address - 1) as _, info.as_mut_ptr());
+                let name = info.assume_init().dli_sname;
+                (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into())
+            }
+        };
+        self.0.returns.iter().filter_map(symbol).collect()
+    }
+
     /// The program's frames.
     pub fn stack(&self) -> Stack {
         // Findings share most of their frames, and the dynamic linker searches slowly.

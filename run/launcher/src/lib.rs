@@ -7,6 +7,7 @@
 mod activity;
 mod advice;
 mod device;
+mod dpcpp;
 mod findings;
 mod input;
 mod kernels;

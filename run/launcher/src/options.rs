@@ -30,6 +30,14 @@ pub struct Options<'a> {
 }
 
 impl Options<'_> {
+    /// Whether the program is Inflight itself, as in `inflight run -- inflight diff`. That checks a
+    /// layer above the driver and gives a verdict of its own.
+    pub(crate) fn is_nested(&self) -> bool {
+        let program = which::which(&self.program[0]).ok();
+        let paths = [program, std::env::current_exe().ok()];
+        matches!(paths.map(|path| path?.canonicalize().ok()), [Some(a), Some(b)] if a == b)
+    }
+
     /// The command that checks the program on `device`. `more` is options, each after a space.
     pub(crate) fn command(&self, device: Device, more: &str) -> String {
         let mut command = format!("{} run", program());

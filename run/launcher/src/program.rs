@@ -2,6 +2,8 @@
 
 use crate::{
     activity::{IdleTimer, Ticker},
+    device::Device,
+    dpcpp,
     input::Input,
     libraries::Libraries,
     options::Options,
@@ -35,6 +37,8 @@ const NAP: Duration = Duration::from_millis(20);
 
 pub struct Program<'a> {
     words: &'a [OsString],
+    /// Not under a nested `inflight`, which tests the adapters as they are shipped.
+    configures_dpcpp: bool,
     patience: u64,
     front: Front,
     libraries: Libraries,
@@ -107,6 +111,7 @@ impl<'a> Program<'a> {
         signal_hook::low_level::pipe::register(SIGCHLD, writer)?;
         Ok(Self {
             words: options.program,
+            configures_dpcpp: options.device == Device::Simulated && !options.is_nested(),
             patience: options.patience.get(),
             front,
             libraries: Libraries::write(options.libraries, options.device)?,
@@ -209,6 +214,9 @@ impl<'a> Program<'a> {
             .envs((!trial.watches_bytes).then_some((channel::WHOLE_PAGES_VARIABLE, "1")))
             .stdin(self.input.rewind()?);
         self.libraries.offer_to(&mut command);
+        if self.configures_dpcpp {
+            dpcpp::configure(&mut command);
+        }
         self.front.group.adopt(&mut command);
         let mut output = None;
         if self.runs > 0 {

@@ -195,6 +195,13 @@ impl<'a> Reporter<'a> {
         (self.findings).add_report(&mut self.results, api, report, &[], &run.token, self.runs);
     }
 
+    /// Ends with the status of a nested `inflight`, which has reported its own findings.
+    pub fn pass_on(&mut self, exit: Exit) {
+        self.results.at_best(exit);
+        self.results
+            .say("The exit status is the inner command's, whose findings are above.");
+    }
+
     pub fn fail(&mut self, why: impl Display) {
         self.is_incomplete = true;
         self.results.fail(why);

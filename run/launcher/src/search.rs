@@ -13,7 +13,7 @@ use crate::{
 use anyhow::bail;
 use inflight_intercept::Schedule;
 use inflight_results::{Exit, output::aside};
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, process::ExitCode};
 
 struct Search<'a> {
     options: &'a Options<'a>,
@@ -32,6 +32,7 @@ pub fn run(options: &Options) -> anyhow::Result<Exit> {
     }
     supervisor::split(|front| {
         let runs = (options.replay.as_ref().map(|_| 1)).or(options.runs.map(NonZeroUsize::get));
+        let runs = runs.or(options.is_nested().then_some(1));
         let mut search = Search {
             options,
             reporter: Reporter::new(options)?,
@@ -59,6 +60,11 @@ impl Search<'_> {
         loop {
             let (schedule, has_failed) = (trial.token.schedule, run.failure().is_some());
             self.plan.note(&trial, &observed, has_failed);
+            if let Some(exit) = self.nested_verdict(&run).filter(|_| !trial.is_probe) {
+                run.show_output();
+                self.reporter.pass_on(exit);
+                return Ok(());
+            }
             match observed.outcome {
                 Outcome::Final => return Ok(()),
                 _ if !has_failed && run.has_exited() && !observed.has_commands() => {
@@ -94,6 +100,15 @@ impl Search<'_> {
             self.reporter.failure(failed, context);
         }
         Ok(())
+    }
+
+    /// The verdict of a nested `inflight`, unless that passed or crashed.
+    fn nested_verdict(&self, run: &Run) -> Option<Exit> {
+        let code = run.failure().filter(|_| self.options.is_nested())?.code()?;
+        let exits = [Exit::Violation, Exit::CouldNotRun, Exit::Inconclusive];
+        exits
+            .into_iter()
+            .find(|&exit| ExitCode::from(exit) == ExitCode::from(code as u8))
     }
 
     /// Refuses to call it a pass if the first run checked nothing.

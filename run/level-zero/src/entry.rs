@@ -1,11 +1,15 @@
 //! What every entry point does around its body, and the ways in which it can refuse.
 
-use inflight_intercept::{BadHandle, Handle, NullPointer, Out, Table};
+use crate::adapter;
+use inflight_intercept::{BadHandle, Handle, In, NullPointer, Out, Table};
 use inflight_level_zero_sys::*;
 use inflight_model::{Api, Nanos};
-use inflight_simulator::{Answer, Awaited, BadAddress, Call, enter};
+use inflight_simulator::{Address, Answer, Awaited, BadAddress, Call, enter};
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_void};
+
+/// A timeout of this many nanoseconds, which is over two years, never ends.
+const FOR_EVER: u64 = 1 << 56;
 
 pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
 
@@ -82,10 +86,6 @@ pub(crate) fn entry(name: &'static str, body: impl FnOnce(&Call) -> Outcome) -> 
 fn refuse(call: &Call, name: &str, refusal: Refusal) -> ze_result_t {
     let (result, text) = match refusal {
         Refusal::Answer(result) => return result,
-        // The commands of a lost device never complete, and that is not the program's doing.
-        Refusal::Misuse(ZE_RESULT_ERROR_HANDLE_OBJECT_IN_USE, _) if call.is_lost() => {
-            return ZE_RESULT_ERROR_DEVICE_LOST;
-        }
         Refusal::Misuse(result, what) => {
             call.misuse(&what);
             (result, format!("{name} {what}"))
@@ -129,13 +129,46 @@ pub(crate) fn create<T>(table: &mut Table<T>, out: Out<Handle<T>>, object: T) ->
     put(out, table.add(object))
 }
 
-/// Checks a description's flags. Its chain of extensions could change its meaning, so it is empty.
-pub(crate) fn check_description(extensions: *const c_void, flags: u32, defined: u32) -> Outcome {
-    if !extensions.is_null() {
-        return Err(Refusal::Lacks(
-            "an extension in a description's pNext".into(),
-        ));
+/// Reports misuse unless `holds`, for a call that Intel's driver carries out all the same.
+#[inline]
+pub(crate) fn expect(call: &Call, holds: bool, otherwise: &str) {
+    // A program cannot help what its SYCL adapter does, or that a lost device finishes nothing.
+    if !holds && !call.is_lost() && !adapter::is_caller(call) {
+        call.misuse(otherwise);
     }
+}
+
+pub(crate) fn check_not_lost(call: &Call) -> Outcome {
+    let lost = Refusal::Answer(ZE_RESULT_ERROR_DEVICE_LOST);
+    if call.is_lost() { Err(lost) } else { Ok(()) }
+}
+
+/// An address that must not be null.
+pub(crate) fn pointer(address: u64) -> Outcome<Address> {
+    given((address != 0).then_some(Address(address)))
+}
+
+/// The structures in a `pNext` chain, with the type of each.
+pub(crate) fn chain(
+    first: *const c_void,
+) -> impl Iterator<Item = (ze_structure_type_t, *mut c_void)> {
+    // SAFETY: this is only given the program's chains, whose links all begin as this type does.
+    let link = |at: *const c_void| Some((unsafe { at.cast::<ze_base_desc_t>().as_ref() }?, at));
+    std::iter::successors(link(first), move |(head, _)| link(head.pNext))
+        .map(|(head, at)| (head.stype, at.cast_mut()))
+}
+
+/// Refuses any extension of a description but the `known` ones, since it could change the meaning.
+pub(crate) fn check_extensions(first: *const c_void, known: &[ze_structure_type_t]) -> Outcome {
+    match chain(first).find(|(stype, _)| !known.contains(stype)) {
+        Some((stype, _)) => Err(Refusal::Lacks(format!(
+            "the extension with structure type {stype:#x}"
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn check_flags(flags: u32, defined: u32) -> Outcome {
     let what = "was given a flag that this version of the API does not define";
     require(
         flags & !defined == 0,
@@ -158,20 +191,58 @@ pub(crate) unsafe fn array<'a, T>(start: *const T, count: usize) -> Outcome<&'a 
     Ok(unsafe { std::slice::from_raw_parts(start, count) })
 }
 
-/// Answers a counting query about something that there is exactly one of, by giving back the place
-/// for it if the program asked for more than the count.
-pub(crate) fn one_of<T>(count: Option<&mut u32>, first: Option<T>) -> Outcome<Option<T>> {
-    let room = std::mem::replace(given(count)?, 1);
-    Ok(first.filter(|_| room > 0))
+/// Answers a counting query about `total` items, and returns how many the program has room for.
+pub(crate) fn room<T>(count: Option<&mut u32>, items: &In<T>, total: usize) -> Outcome<usize> {
+    let count = given(count)?;
+    let is_counting = *count == 0 || items.is_null();
+    *count = if is_counting {
+        total as u32
+    } else {
+        (total as u32).min(*count)
+    };
+    Ok(if is_counting { 0 } else { *count as usize })
 }
+
+/// Answers a counting query by listing `all`.
+pub(crate) fn list<T: Copy>(count: Option<&mut u32>, into: In<T>, all: &[T]) -> Outcome {
+    (0..room(count, &into, all.len())?).try_for_each(|at| put(into.as_output().at(at), all[at]))
+}
+
+/// Answers a query for a string. `size` holds the room, and gets the size with the terminator.
+pub(crate) fn put_text(size: Option<&mut usize>, into: Out<u8>, text: &str) -> Outcome {
+    let size = given(size)?;
+    into.set_text(text, *size);
+    *size = text.len() + 1;
+    Ok(())
+}
+
+/// A string in an array of a structure.
+pub(crate) fn fixed_text<const N: usize>(text: &str) -> [c_char; N] {
+    std::array::from_fn(|at| text.as_bytes().get(at).map_or(0, |&byte| byte as c_char))
+}
+
+/// A structure of properties, with the two fields that belong to the program taken from `$old`.
+macro_rules! described {
+    ($old:expr, $type:ident { $($field:ident: $value:expr),* $(,)? }) => {{
+        #[allow(clippy::needless_update)]
+        let described = $type { stype: $old.stype, pNext: $old.pNext, $($field: $value,)* ..Default::default() };
+        described
+    }};
+}
+pub(crate) use described;
 
 /// A synchronisation with Level Zero's timeout: zero asks, and the largest never ends.
 pub(crate) fn synchronize(call: &Call, awaited: Awaited<'_>, timeout: u64) -> Outcome {
     let answer = match timeout {
+        0 if !call.knows(awaited) && adapter::refuses_poll(call) => Answer::NotYet,
         0 => call.query(awaited),
-        u64::MAX => call.wait(awaited, None),
+        // Programs also pass slightly less than the largest.
+        FOR_EVER.. => call.wait(awaited, None),
         nanos => call.wait(awaited, Some(Nanos(nanos))),
     };
+    if answer != Answer::NotYet {
+        inflight_simulator::kernel::print_output();
+    }
     match answer {
         Answer::Done => Ok(()),
         Answer::NotYet => Err(Refusal::Answer(ZE_RESULT_NOT_READY)),

@@ -1,87 +1,73 @@
-//! The translation of Level Zero's commands onto a queue of the device.
+//! Level Zero's ordering rules, as commands on a queue of the device.
 //!
 //! A list orders the starts of its commands, and the model has no such relation. What it implies
 //! is that a command's waits hold back all later commands too. So the waits of a command in an
 //! out-of-order queue become a barrier in front of it.
 
-use crate::clock::{GLOBAL_BITS, keep_up, ticks};
-use crate::device::ENGINES;
-use crate::driver::{check_not_lost, since};
-use crate::entry::{Outcome, check_description, require, synchronize};
-use crate::event::Event;
-use crate::kernel::Launch;
-use inflight_intercept::{Handle, Table};
-use inflight_level_zero_sys::*;
-use inflight_model::{Nanos, Order, QueueId};
-use inflight_simulator::{
-    Address, Awaited, Call, Condition, Progress, Run, Signal, Site, Submission, Ticket, Work,
+use crate::adapter;
+use crate::clock::keep_up;
+use crate::command::{Action, Command};
+use crate::entry::{
+    Outcome, check_extensions, check_flags, check_not_lost, expect, require, synchronize,
 };
+use crate::event::Event;
+use crate::hardware::{Engines, group, since};
+use crate::module::Kernel;
+use crate::users::Users;
+use inflight_intercept::Table;
+use inflight_level_zero_sys::*;
+use inflight_model::{Order, QueueId};
+use inflight_simulator::{Awaited, Call, Condition, Signal, Site, Submission, Ticket, Work};
+use rustc_hash::FxHashMap;
+use std::mem;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// An appended command. A regular list may execute it any number of times.
-pub(crate) struct Command {
-    pub site: Site,
-    pub action: Action,
-    pub waits: Vec<Handle<Event>>,
-    pub signal: Option<Handle<Event>>,
+/// Intel's hint that copies may move to a copy engine, which changes no order.
+pub(crate) const COPY_OFFLOAD_HINT: ze_structure_type_t = 0x3_001b;
+
+/// An engine's ordinal, index and priority.
+type EngineKey = [u32; 3];
+
+/// What the commands of all streams refer to.
+pub(crate) struct Shared {
+    pub events: Table<Event>,
+    pub kernels: Table<Kernel>,
+    /// Command queues on one engine launch in sequence, so a wait in one holds up the others. This
+    /// is each engine's latest wait: its queue, and what it sets when it is over.
+    last_waits: FxHashMap<EngineKey, (QueueId, Signal)>,
 }
 
-pub(crate) enum Action {
-    /// Holds back later commands: until its waits are over or, with none, all earlier commands.
-    Barrier,
-    /// Follows all earlier commands.
-    Marker,
-    Reset(Handle<Event>),
-    Timestamp(Address),
-    Copy {
-        from: Address,
-        to: Address,
-        len: usize,
-    },
-    Fill {
-        to: Address,
-        len: usize,
-        pattern: Vec<u8>,
-    },
-    Launch(Launch),
-    Host {
-        function: unsafe extern "C" fn(usize),
-        data: usize,
-    },
-}
-
-/// Commands that may not have finished. Under a schedule that holds work back, one that has
-/// finished is one that the program has made sure of.
-#[derive(Default)]
-pub(crate) struct Unfinished {
-    tickets: Vec<Ticket>,
-}
-
-fn is_complete(ticket: &Ticket) -> bool {
-    ticket.stamps().is_some()
-}
-
-impl Unfinished {
-    pub fn push(&mut self, ticket: Ticket) {
-        if self.tickets.len() == self.tickets.capacity() {
-            self.tickets.retain(|ticket| !is_complete(ticket));
-            self.tickets.reserve(self.tickets.len());
+impl Shared {
+    pub fn new() -> Self {
+        Self {
+            events: Table::of("event"),
+            kernels: Table::of("kernel"),
+            last_waits: FxHashMap::default(),
         }
-        self.tickets.push(ticket);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.tickets.iter().all(is_complete)
     }
 }
 
 /// A command queue, or the one inside an immediate list.
-#[derive(Clone, Copy)]
 pub(crate) struct Stream {
     queue: QueueId,
     order: Order,
-    /// Whether a call that submits work also waits for it.
-    synchronous: bool,
+    group: &'static Engines,
+    /// `None` for an immediate list, since Intel's driver lets those overtake one another.
+    engine: Option<EngineKey>,
+    is_synchronous: bool,
+    commands: Users,
+}
+
+/// A wait for all that a stream was given, which is made with no lock held.
+#[must_use]
+pub(crate) struct Drain(Option<QueueId>);
+
+impl Drain {
+    pub fn wait(self, call: &Call, timeout: u64) -> Outcome {
+        self.0.map_or(Ok(()), |queue| {
+            synchronize(call, Awaited::Commands(&call.all_work(queue)), timeout)
+        })
+    }
 }
 
 impl Stream {
@@ -102,14 +88,15 @@ impl Stream {
             priority,
             ..
         } = description;
-        let defined = ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY
-            | since(
-                ZE_API_VERSION_1_7,
-                ZE_COMMAND_QUEUE_FLAG_IN_ORDER | ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT,
-            );
-        check_description(pNext, flags, defined)?;
+        let later = ZE_COMMAND_QUEUE_FLAG_IN_ORDER | ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT;
+        check_extensions(pNext, &[COPY_OFFLOAD_HINT])?;
+        check_flags(
+            flags,
+            ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY | since(ZE_API_VERSION_1_7, later),
+        )?;
+        let group = group(ordinal)?;
         require(
-            ordinal == 0 && index < ENGINES,
+            index < group.count,
             ZE_RESULT_ERROR_INVALID_ARGUMENT,
             "named an engine that the device does not have",
         )?;
@@ -129,134 +116,189 @@ impl Stream {
         Ok(Self {
             queue: call.add_queue(order, format!("{noun} {}", CREATED.fetch_add(1, Relaxed))),
             order,
-            synchronous: mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS,
+            group,
+            engine: (!immediate).then_some([ordinal, index, priority]),
+            is_synchronous: mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS,
+            commands: Users::default(),
         })
+    }
+
+    pub fn group(&self) -> &'static Engines {
+        self.group
+    }
+
+    pub fn is_idle(&self, call: &Call) -> bool {
+        self.commands.are_finished(call)
+    }
+
+    pub fn drain(&self) -> Drain {
+        Drain(Some(self.queue))
+    }
+
+    /// What a call that has submitted work ends with.
+    pub fn after_submit(&self) -> Drain {
+        Drain(self.is_synchronous.then_some(self.queue))
+    }
+
+    /// Commands that, with their dependencies, include all of the stream's.
+    pub fn all_work(&self, call: &Call) -> Vec<Ticket> {
+        call.all_work(self.queue)
+    }
+
+    fn step(
+        &self,
+        call: &Call,
+        site: &Site,
+        work: Work,
+        fill: impl FnOnce(&mut Submission),
+    ) -> Ticket {
+        let mut submission = Submission::new(site.clone(), work);
+        fill(&mut submission);
+        // SAFETY: the program keeps a command's memory valid until the command has finished.
+        unsafe { call.submit(self.queue, submission) }
+    }
+
+    /// Holds what is submitted next until the other queues of the engine have launched their work.
+    pub fn take_turn(&self, call: &Call, shared: &Shared) {
+        if let Some((queue, over)) = self
+            .engine
+            .and_then(|engine| shared.last_waits.get(&engine))
+            && *queue != self.queue
+            && over.setter().is_none()
+        {
+            self.step(call, &call.site(), Work::Barrier, |it| {
+                it.until.push(Condition::Behind(over.clone()))
+            });
+        }
     }
 
     /// Submits `command`, behind `previous` if it is in an in-order regular list.
     pub fn submit(
-        self,
+        &mut self,
         call: &Call,
-        events: &mut Table<Event>,
+        shared: &mut Shared,
         command: &Command,
         previous: Option<Ticket>,
     ) -> Outcome<Ticket> {
         check_not_lost(call)?;
-        let stamped = |event| events.get(event).is_ok_and(|event| event.has_stamps);
-        if command.signal.is_some_and(stamped) || matches!(command.action, Action::Timestamp(_)) {
+        adapter::note_submission();
+        let Command {
+            site,
+            action,
+            waits,
+            signal,
+        } = command;
+        let events = &mut shared.events;
+        let is_stamped = |event| events.get(event).is_ok_and(|event| event.kind.has_stamps);
+        if signal.is_some_and(is_stamped) || matches!(action, Action::Timestamp(_)) {
             keep_up(call);
         }
-        let mut signal_of = |event| events.get(event).map(|event| event.signal.clone());
-        let until = command
-            .waits
+        let until = waits
             .iter()
-            .map(|&event| signal_of(event).map(Condition::Set));
-        let mut until = until.collect::<Result<Vec<_>, _>>()?;
-        let sets = command.signal.map(&mut signal_of).transpose()?;
-        let work = match &command.action {
-            Action::Barrier => Work::Barrier,
-            Action::Marker => Work::Marker,
-            &Action::Reset(event) => Work::Reset(signal_of(event)?),
-            &Action::Timestamp(to) => write_timestamp(to),
-            &Action::Copy { from, to, len } => Work::Copy { from, to, len },
-            Action::Fill { to, len, pattern } => Work::Fill {
-                to: *to,
-                len: *len,
-                pattern: pattern.clone(),
-            },
-            Action::Launch(launch) => launch.work(),
-            &Action::Host { function, data } => {
-                // SAFETY: the program passed the function for this, with its argument.
-                Work::Host(Box::new(move || unsafe { function(data) }))
-            }
-        };
+            .map(|&event| Ok(Condition::Set(events.get(event)?.signal())));
+        let mut until = until.collect::<Outcome<Vec<_>>>()?;
+        let work = action.work(call, events)?;
+        let mut sets = Vec::from_iter(
+            signal
+                .map(|it| events.get(it).map(Event::bind))
+                .transpose()?,
+        );
+        let mut wait_sets = Vec::new();
+        if let Some(engine) = self.engine.filter(|_| !until.is_empty()) {
+            wait_sets.push(Signal::default());
+            shared
+                .last_waits
+                .insert(engine, (self.queue, wait_sets[0].clone()));
+        }
 
-        let step = |work, after: Option<Ticket>, until, sets: Option<_>| {
-            let mut submission = Submission::new(command.site.clone(), work);
-            submission.after.extend(after);
-            submission.until = until;
-            submission.sets.extend(sets);
-            // SAFETY: the program keeps a command's memory valid until the command has finished.
-            unsafe { call.submit(self.queue, submission) }
-        };
         let unordered = self.order == Order::OutOfOrder;
         // A barrier with no waits covers all earlier commands, and naming one would narrow it.
-        let covers_all =
-            matches!(command.action, Action::Barrier | Action::Marker) && until.is_empty();
-        let mut previous = previous.filter(|_| !covers_all);
+        let covers_all = matches!(action, Action::Barrier | Action::Marker) && until.is_empty();
+        let mut after = Vec::from_iter(previous.filter(|_| !covers_all));
         let mut waiter = None;
         if unordered
-            && !matches!(command.action, Action::Barrier)
-            && (previous.is_some() || !until.is_empty())
+            && !matches!(action, Action::Barrier)
+            && !(after.is_empty() && until.is_empty())
         {
-            waiter = Some(step(
-                Work::Barrier,
-                previous.take(),
-                std::mem::take(&mut until),
-                None,
-            ));
+            waiter = Some(self.step(call, site, Work::Barrier, |it| {
+                (it.after, it.until, it.sets) = (
+                    mem::take(&mut after),
+                    mem::take(&mut until),
+                    mem::take(&mut wait_sets),
+                );
+            }));
         }
+        sets.append(&mut wait_sets);
         // The specification is silent on these two. Intel's driver drains the engine for them.
-        let drains = unordered && matches!(command.action, Action::Reset(_) | Action::Timestamp(_));
+        let drains = unordered && matches!(action, Action::Reset(_) | Action::Timestamp(_));
         if drains {
-            step(Work::Barrier, None, Vec::new(), None);
+            self.step(call, site, Work::Barrier, |_| ());
         }
-        let mut ticket = step(work, previous, until, sets);
-        if drains && command.signal.is_none() {
-            ticket = step(Work::Barrier, None, Vec::new(), None);
+        let ticket = self.step(call, site, work, |it| {
+            (it.after, it.until, it.sets) = (after, until, sets)
+        });
+        // The programming guide says that later commands follow a host function.
+        if drains && signal.is_none() || unordered && matches!(action, Action::Host { .. }) {
+            self.step(call, site, Work::Barrier, |it| {
+                it.after.push(ticket.clone())
+            });
         }
 
-        for &event in &command.waits {
-            events
-                .get(event)?
-                .users
-                .push(waiter.as_ref().unwrap_or(&ticket).clone());
+        if !unordered || covers_all {
+            self.commands = Users::default();
         }
-        let changed = match command.action {
-            Action::Reset(event) => Some(event),
-            _ => command.signal,
-        };
-        if let Some(event) = changed {
-            events.get(event)?.users.push(ticket.clone());
-        }
+        self.commands.push(call, ticket.clone());
+        note_uses(
+            call,
+            shared,
+            command,
+            waiter.as_ref().unwrap_or(&ticket),
+            &ticket,
+        )?;
         Ok(ticket)
     }
 
-    /// Submits the barrier that signals a fence.
-    pub fn signal_fence(self, call: &Call, fence: Signal) -> Ticket {
-        let mut submission = Submission::new(call.site(), Work::Barrier);
-        submission.sets.push(fence);
-        // SAFETY: a barrier names no memory.
-        unsafe { call.submit(self.queue, submission) }
-    }
-
-    pub fn is_idle(self, call: &Call) -> bool {
-        call.all_work(self.queue).iter().all(is_complete)
-    }
-
-    /// Waits for all that was submitted. No lock may be held.
-    pub fn synchronize(self, call: &Call, timeout: u64) -> Outcome {
-        synchronize(call, Awaited::Commands(&call.all_work(self.queue)), timeout)
-    }
-
-    /// Ends a call that submitted work. No lock may be held.
-    pub fn settle(self, call: &Call) -> Outcome {
-        if self.synchronous {
-            self.synchronize(call, u64::MAX)
+    /// Signals a fence after all earlier commands. Later ones follow it if it `is_barrier`.
+    pub fn signal_fence(&self, call: &Call, fence: Signal, is_barrier: bool) {
+        let work = if is_barrier {
+            Work::Barrier
         } else {
-            Ok(())
-        }
+            Work::Marker
+        };
+        self.step(call, &call.site(), work, |it| it.sets.push(fence));
     }
 }
 
-fn write_timestamp(to: Address) -> Work {
-    let body = move |run: &mut Run<'_>| {
-        let now = ticks(run.now(), GLOBAL_BITS);
-        run.store(to, size_of::<u64>(), now)
-            .map_or(Progress::Fault, |()| Progress::Done(Nanos(0)))
+/// Notes what `command` refers to. Its waits are over when `waiter` has finished.
+fn note_uses(
+    call: &Call,
+    shared: &mut Shared,
+    command: &Command,
+    waiter: &Ticket,
+    ticket: &Ticket,
+) -> Outcome {
+    let changed = match command.action {
+        Action::Reset(event) => Some(event),
+        _ => command.signal,
     };
-    Work::Kernel {
-        name: "timestamp".into(),
-        body: Box::new(body),
+    let waits = command.waits.iter().map(|&event| (event, waiter));
+    for (event, user) in waits.chain(changed.map(|event| (event, ticket))) {
+        let event = shared.events.get(event)?;
+        // Such an event may be destroyed at any time.
+        if !event.kind.is_counter_based {
+            event.users.push(call, user.clone());
+        }
     }
+    if let Action::Launch(kernel, _) = command.action {
+        let kernel = shared
+            .kernels
+            .get(kernel)
+            .map(|it| it.users.push(call, ticket.clone()));
+        expect(
+            call,
+            kernel.is_ok(),
+            "executed a list whose kernel has been destroyed",
+        );
+    }
+    Ok(())
 }

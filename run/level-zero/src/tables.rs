@@ -1,7 +1,10 @@
 //! The tables of entry points that the loader asks for.
 
+use crate::api::{
+    append::*, device::*, driver::*, event::*, kernel::*, list::*, memory::*, module::*, queue::*,
+};
 use crate::entry::{Refusal, entry};
-use crate::{append::*, device::*, driver::*, event::*, kernel::*, list::*, memory::*, queue::*};
+use crate::hardware::version;
 use inflight_level_zero_sys::*;
 
 /// Fills a table with the entries that both the loader's version and the driver's have.
@@ -109,10 +112,10 @@ tables! {
            zeDeviceGetModuleProperties zeDeviceGetCommandQueueGroupProperties
            zeDeviceGetMemoryProperties zeDeviceGetMemoryAccessProperties zeDeviceGetCacheProperties
            zeDeviceGetImageProperties "zeDeviceGetExternalMemoryProperties"
-           "zeDeviceGetP2PProperties" "zeDeviceCanAccessPeer" zeDeviceGetStatus]
+           "zeDeviceGetP2PProperties" zeDeviceCanAccessPeer zeDeviceGetStatus]
         1 [zeDeviceGetGlobalTimestamps]
         2 ["zeDeviceReserveCacheExt" "zeDeviceSetCacheAdviceExt"]
-        3 ["zeDevicePciGetPropertiesExt"]
+        3 [zeDevicePciGetPropertiesExt]
         7 [zeDeviceGetRootDevice]
         12 ["zeDeviceImportExternalSemaphoreExt" "zeDeviceReleaseExternalSemaphoreExt"]
         13 ["zeDeviceGetVectorWidthPropertiesExt"]
@@ -127,9 +130,9 @@ tables! {
     }
     zeGetContextProcAddrTable {
         0 [zeContextCreate zeContextDestroy zeContextGetStatus "zeContextSystemBarrier"
-           zeContextMakeMemoryResident "zeContextEvictMemory" "zeContextMakeImageResident"
+           zeContextMakeMemoryResident zeContextEvictMemory "zeContextMakeImageResident"
            "zeContextEvictImage"]
-        1 ["zeContextCreateEx"]
+        1 [zeContextCreateEx]
     }
     zeGetCommandQueueProcAddrTable {
         0 [zeCommandQueueCreate zeCommandQueueDestroy zeCommandQueueExecuteCommandLists
@@ -140,27 +143,27 @@ tables! {
     zeGetCommandListProcAddrTable {
         0 [zeCommandListCreate zeCommandListCreateImmediate zeCommandListDestroy zeCommandListClose
            zeCommandListReset zeCommandListAppendWriteGlobalTimestamp zeCommandListAppendBarrier
-           "zeCommandListAppendMemoryRangesBarrier" zeCommandListAppendMemoryCopy
-           zeCommandListAppendMemoryFill "zeCommandListAppendMemoryCopyRegion"
-           "zeCommandListAppendMemoryCopyFromContext" "zeCommandListAppendImageCopy"
+           zeCommandListAppendMemoryRangesBarrier zeCommandListAppendMemoryCopy
+           zeCommandListAppendMemoryFill zeCommandListAppendMemoryCopyRegion
+           zeCommandListAppendMemoryCopyFromContext "zeCommandListAppendImageCopy"
            "zeCommandListAppendImageCopyRegion" "zeCommandListAppendImageCopyToMemory"
            "zeCommandListAppendImageCopyFromMemory" zeCommandListAppendMemoryPrefetch
-           "zeCommandListAppendMemAdvise" zeCommandListAppendSignalEvent
+           zeCommandListAppendMemAdvise zeCommandListAppendSignalEvent
            zeCommandListAppendWaitOnEvents zeCommandListAppendEventReset
-           "zeCommandListAppendQueryKernelTimestamps" zeCommandListAppendLaunchKernel
+           zeCommandListAppendQueryKernelTimestamps zeCommandListAppendLaunchKernel
            "zeCommandListAppendLaunchCooperativeKernel" "zeCommandListAppendLaunchKernelIndirect"
            "zeCommandListAppendLaunchMultipleKernelsIndirect"]
         3 ["zeCommandListAppendImageCopyToMemoryExt" "zeCommandListAppendImageCopyFromMemoryExt"]
         6 [zeCommandListHostSynchronize]
         9 ["zeCommandListGetDeviceHandle" "zeCommandListGetContextHandle" "zeCommandListGetOrdinal"
-           "zeCommandListImmediateGetIndex" "zeCommandListIsImmediate"]
+           "zeCommandListImmediateGetIndex" zeCommandListIsImmediate]
         12 ["zeCommandListAppendSignalExternalSemaphoreExt"
            "zeCommandListAppendWaitExternalSemaphoreExt"]
         14 ["zeCommandListAppendLaunchKernelWithParameters"
            "zeCommandListAppendLaunchKernelWithArguments"]
         16 ["zeCommandListAppendMemoryCopyWithParameters"
            "zeCommandListAppendMemoryFillWithParameters"
-           "zeCommandListImmediateAppendCommandListsWithParameters"]
+           zeCommandListImmediateAppendCommandListsWithParameters]
         17 ["zeCommandListGetFlags" "zeCommandListImmediateGetFlags"
            "zeCommandListImmediateGetMode" "zeCommandListImmediateGetPriority"
            "zeCommandListBeginGraphCaptureExt" "zeCommandListBeginCaptureIntoGraphExt"
@@ -168,7 +171,7 @@ tables! {
            "zeCommandListGetGraphExt" "zeCommandListAppendGraphExt" zeCommandListAppendHostFunction]
     }
     zeGetCommandListExpProcAddrTable {
-        9 ["zeCommandListCreateCloneExp" "zeCommandListImmediateAppendCommandListsExp"
+        9 ["zeCommandListCreateCloneExp" zeCommandListImmediateAppendCommandListsExp
            "zeCommandListGetNextCommandIdExp" "zeCommandListUpdateMutableCommandsExp"
            "zeCommandListUpdateMutableCommandSignalEventExp"
            "zeCommandListUpdateMutableCommandWaitEventsExp"]
@@ -188,7 +191,7 @@ tables! {
     zeGetMemProcAddrTable {
         0 [zeMemAllocShared zeMemAllocDevice zeMemAllocHost zeMemFree zeMemGetAllocProperties
            zeMemGetAddressRange "zeMemGetIpcHandle" "zeMemOpenIpcHandle" "zeMemCloseIpcHandle"]
-        3 ["zeMemFreeExt"]
+        3 [zeMemFreeExt]
         6 ["zeMemPutIpcHandle"]
         9 ["zeMemGetPitchFor2dImage"]
         15 ["zeMemGetIpcHandleWithProperties"]
@@ -211,7 +214,7 @@ tables! {
            zeEventHostReset zeEventQueryKernelTimestamp]
         6 ["zeEventQueryKernelTimestampsExt"]
         9 ["zeEventGetEventPool" "zeEventGetSignalScope" "zeEventGetWaitScope"]
-        15 ["zeEventCounterBasedCreate" "zeEventCounterBasedGetIpcHandle"
+        15 [zeEventCounterBasedCreate "zeEventCounterBasedGetIpcHandle"
            "zeEventCounterBasedOpenIpcHandle" "zeEventCounterBasedCloseIpcHandle"
            "zeEventCounterBasedGetDeviceAddress"]
         17 ["zeEventGetCounterBasedFlags"]
@@ -221,7 +224,7 @@ tables! {
     }
     zeGetModuleProcAddrTable {
         0 [zeModuleCreate zeModuleDestroy "zeModuleDynamicLink" "zeModuleGetNativeBinary"
-           "zeModuleGetGlobalPointer" "zeModuleGetKernelNames" "zeModuleGetProperties"
+           zeModuleGetGlobalPointer zeModuleGetKernelNames zeModuleGetProperties
            "zeModuleGetFunctionPointer"]
         3 ["zeModuleInspectLinkageExt"]
     }
@@ -229,13 +232,13 @@ tables! {
         0 [zeModuleBuildLogDestroy zeModuleBuildLogGetString]
     }
     zeGetKernelProcAddrTable {
-        0 [zeKernelCreate zeKernelDestroy "zeKernelSetCacheConfig" zeKernelSetGroupSize
-           "zeKernelSuggestGroupSize" "zeKernelSuggestMaxCooperativeGroupCount"
-           zeKernelSetArgumentValue "zeKernelSetIndirectAccess" "zeKernelGetIndirectAccess"
-           "zeKernelGetSourceAttributes" "zeKernelGetProperties" "zeKernelGetName"]
+        0 [zeKernelCreate zeKernelDestroy zeKernelSetCacheConfig zeKernelSetGroupSize
+           zeKernelSuggestGroupSize "zeKernelSuggestMaxCooperativeGroupCount"
+           zeKernelSetArgumentValue zeKernelSetIndirectAccess zeKernelGetIndirectAccess
+           "zeKernelGetSourceAttributes" zeKernelGetProperties zeKernelGetName]
     }
     zeGetKernelExpProcAddrTable {
-        1 ["zeKernelSetGlobalOffsetExp"]
+        1 [zeKernelSetGlobalOffsetExp]
         2 ["zeKernelSchedulingHintExp"]
         11 ["zeKernelGetBinaryExp"]
         14 ["zeKernelGetAllocationPropertiesExp"]

@@ -104,7 +104,12 @@ impl Call {
 
     /// Whether some thread or host function is ordered after a command, and so may have told this one.
     pub fn is_known(&self, command: &Ticket) -> bool {
-        (self.device()).may_know(Awaited::Commands(std::slice::from_ref(command)))
+        self.knows(Awaited::Commands(std::slice::from_ref(command)))
+    }
+
+    /// As [`is_known`](Self::is_known), for anything that the host can wait for.
+    pub fn knows(&self, awaited: Awaited<'_>) -> bool {
+        self.device().may_know(awaited)
     }
 
     /// Asks whether `awaited` has happened. The schedule may say no a few times, but a polling

@@ -318,7 +318,7 @@ impl<'a> Run<'a> {
     }
 
     /// Records one side of a copy or fill, watches it for the host, and finds its bytes.
-    pub(crate) fn transfer(
+    pub fn transfer(
         &mut self,
         range: Range<Address>,
         kind: AccessKind,

@@ -48,6 +48,8 @@ impl Submission {
 pub enum Condition {
     /// The signal is set.
     Set(Signal),
+    /// The signal is set, which gives no order: the command only queues behind its setter.
+    Behind(Signal),
     /// A little-endian word of memory, which the host may write if it is pinned, passes a test.
     Word {
         /// Its first byte.
@@ -95,6 +97,13 @@ pub enum Work {
         /// The pattern.
         pattern: Vec<u8>,
     },
+    /// Moves bytes in any other pattern, through [`Run::transfer`].
+    Transfer {
+        /// Ranges that hold all that it reads, and all that it writes.
+        hulls: [Range<Address>; 2],
+        /// Does it.
+        body: Mover,
+    },
     /// Stores a little-endian word atomically, for the host or a [`Condition::Word`] to see.
     Store {
         /// Its first byte, which is aligned to its size.
@@ -124,6 +133,8 @@ pub enum Work {
     Callback(Box<dyn FnOnce(bool) + Send>),
 }
 
+type Mover = Box<dyn FnMut(&mut Run<'_>) -> Result<(), BadAddress> + Send>;
+
 /// How far a kernel has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -142,7 +153,7 @@ impl Work {
         match self {
             Self::Marker => Kind::Marker,
             Self::Barrier => Kind::Barrier,
-            Self::Copy { .. } | Self::Write { .. } => Kind::Copy,
+            Self::Copy { .. } | Self::Write { .. } | Self::Transfer { .. } => Kind::Copy,
             Self::Kernel { .. } => Kind::Kernel,
             Self::Host(_) | Self::Callback(_) => Kind::HostTask,
             Self::Reset(_)
@@ -168,6 +179,7 @@ impl Work {
             Self::Copy { from, to, len } => [bytes(*from, *len), bytes(*to, *len)],
             Self::Write { to, bytes: held } => [none, bytes(*to, held.len())],
             Self::Fill { to, len, .. } => [none, bytes(*to, *len)],
+            Self::Transfer { hulls, .. } => hulls.clone(),
             _ => [none.clone(), none],
         }
     }
@@ -187,6 +199,10 @@ impl Work {
             Self::Store { to, .. }
             | Self::Copy { to, .. }
             | Self::Write { to, .. }
+            | Self::Transfer {
+                hulls: [_, Range { start: to, .. }],
+                ..
+            }
             | Self::Fill { to, .. } => memory
                 .describe(*to)
                 .is_none_or(|it| it.placement.is_on_host()),
@@ -232,6 +248,7 @@ impl Work {
             Self::Allocate(start) => run.begin_life(*start),
             Self::Release(start) => run.end_life(*start),
             _ if len == 0 => {}
+            Self::Transfer { body, .. } => body(run)?,
             Self::Copy { .. } => {
                 let from = run.transfer(read, AccessKind::Read)?;
                 let to = run.transfer(written, AccessKind::Write)?;

@@ -69,14 +69,16 @@ impl Executor {
 
     fn test(&mut self, condition: &Condition, ticket: &Ticket, time: &mut Time) -> GateState {
         match condition {
-            Condition::Set(signal) => {
+            Condition::Set(signal) | Condition::Behind(signal) => {
                 let mut state = signal.state();
                 let Some(set) = &state.set else {
                     state.waiters.push(ticket.id());
                     return GateState::Shut;
                 };
                 let (by, signal) = (Actor::Command(ticket.id()), set.id);
-                self.checker.monitor().apply(Event::Await { by, signal });
+                if matches!(condition, Condition::Set(_)) {
+                    self.checker.monitor().apply(Event::Await { by, signal });
+                }
                 *time = set.point.time.max(*time);
             }
             Condition::Word {

@@ -210,6 +210,7 @@ impl Executor {
                     "has not ended"
                 }
                 (_, Some(Condition::Set(_))) => "waits for an event that is not signalled",
+                (_, Some(Condition::Behind(_))) => "waits behind another queue of its engine",
                 (_, Some(Condition::Word { address, .. })) => {
                     // Another process may share registered memory.
                     let allocation = self.checker.memory().describe(*address);
