@@ -1,6 +1,6 @@
 //! The threads of the process.
 
-use crate::channel;
+use crate::{Address, channel};
 use inflight_model::ThreadId;
 use procfs::process::{MMPermissions, Process, Syscall};
 use std::{
@@ -35,6 +35,24 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
     if builder.stack_size(STACK_BYTES).spawn(counted).is_err() {
         channel::end_exhausted();
     }
+}
+
+/// Whether `address` is in a frame of this thread.
+pub(crate) fn is_on_this_stack(address: Address) -> bool {
+    let (mut bottom, mut size) = (std::ptr::null_mut(), 0);
+    // Asking is slow on the main thread, whose stack lies above all other memory.
+    if address.0 < (&raw const size).addr() as u64 {
+        return false;
+    }
+    // SAFETY: the attributes are used, and destroyed, only if the first call has filled them.
+    unsafe {
+        let mut attributes = zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut bottom, &mut size);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+    }
+    address.0 < (bottom.addr() + size) as u64
 }
 
 pub(crate) fn all_signals() -> libc::sigset_t {

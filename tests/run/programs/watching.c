@@ -27,6 +27,16 @@ CASE(registered) {
     printf("%d\n", bytes[0]);
 }
 
+CASE(on_the_stack) {
+    int words[100];
+    CU(cuMemHostRegister(words, sizeof words, 0));
+    CU(cuMemcpyDtoHAsync(words, x, sizeof words, s1));
+    CU(cuMemcpyDtoHAsync(h + 8, x, 32, s1));
+    h[FAULTY ? 8 : 7] = 1;
+    CU(cuStreamSynchronize(s1));
+    CU(cuMemHostUnregister(words));
+}
+
 CASE(after_many_accesses) {
     volatile int *words = h;
     CU(cuMemcpyDtoHAsync(h + 8, x, 32, s1));

@@ -23,7 +23,7 @@ mod trap;
 pub use relay::HostAccess;
 pub use table::{Forbid, WatchpointId};
 
-use crate::{Address, Site};
+use crate::{Address, Site, threads};
 use std::ops::Range;
 
 /// The source of the library to preload: a module for a `no_std` crate with `cfg(preloaded)`.
@@ -45,9 +45,12 @@ pub fn start(observer: fn(HostAccess)) {
 }
 
 /// Says that `bytes` may be watched later. A `read` that is already blocked on them by then is
-/// seen only if this was said before it began.
+/// seen only if this was said before it began. Call it on the thread that pins them.
 pub fn prepare(bytes: Range<Address>) {
     marks::set(&bytes);
+    if threads::is_on_this_stack(bytes.start) {
+        table::lock().add_stack(bytes);
+    }
 }
 
 /// Watches bytes until it is dropped or has caught one access. Dropping it leaves its pages

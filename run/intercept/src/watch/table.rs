@@ -13,6 +13,7 @@ use crate::{
     channel::{self, Record},
     heap,
 };
+use rangemap::RangeSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{
     cell::Cell,
@@ -84,6 +85,10 @@ pub struct Table {
     steps: FxHashMap<Site, u64>,
     /// The function and address of each thread's last load that had unwatched bytes.
     scans: FxHashMap<Borrower, (usize, Address)>,
+    /// Pinned bytes on stacks. The rest of their pages holds frames, in which a fault is fatal.
+    on_stacks: RangeSet<Address>,
+    /// The reasons for leaving bytes unwatched that the launcher has been given.
+    gaps: Vec<&'static str>,
     has_part_of_a_page: bool,
 }
 
@@ -95,6 +100,8 @@ static TABLE: Mutex<Table> = Mutex::new(Table {
     lent: Vec::new(),
     steps: FxHashMap::with_hasher(FxBuildHasher),
     scans: FxHashMap::with_hasher(FxBuildHasher),
+    on_stacks: RangeSet::new(),
+    gaps: Vec::new(),
     has_part_of_a_page: false,
 });
 
@@ -137,25 +144,8 @@ impl Table {
             return None;
         }
         let (mut pages, touched) = (pages::within(&bytes), pages::touching(&bytes));
-        if pages != touched {
-            let is_asked = channel::settings().watches_bytes;
-            if !mem::replace(&mut self.has_part_of_a_page, true) {
-                channel::send(&Record::PartOfPage);
-                if is_asked && !CAN_STEP {
-                    unwatched(
-                        "processes used parts of pages of pinned memory, which only x86-64 can watch",
-                    );
-                }
-            }
-            if is_asked
-                && CAN_STEP
-                && self
-                    .steps
-                    .get(site)
-                    .is_none_or(|&steps| steps < most_steps())
-            {
-                pages = touched;
-            }
+        if pages != touched && self.may_watch_part(&bytes, site) {
+            pages = touched;
         }
         if pages.is_empty() {
             return None;
@@ -177,6 +167,35 @@ impl Table {
         };
         self.entries.insert(id, entry);
         Some(id)
+    }
+
+    /// Whether to protect pages that hold `bytes` and others too.
+    fn may_watch_part(&mut self, bytes: &Range<Address>, site: &Site) -> bool {
+        if !mem::replace(&mut self.has_part_of_a_page, true) {
+            channel::send(&Record::PartOfPage);
+        }
+        if !channel::settings().watches_bytes {
+            return false;
+        } else if !CAN_STEP {
+            self.note_gap("processes used parts of pinned pages, which only x86-64 can watch");
+        } else if self.on_stacks.overlaps(bytes) {
+            self.note_gap("processes pinned memory on a stack, where only whole pages are watched");
+        } else {
+            return (self.steps.get(site)).is_none_or(|&steps| steps < most_steps());
+        }
+        false
+    }
+
+    fn note_gap(&mut self, what: &'static str) {
+        if !self.gaps.contains(&what) {
+            self.gaps.push(what);
+            unwatched(what);
+        }
+    }
+
+    pub fn add_stack(&mut self, bytes: Range<Address>) {
+        self.on_stacks
+            .extend(Some(bytes).filter(|it| !it.is_empty()));
     }
 
     pub fn remove(&mut self, id: WatchpointId) {
