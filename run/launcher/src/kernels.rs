@@ -7,12 +7,27 @@ const LONGEST: usize = 64;
 pub fn short_name(symbol: &str) -> String {
     let full = addr2line::demangle_auto(symbol.into(), None);
     if full == symbol {
-        return symbol.into();
+        return own_name(symbol).unwrap_or(symbol).into();
     }
     shorten(&full)
 }
 
-/// The same, of a name that is demangled already.
+/// The function's own name in a C++ symbol. It can be read even if the rest cannot be demangled.
+pub fn own_name(symbol: &str) -> Option<&str> {
+    let rest = symbol.strip_prefix("_Z")?;
+    let (mut rest, mut name) = (rest.trim_start_matches(['N', 'L']), None);
+    while let Some(digits @ 1..) = rest.find(|it: char| !it.is_ascii_digit()) {
+        let (part, after) = rest[digits..].split_at_checked(rest[..digits].parse().ok()?)?;
+        (name, rest) = (Some(part), after);
+        // Only a name in a namespace has several parts.
+        if !symbol.starts_with("_ZN") {
+            break;
+        }
+    }
+    name
+}
+
+/// As [`short_name`], of a name that is demangled already.
 pub fn shorten(full: &str) -> String {
     let bare = without(full, &['(', '{', '['], &[')', '}', ']'], 0);
     let mut short = String::new();
@@ -75,6 +90,7 @@ mod tests {
                 "_ZN8__main__5scaleB2v1B4cw51E5ArrayIfLi1E1C7mutable7alignedE",
                 "scale",
             ),
+            ("_ZN3app4eachIZ4mainEUnvdl1_PFivE4main1_PfEEvT_", "each"),
             ("_ZTSZ4mainE6VecAdd", "VecAdd"),
             (
                 "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_15CUDAFunctor_addIfEESt5arrayIPcLm3EEEEviT0_T1_",

@@ -117,8 +117,8 @@ impl Sites {
                 let text = place.describe(module, address);
                 innermost.get_or_insert_with(|| text.clone());
                 // nvcc launches a kernel through a stub, called by a function of the kernel's name.
-                let is_launcher = stub.take().is_some_and(|stub| place.is_named_in(&stub));
-                stub = (place.function.clone()).filter(|name| name.contains("__device_stub_"));
+                let is_launcher = stub.is_some_and(|kernel| place.is_named(&kernel));
+                stub = place.stub_of();
                 if is_launcher || stub.is_some() || place.is_foreign() {
                     continue;
                 }
@@ -175,12 +175,16 @@ impl Sites {
 }
 
 impl Place {
-    fn is_named_in(&self, symbol: &str) -> bool {
-        let name = kernels::shorten(self.function.as_deref().unwrap_or_default());
-        let name = name.split('<').next().unwrap_or_default();
-        [format!("{}{name}", name.len()), format!("stub_{name}")]
-            .iter()
-            .any(|it| symbol.contains(it))
+    /// The kernel that it launches, if it is one of the stubs that nvcc writes.
+    fn stub_of(&self) -> Option<String> {
+        let (_, rest) = self.function.as_ref()?.split_once("__device_stub_")?;
+        let name = kernels::own_name(rest).or(rest.split(['<', '(']).next());
+        name.map(String::from)
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        let short = self.function.as_deref().map(kernels::shorten);
+        short.is_some_and(|short| short.split('<').next() == Some(name))
     }
 
     fn is_foreign(&self) -> bool {
