@@ -29,3 +29,12 @@ impl Unfit {
         }
     }
 }
+
+impl From<Unfit> for Malformed {
+    fn from(unfit: Unfit) -> Self {
+        match unfit {
+            Unfit::Malformed(reason) | Unfit::Fault { reason, .. } => reason,
+            Unfit::Lacks(_) => Position::default().error(unfit.to_string()),
+        }
+    }
+}

@@ -112,5 +112,48 @@ fn out_takes_a_page_with_the_findings_of_every_file() {
     let page = folder.path().join(json["page"].as_str().unwrap());
     let page = std::fs::read_to_string(page).unwrap();
     assert_eq!(page.matches("step marked").count(), 4);
+    assert!(page.contains("<code>read x</code>") && !page.contains('`'));
     assert!(page.contains("&lt;b&gt; on sim") && !page.contains("<b>"));
+}
+
+#[test]
+fn a_syntax_error_shows_its_line() {
+    let ran = check("", "p.kernal writes x");
+    assert!(
+        ran.stderr
+            .ends_with("found `kernal`\n  p.kernal writes x\n    ^\n"),
+        "{}",
+        ran.stderr
+    );
+}
+
+#[test]
+fn junit_fails_what_the_exit_status_fails() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = [
+        ("<a>.flight", "p.fill x with 1\nread x"),
+        ("clean.flight", "p.kernel"),
+        ("bad.flight", "?"),
+    ];
+    for (name, steps) in files {
+        std::fs::write(folder.path().join(name), format!("{SETUP}{steps}")).unwrap();
+    }
+    std::fs::write(folder.path().join("known"), "race").unwrap();
+    let expected = [
+        ("<a>.flight", r#"tests="2" failures="1" errors="0""#),
+        (
+            "<a>.flight --known known",
+            r#"tests="2" failures="0" errors="0""#,
+        ),
+        ("clean.flight", r#"tests="1" failures="0" errors="0""#),
+        ("bad.flight", r#"tests="1" failures="0" errors="1""#),
+    ];
+    for (arguments, counts) in expected {
+        ran(&mut inflight(
+            folder.path(),
+            &format!("check --junit results.xml {arguments}"),
+        ));
+        let xml = std::fs::read_to_string(folder.path().join("results.xml")).unwrap();
+        assert!(xml.contains(counts) && !xml.contains("<a>"), "{xml}");
+    }
 }

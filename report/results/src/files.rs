@@ -1,9 +1,8 @@
 //! Reading users' text files, and writing results that are never half there.
 
 use anyhow::Context;
-use inflight_model::{limits::LINE_BYTES, numbered_lines};
+use inflight_model::{Malformed, Position, limits::LINE_BYTES, numbered_lines};
 use std::{
-    fmt::Display,
     fs::{self, File},
     io::{self, Read, Write},
     os::unix::fs::PermissionsExt,
@@ -12,6 +11,8 @@ use std::{
 
 /// A file is read this much at a time, which is more than the longest line takes in any encoding.
 const PIECE: u64 = 4 * LINE_BYTES as u64;
+/// An error shows this many characters of its line.
+const EXCERPT: usize = 160;
 /// The permissions of a new file, before the umask.
 const MODE: u32 = 0o666;
 
@@ -38,14 +39,37 @@ fn with_text<T>(path: &Path, limit: u64, read: impl FnOnce(&str) -> T) -> io::Re
     refuse(format!("the file has more than {limit} bytes"))
 }
 
-/// Reads a user's file with `parse`, whose errors begin with a line and a column.
-pub fn load<T, E: Display>(
+/// Reads a user's file with `parse`. An error names the place, and shows that line.
+pub fn load<T, E: Into<Malformed>>(
     path: &Path,
     limit: u64,
     parse: impl FnOnce(&str) -> Result<T, E>,
 ) -> anyhow::Result<T> {
-    let parsed = with_text(path, limit, parse).with_context(|| path.display().to_string())?;
-    parsed.map_err(|error| anyhow::anyhow!("{}:{error}", path.display()))
+    let parse = |text: &str| {
+        parse(text).map_err(|error| {
+            let error = error.into();
+            anyhow::anyhow!("{}:{error}{}", path.display(), excerpt(text, error.at))
+        })
+    };
+    with_text(path, limit, parse).with_context(|| path.display().to_string())?
+}
+
+/// The line of `at`, or its part around the column, and a caret below that.
+fn excerpt(text: &str, at: Position) -> String {
+    let Some((_, line)) = numbered_lines(text).find(|(number, _)| *number == at.line) else {
+        return String::new();
+    };
+    let column = (at.column as usize).saturating_sub(1);
+    let first = column.saturating_sub(EXCERPT / 2);
+    let blank = |character: char| {
+        if character.is_control() {
+            ' '
+        } else {
+            character
+        }
+    };
+    let shown: String = line.chars().skip(first).take(EXCERPT).map(blank).collect();
+    format!("\n  {shown}\n  {:1$}^", "", column - first)
 }
 
 /// Writes a whole file or nothing, creating its folder if need be.

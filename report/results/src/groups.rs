@@ -53,11 +53,11 @@ impl Groups {
         self.0.len() > before
     }
 
-    /// The first report of each group, after where it was found.
-    pub fn reports(&self) -> impl Iterator<Item = (String, &Report)> {
+    /// The first report of each group, with where it was found and whether it is known.
+    pub fn reports(&self) -> impl Iterator<Item = (String, &Report, bool)> {
         self.0.iter().map(|(key, group)| {
             let place = format!("{} on {} {}", group.scenarios[0], key.device, key.note());
-            (place, &group.first)
+            (place, &group.first, key.known)
         })
     }
 

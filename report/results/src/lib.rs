@@ -4,6 +4,7 @@
 mod exit;
 mod files;
 mod groups;
+mod junit;
 mod known;
 pub mod output;
 mod results;

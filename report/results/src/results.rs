@@ -4,6 +4,7 @@ use crate::{
     Exit,
     files::{load, write_whole},
     groups::{Details, Groups, Key},
+    junit,
     known::Known,
     output,
 };
@@ -30,6 +31,9 @@ pub struct Reporting {
     /// Print one JSON object instead of text
     #[arg(long)]
     pub json: bool,
+    /// Also write the findings to this file as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
 }
 
 /// The object that `--json` prints.
@@ -55,6 +59,8 @@ pub struct Results<'a> {
     /// What `--json` will print.
     pub totals: Totals,
     exit: Exit,
+    /// What could not be done.
+    problems: Vec<String>,
     /// Whether standard output belongs to a program that the command runs.
     spares_stdout: bool,
     stdout_failed: Cell<bool>,
@@ -80,6 +86,7 @@ impl<'a> Results<'a> {
                 ..Totals::default()
             },
             exit: Exit::Passed,
+            problems: Vec::new(),
             spares_stdout: false,
             stdout_failed: Cell::new(false),
         })
@@ -181,7 +188,9 @@ impl<'a> Results<'a> {
 
     /// Reports something that could not be done, and goes on.
     pub fn fail(&mut self, what: impl Display) {
-        output::warn(printable(&what.to_string()));
+        let problem = printable(&what.to_string());
+        output::warn(&problem);
+        self.problems.push(problem);
         self.at_best(Exit::CouldNotRun);
     }
 
@@ -206,6 +215,12 @@ impl<'a> Results<'a> {
         }
         if self.stdout_failed.get() {
             self.at_best(Exit::CouldNotRun);
+        }
+        if let Some(path) = &self.options.junit {
+            let xml = junit::xml(&self.totals.findings, &self.problems, self.exit)?;
+            if let Err(error) = write_whole(&std::path::absolute(path)?, xml.as_bytes()) {
+                self.fail(format_args!("{}: {error}", path.display()));
+            }
         }
         Ok(self.exit)
     }
@@ -251,7 +266,7 @@ impl<'a> Results<'a> {
     fn save_page(&mut self) -> Option<PathBuf> {
         self.folder.as_ref()?;
         let placed: Vec<_> = self.totals.findings.reports().collect();
-        let reports = placed.iter().map(|(place, report)| (&**place, *report));
+        let reports = placed.iter().map(|(place, report, _)| (&**place, *report));
         let reports = Some(Vec::from_iter(reports)).filter(|reports| !reports.is_empty())?;
         let page = Page {
             title: "Inflight report",

@@ -22,6 +22,18 @@ fn text(raw: &str) -> String {
     html_escape::encode_quoted_attribute(&printable(raw)).into_owned()
 }
 
+/// The same, with each pair of backticks as code.
+fn prose(raw: &str) -> String {
+    let (mut html, mut rest) = (String::new(), raw);
+    while let Some((before, after)) = rest.split_once('`')
+        && let Some((code, after)) = after.split_once('`')
+    {
+        html += &format!("{}<code>{}</code>", text(before), text(code));
+        rest = after;
+    }
+    html + &text(rest)
+}
+
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
@@ -49,16 +61,16 @@ impl Display for Page<'_> {
                 text(place),
                 verdict = report.verdict,
             )?;
-            writeln!(f, r#"<p class="summary">{}</p>"#, text(&report.summary))?;
+            writeln!(f, r#"<p class="summary">{}</p>"#, prose(&report.summary))?;
             writeln!(
                 f,
                 r#"<p class="rule">{} ({})</p>"#,
-                text(report.rule.statement()),
+                prose(report.rule.statement()),
                 text(report.rule.source())
             )?;
             lanes::draw(f, &report.timeline, number)?;
             if !report.next.is_empty() {
-                writeln!(f, "<pre>{}</pre>", text(&report.next.join("\n")))?;
+                writeln!(f, "<pre>{}</pre>", prose(&report.next.join("\n")))?;
             }
             writeln!(f, "</section>")?;
         }
