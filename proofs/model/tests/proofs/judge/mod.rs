@@ -194,7 +194,8 @@ impl Builder {
 }
 
 #[test]
-fn agrees_with_the_model_on_every_small_history_without_overlap() {
+#[ignore = "an exhaustive search, which .ci/run makes"]
+fn slow_agrees_with_the_model_on_every_small_history_without_overlap() {
     for api in Api::iter() {
         let mut counts = Counts::default();
         for orders in queue_pairs(&api.contract()) {
@@ -206,7 +207,8 @@ fn agrees_with_the_model_on_every_small_history_without_overlap() {
 }
 
 #[test]
-fn agrees_with_the_model_on_every_small_history_however_calls_overlap() {
+#[ignore = "an exhaustive search, which .ci/run makes"]
+fn slow_agrees_with_the_model_on_every_small_history_however_calls_overlap() {
     let mut counts = Counts::default();
     for order in Order::iter() {
         let orders = bound(vec![order], vec![order, Order::InOrder]);

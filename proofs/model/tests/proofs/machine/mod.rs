@@ -39,27 +39,32 @@ fn prove(api: Api) {
 }
 
 #[test]
-fn every_rule_holds_under_the_full_contract() {
+#[ignore = "an exhaustive search, which .ci/run makes"]
+fn slow_every_rule_holds_under_the_full_contract() {
     prove(Api::Full);
 }
 
 #[test]
-fn every_rule_holds_under_sycl() {
+#[ignore = "an exhaustive search, which .ci/run makes"]
+fn slow_every_rule_holds_under_sycl() {
     prove(Api::Sycl);
 }
 
 #[test]
-fn every_rule_holds_under_opencl() {
+#[ignore = "an exhaustive search, which .ci/run makes"]
+fn slow_every_rule_holds_under_opencl() {
     prove(Api::OpenCl);
 }
 
 #[test]
-fn every_rule_holds_under_cuda() {
+#[ignore = "an exhaustive search, which .ci/run makes"]
+fn slow_every_rule_holds_under_cuda() {
     prove(Api::Cuda);
 }
 
 #[test]
-fn every_rule_holds_under_level_zero() {
+#[ignore = "an exhaustive search, which .ci/run makes"]
+fn slow_every_rule_holds_under_level_zero() {
     prove(Api::LevelZero);
 }
 

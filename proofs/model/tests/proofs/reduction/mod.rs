@@ -214,7 +214,8 @@ impl Text {
 }
 
 #[test]
-fn the_searches_agree_on_every_small_scenario() {
+#[ignore = "an exhaustive search, which .ci/run makes"]
+fn slow_the_searches_agree_on_every_small_scenario() {
     // Each search waits for a thread of stateright's, so on a busy machine those waits must overlap.
     let each_way_to_flush = vec![Api::Full, Api::Sycl, Api::OpenCl];
     std::thread::scope(|scope| {
