@@ -1,6 +1,7 @@
 //! The exact bytes of global memory that a launch touches.
 
 use crate::ir::AccessClass;
+use crate::memory::Shape;
 use crate::{Access, SourceLine};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -70,7 +71,7 @@ pub struct ByteSet {
 
 impl ByteSet {
     #[inline(always)]
-    pub fn insert(&mut self, bytes: Range<usize>) {
+    fn insert(&mut self, bytes: Range<usize>) {
         if self.open.start <= bytes.start && bytes.start <= self.open.end {
             self.open.end = self.open.end.max(bytes.end);
         } else {
@@ -79,14 +80,40 @@ impl ByteSet {
         }
     }
 
-    /// Inserts `first` and what lies whole multiples of `stride` after it, `count` ranges in all.
-    pub fn insert_strided(&mut self, first: Range<usize>, stride: usize, count: usize) {
-        for offset in (0..count).map(|index| index * stride) {
-            self.mark(first.start + offset..first.end + offset);
+    /// Inserts `size` bytes at each scalar of `shape`, whose lowest lies at `start`.
+    #[inline(always)]
+    pub fn insert_tile(&mut self, start: usize, size: usize, shape: Shape) {
+        let [stride, pitch] =
+            [shape.stride, shape.pitch].map(|distance| distance.unsigned_abs() as usize);
+        let mut axes = [(shape.width, stride), (shape.rows, pitch)];
+        if pitch < stride {
+            axes.reverse();
+        }
+        // Along an axis with no gaps, the pieces are one.
+        let mut size = size;
+        for (count, distance) in &mut axes {
+            if *distance <= size {
+                (size, *count) = (size + (*count - 1) * *distance, 1);
+            }
+        }
+        if axes[0].0 * axes[1].0 == 1 {
+            self.insert(start..start + size);
+        } else {
+            self.insert_pieces(start, size, axes);
         }
     }
 
-    #[inline]
+    /// `axes` are counts and distances, the inner first.
+    fn insert_pieces(&mut self, start: usize, size: usize, [inner, outer]: [(usize, usize); 2]) {
+        for row in 0..outer.0 {
+            for column in 0..inner.0 {
+                let at = start + row * outer.1 + column * inner.1;
+                self.mark(at..at + size);
+            }
+        }
+    }
+
+    #[inline(always)]
     fn mark(&mut self, mut bytes: Range<usize>) {
         while !bytes.is_empty() {
             let number = bytes.start / PAGE;
@@ -96,7 +123,8 @@ impl ByteSet {
                 .get(self.latest)
                 .is_none_or(|page| page.0 != number)
             {
-                self.turn_to(number, is_whole);
+                let known = self.index.get(&number).copied();
+                self.latest = known.unwrap_or_else(|| self.add_page(number, is_whole));
             }
             match &mut self.pages[self.latest].1 {
                 Some(words) if !is_whole => {
@@ -110,12 +138,12 @@ impl ByteSet {
         }
     }
 
-    fn turn_to(&mut self, number: usize, is_whole: bool) {
-        self.latest = *self.index.entry(number).or_insert_with(|| {
-            let page = (!is_whole).then(|| Box::new([0; WORDS]));
-            self.pages.push((number, page));
-            self.pages.len() - 1
-        });
+    #[cold]
+    fn add_page(&mut self, number: usize, is_whole: bool) -> usize {
+        self.index.insert(number, self.pages.len());
+        self.pages
+            .push((number, (!is_whole).then(|| Box::new([0; WORDS]))));
+        self.pages.len() - 1
     }
 
     fn into_pages(mut self) -> Vec<(usize, Page)> {

@@ -1,6 +1,7 @@
 //! Global memory, which the caller owns.
 #![allow(unsafe_code)]
 
+use std::array::from_fn;
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -47,60 +48,129 @@ impl<'a> Allocation<'a> {
         self.len
     }
 
-    /// The scalars that start at `index` and lie `stride` bytes apart.
+    /// The scalars that start at `index` and lie in `shape`.
     #[inline(always)]
-    pub(crate) fn row(self, index: usize, stride: isize) -> Row<'a> {
-        Row {
+    pub(crate) fn tile(self, index: usize, shape: Shape) -> Tile<'a> {
+        Tile {
             bytes: self,
             index,
-            stride,
+            shape,
         }
     }
 }
 
-/// The evenly spaced scalars that neighbouring threads access.
+/// Rows of evenly spaced scalars, themselves evenly spaced. It has at least one scalar.
 #[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
-    bytes: Allocation<'a>,
-    index: usize,
-    stride: isize,
+pub(crate) struct Shape<Distance = i32> {
+    pub width: usize,
+    pub stride: Distance,
+    pub rows: usize,
+    pub pitch: Distance,
 }
 
-impl Row<'_> {
-    /// The first of `count` scalars. Callers check bounds first, to report a fault. This check keeps
-    /// a mistake there from being unsound.
+impl Shape {
+    pub const ONE: Self = Self {
+        width: 1,
+        stride: 0,
+        rows: 1,
+        pitch: 0,
+    };
+
+    /// How far its scalars lie before the first one, and how far after.
+    #[inline(always)]
+    pub fn reach(&self) -> (usize, usize) {
+        let along =
+            |count: usize, distance: i32| i64::from((count - 1) as u16) * i64::from(distance);
+        let (across, down) = (along(self.width, self.stride), along(self.rows, self.pitch));
+        (
+            -(across.min(0) + down.min(0)) as usize,
+            (across.max(0) + down.max(0)) as usize,
+        )
+    }
+}
+
+/// The scalars that neighbouring threads access.
+#[derive(Clone, Copy)]
+pub(crate) struct Tile<'a> {
+    bytes: Allocation<'a>,
+    index: usize,
+    shape: Shape,
+}
+
+/// The scalars that are moved together, by vector instructions.
+const GROUP: usize = 16;
+
+impl Tile<'_> {
+    /// The first of its `count` scalars. Callers check bounds first, to report a fault. This check
+    /// keeps a mistake there from being unsound.
     #[inline(always)]
     fn pointer(&self, size: usize, count: usize) -> *mut u8 {
-        let reach = self.stride.checked_mul(count.saturating_sub(1) as isize);
-        let last = reach.and_then(|reach| self.index.checked_add_signed(reach));
-        let room = self.bytes.len.checked_sub(size);
+        let (Shape { width, rows, .. }, (before, after)) = (self.shape, self.shape.reach());
+        assert!(width | rows <= u16::MAX.into() && count > 0 && width * rows == count);
         assert!(
-            last.zip(room)
-                .is_some_and(|(last, room)| last.max(self.index) <= room)
+            before <= self.index
+                && self.index <= self.bytes.len
+                && after + size <= self.bytes.len - self.index
         );
         self.bytes.bytes.wrapping_add(self.index)
     }
 
-    /// Reads a scalar of `SIZE` bytes into each of `values`.
+    /// Calls `visit` for each group of `N` scalars, with its number and the offset of its first.
+    /// `N` divides the width.
+    #[inline(always)]
+    fn walk<const N: usize>(&self, mut visit: impl FnMut(usize, isize)) {
+        let Shape {
+            width,
+            stride,
+            rows,
+            pitch,
+        } = self.shape;
+        let (groups, step) = (width / N, N as isize * stride as isize);
+        // The longer side is the inner loop.
+        if rows > groups {
+            for group in 0..groups {
+                for row in 0..rows {
+                    visit(
+                        row * groups + group,
+                        row as isize * pitch as isize + group as isize * step,
+                    );
+                }
+            }
+        } else {
+            for row in 0..rows {
+                for group in 0..groups {
+                    visit(
+                        row * groups + group,
+                        row as isize * pitch as isize + group as isize * step,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Reads its scalars, of `SIZE` bytes, into `values`.
     #[inline(always)]
     pub fn load<const SIZE: usize, W: Copy>(&self, values: &mut [W], cut: impl Fn(u64) -> W) {
         let first = self.pointer(SIZE, values.len());
         let read = |offset: isize| {
             let mut value = [0; 8];
-            // SAFETY: `pointer` checked both ends of the row, and the allocation is valid for reads.
+            // SAFETY: `pointer` checked the tile's corners, and the allocation is valid for reads.
             value[..SIZE]
                 .copy_from_slice(&unsafe { first.offset(offset).cast::<[u8; SIZE]>().read() });
             cut(u64::from_le_bytes(value))
         };
+        let groups = values.as_chunks_mut::<GROUP>().0;
         // The two commonest strides compile to vector instructions.
-        match self.stride {
-            0 => values.fill(read(0)),
-            stride if stride == SIZE as isize => (0..)
-                .zip(values)
-                .for_each(|(at, value)| *value = read(at * SIZE as isize)),
-            stride => (0..)
-                .zip(values)
-                .for_each(|(at, value)| *value = read(at * stride)),
+        match (self.shape.width % GROUP, self.shape.stride as usize) {
+            (0, 0) => self.walk::<GROUP>(
+                #[inline(always)]
+                |group, at| groups[group] = [read(at); GROUP],
+            ),
+            (0, stride) if stride == SIZE => self.walk::<GROUP>(
+                #[inline(always)]
+                |group, at| groups[group] = from_fn(|index| read(at + (index * SIZE) as isize)),
+            ),
+            _ => self.walk::<1>(|lane, at| values[lane] = read(at)),
         }
     }
 
@@ -108,27 +178,30 @@ impl Row<'_> {
     #[inline(always)]
     pub fn store<const SIZE: usize, W: Copy + Into<u64>>(&self, values: &[W]) {
         let first = self.pointer(SIZE, values.len());
-        let write = |offset: isize, &value: &W| {
+        let write = |&value: &W, offset: isize| {
             let bytes = value.into().to_le_bytes();
-            // SAFETY: `pointer` checked both ends of the row, and the allocation is valid for writes.
+            // SAFETY: `pointer` checked the tile's corners, and the allocation is valid for writes.
             unsafe {
                 first
                     .offset(offset)
                     .copy_from_nonoverlapping(bytes[..SIZE].as_ptr(), SIZE)
             };
         };
-        match self.stride {
-            stride if stride == SIZE as isize => (0..)
-                .zip(values)
-                .for_each(|(at, value)| write(at * SIZE as isize, value)),
-            stride => (0..)
-                .zip(values)
-                .for_each(|(at, value)| write(at * stride, value)),
+        if self.shape.width.is_multiple_of(GROUP) && self.shape.stride as usize == SIZE {
+            self.walk::<GROUP>(
+                #[inline(always)]
+                |group, at| {
+                    let group = values.as_chunks::<GROUP>().0[group];
+                    (0..GROUP).for_each(|index| write(&group[index], at + (index * SIZE) as isize));
+                },
+            );
+        } else {
+            self.walk::<1>(|lane, at| write(&values[lane], at));
         }
     }
 
-    /// The first scalar.
-    #[inline]
+    /// Its one scalar.
+    #[inline(always)]
     pub fn get(&self, size: usize) -> u64 {
         let (mut value, whole) = ([0], |value: u64| value);
         match size {
@@ -140,8 +213,8 @@ impl Row<'_> {
         value[0]
     }
 
-    /// Replaces the first scalar.
-    #[inline]
+    /// Replaces its one scalar.
+    #[inline(always)]
     pub fn set(&self, size: usize, value: u64, atomically: bool) {
         match size {
             _ if atomically => _ = self.update(size, |_| Some(value)),
@@ -152,7 +225,7 @@ impl Row<'_> {
         }
     }
 
-    /// Replaces the first scalar by what `change` makes of it, if anything, and returns the old one.
+    /// Replaces its one scalar by what `change` makes of it, if anything, and returns the old one.
     #[inline]
     pub fn update_plainly(&self, size: usize, change: &dyn Fn(u64) -> Option<u64>) -> u64 {
         let old = self.get(size);

@@ -1,6 +1,7 @@
 //! How a block's threads are numbered.
 
 use crate::ir::Affine;
+use crate::memory::Shape;
 use std::ops::Range;
 
 /// The block's axes that are longer than 1 come first here, so that rows are as long as possible.
@@ -59,35 +60,56 @@ impl Layout {
         Affine { base: 0, strides }
     }
 
-    /// Cuts `runs` of threads into rows, along each of which `affine` grows by its first stride.
-    /// Calls `visit` with each row and the value at its start, until that returns false.
+    /// Cuts `runs` of threads into tiles, within each of which `affine` is linear in the row and the
+    /// column. Calls `visit` with each, and the value at its start, until that returns false.
     #[inline(always)]
-    pub fn rows(
+    pub fn tiles(
         &self,
         affine: &Affine,
         runs: &[Range<usize>],
-        mut visit: impl FnMut(Range<usize>, u64) -> bool,
+        mut visit: impl FnMut(Range<usize>, u64, Shape<u64>) -> bool,
     ) -> bool {
-        let mut length = self.lengths[0];
-        for axis in 1..3 {
-            if affine.strides[axis] != affine.strides[0].wrapping_mul(length) {
-                break;
+        let ([stride, by_y, by_z], [nx, ny, nz]) = (affine.strides, self.lengths);
+        let continues = |next: u64, length: u64| next == stride.wrapping_mul(length);
+        // The threads in a row, the distance between rows, and the rows for which that holds.
+        let (width, pitch, height) = match (continues(by_y, nx), continues(by_z, nx * ny)) {
+            (false, _) => (nx, by_y, ny),
+            (true, false) => (nx * ny, by_z, nz),
+            (true, true) => (nx * ny * nz, 0, 1),
+        };
+        let (width, plane) = (width as usize, (width * height) as usize);
+        // These spare the common cases a division.
+        let past = |lane: usize, unit: usize| if lane < unit { lane } else { lane % unit };
+        let whole = |lanes: usize| {
+            if lanes == plane {
+                height as usize
+            } else {
+                lanes / width
             }
-            length *= self.lengths[axis];
-        }
-        let length = length as usize;
+        };
         for run in runs {
             let mut start = run.start;
-            let mut end = if start < length {
-                length
-            } else {
-                (start + 1).next_multiple_of(length)
-            };
             while start < run.end {
-                if !visit(start..end.min(run.end), self.value(affine, start)) {
+                let (column, left) = (past(start, width), run.end - start);
+                let (width, rows) = if column > 0 || left < width {
+                    (left.min(width - column), 1)
+                } else {
+                    (width, whole(left.min(plane - past(start, plane))))
+                };
+                let lanes = start..start + width * rows;
+                start = lanes.end;
+                if !visit(
+                    lanes.clone(),
+                    self.value(affine, lanes.start),
+                    Shape {
+                        width,
+                        stride,
+                        rows,
+                        pitch,
+                    },
+                ) {
                     return false;
                 }
-                (start, end) = (end, end + length);
             }
         }
         true

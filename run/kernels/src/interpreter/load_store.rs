@@ -5,7 +5,7 @@ use super::layout::Layout;
 use crate::error::ThreadFault;
 use crate::footprint::{ByteSet, Footprint};
 use crate::ir::{Affine, Transfer, vectorised, window};
-use crate::memory::Row;
+use crate::memory::{Shape, Tile};
 use crate::{Allocation, FaultKind, Memory, Space};
 use std::cell::Cell;
 use std::ops::Range;
@@ -51,7 +51,7 @@ impl Private {
 pub struct LoadStore<'a> {
     memory: &'a dyn Memory,
     parameters: &'a [Cell<u8>],
-    recent: [Allocation<'a>; 4],
+    recent: [Allocation<'a>; 8],
     footprint: Footprint,
 }
 
@@ -64,7 +64,7 @@ impl<'a> LoadStore<'a> {
         Self {
             memory,
             parameters: cells(parameters),
-            recent: [Allocation::new(0, &[]); 4],
+            recent: [Allocation::new(0, &[]); 8],
             footprint: Footprint::default(),
         }
     }
@@ -74,88 +74,116 @@ impl<'a> LoadStore<'a> {
     }
 
     /// The bytes of one thread's access.
-    #[inline]
+    #[inline(always)]
     pub fn one<'b>(
         &'b mut self,
         private: &'b mut Private,
         at: &Transfer,
         lane: usize,
         base: u64,
-    ) -> Result<Row<'b>, ThreadFault> {
+    ) -> Result<Tile<'b>, ThreadFault> {
         let mut bounds = self.bounds(private, at, base);
-        bounds
-            .row(base, 0, lane..lane + 1)
-            .ok_or_else(|| bounds.fault(at, lane, base))
+        let Some(tile) = bounds.tile(base, lane, Shape::ONE) else {
+            return Err(bounds.fault(at, lane, base));
+        };
+        bounds.record(base, Shape::ONE);
+        Ok(tile)
     }
 
-    /// Calls `visit` with each row of the active threads and its bytes, if all lie in one piece of
+    /// Calls `visit` with each tile of the active threads and its bytes, if all lie in one piece of
     /// memory. Otherwise it returns false, perhaps after some of the calls.
-    #[inline]
-    pub fn by_rows(
+    #[inline(always)]
+    pub fn by_tiles(
         &mut self,
         private: &mut Private,
         at: &Transfer,
         bases: &Affine,
         layout: &Layout,
         active: &Active,
-        mut visit: impl FnMut(Row, Range<usize>),
+        mut visit: impl FnMut(Tile, Range<usize>),
     ) -> bool {
         let mut bounds = self.bounds(private, at, layout.value(bases, active.span.start));
         // A 32-bit register has garbage in its upper half.
-        let stride = bases.strides[0] as i32;
-        let is_small = (stride as u64 ^ bases.strides[0]) & bounds.mask == 0;
-        is_small
-            && stride as u64 & bounds.misalignment == 0
-            && vectorised(
+        let is_usable = |stride: &u64| {
+            (*stride as i32 as u64 ^ stride) & bounds.mask | stride & bounds.misalignment == 0
+        };
+        bases.strides.iter().all(is_usable)
+            && layout.tiles(
+                bases,
+                &active.runs,
                 #[inline(always)]
-                move || {
-                    layout.rows(
-                        bases,
-                        &active.runs,
+                |lanes,
+                 base,
+                 Shape {
+                     width,
+                     stride,
+                     rows,
+                     pitch,
+                 }| {
+                    let shape = Shape {
+                        width,
+                        stride: stride as i32,
+                        rows,
+                        pitch: pitch as i32,
+                    };
+                    let Some(tile) = bounds.tile(base, lanes.start, shape) else {
+                        return false;
+                    };
+                    bounds.record(base, shape);
+                    vectorised(
                         #[inline(always)]
-                        |lanes, base| {
-                            let row = bounds.row(base, stride as isize, lanes.clone());
-                            let Some(row) = row else { return false };
-                            visit(row, lanes);
-                            true
-                        },
-                    )
+                        || visit(tile, lanes),
+                    );
+                    true
                 },
             )
     }
 
     /// Calls `visit` with each active thread and its bytes.
-    #[inline]
+    #[inline(never)]
     pub fn by_threads(
         &mut self,
         private: &mut Private,
         at: &Transfer,
         bases: &[u64],
         active: &Active,
-        mut visit: impl FnMut(Row, Range<usize>),
+        mut visit: impl FnMut(Tile, Range<usize>),
     ) -> Result<(), ThreadFault> {
-        let mut next = active.span.start;
-        'memories: loop {
-            let (first, mut bounds) = (next, self.bounds(private, at, bases[next]));
-            for run in &active.runs {
-                let lanes = first.clamp(run.start, run.end)..run.end;
-                for (lane, &base) in lanes.clone().zip(&bases[lanes]) {
-                    match bounds.row(base, 0, lane..lane + 1) {
-                        Some(row) => visit(row, lane..lane + 1),
-                        None if lane == first => return Err(bounds.fault(at, lane, base)),
-                        None => {
-                            next = lane;
-                            continue 'memories;
-                        }
-                    }
+        let mut first = active.span.start;
+        while first < active.span.end {
+            let mut bounds = self.bounds(private, at, bases[first]);
+            let runs = active
+                .runs
+                .iter()
+                .map(|run| first.clamp(run.start, run.end)..run.end);
+            // Recording comes in a pass of its own, so that the processor can overlap the cache misses.
+            let mut end = active.span.end;
+            'runs: for run in runs.clone() {
+                for (lane, &base) in run.clone().zip(&bases[run]) {
+                    let Some(tile) = bounds.tile(base, lane, Shape::ONE) else {
+                        end = lane;
+                        break 'runs;
+                    };
+                    visit(tile, lane..lane + 1);
                 }
             }
-            return Ok(());
+            if end == first {
+                return Err(bounds.fault(at, first, bases[first]));
+            }
+            if bounds.touched.is_some() {
+                for run in runs.take_while(|run| run.start < end) {
+                    bases[run.start..run.end.min(end)]
+                        .iter()
+                        .for_each(|&base| bounds.record(base, Shape::ONE));
+                }
+            }
+            first = end;
         }
+        Ok(())
     }
 
     /// The memory that `base` leads to.
-    #[inline]
+    #[inline(always)]
     fn bounds<'b>(&'b mut self, private: &'b mut Private, at: &Transfer, base: u64) -> Bounds<'b> {
         let address = base.wrapping_add(at.place.offset);
         let space = at.place.space.unwrap_or_else(|| Space::of(address));
@@ -183,25 +211,30 @@ impl<'a> LoadStore<'a> {
             mask,
             offset: at.place.offset,
             misalignment: at.align as u64 - 1,
-            limit: (len + 1).saturating_sub(at.size.max(at.span)) as u64,
+            limit: (len + 1).saturating_sub(at.size.max(at.span)),
             span: at.span,
             touched: is_recorded.then(|| self.footprint.of(bytes.address, at.class)),
         }
     }
 
     /// The allocation that holds `address`, or an empty one.
-    #[inline]
+    #[inline(always)]
     fn resolve(&mut self, address: u64) -> Allocation<'a> {
         let holds = |bytes: &&Allocation| address.wrapping_sub(bytes.address) < bytes.len() as u64;
-        if let Some(&bytes) = self.recent.iter().find(holds) {
-            return bytes;
-        }
+        let index = self.recent.iter().position(|bytes| holds(&bytes));
+        let index = index.unwrap_or_else(|| self.remember(address));
+        self.recent[index]
+    }
+
+    /// Puts the allocation that holds `address` among the recent ones, and says where.
+    #[cold]
+    fn remember(&mut self, address: u64) -> usize {
         self.recent.rotate_right(1);
         self.recent[0] = self
             .memory
             .resolve(address)
             .unwrap_or(Allocation::new(0, &[]));
-        self.recent[0]
+        0
     }
 }
 
@@ -215,7 +248,7 @@ struct Bounds<'a> {
     mask: u64,
     misalignment: u64,
     /// The least index at which the access does not fit.
-    limit: u64,
+    limit: usize,
     span: usize,
     touched: Option<&'a mut ByteSet>,
 }
@@ -226,29 +259,42 @@ impl<'a> Bounds<'a> {
         base.wrapping_add(self.offset) & self.mask
     }
 
-    /// Records the accesses of `lanes`, whose bases go up from `base` by an aligned `stride`, if
-    /// they are all within bounds and aligned.
+    /// The bytes of the threads from `lane` on, whose bases lie in `shape` from `base`,
+    /// if they are all within bounds and aligned. The shape's distances are aligned.
     #[inline(always)]
-    fn row(&mut self, base: u64, stride: isize, lanes: Range<usize>) -> Option<Row<'a>> {
-        let (address, steps) = (self.address(base), lanes.end - lanes.start - 1);
-        let first = address.wrapping_sub(self.bytes.address);
-        let last = first.wrapping_add((stride * steps as isize) as u64);
-        if first >= self.limit || last >= self.limit || address & self.misalignment != 0 {
+    fn tile(&self, base: u64, lane: usize, shape: Shape) -> Option<Tile<'a>> {
+        let (address, (before, after)) = (self.address(base), shape.reach());
+        let first = address.wrapping_sub(self.bytes.address) as usize;
+        if first >= self.limit
+            || first < before
+            || first + after >= self.limit
+            || address & self.misalignment != 0
+        {
             return None;
         }
-        if let Some(touched) = &mut self.touched {
-            let (least, gap) = (first.min(last) as usize, stride.unsigned_abs());
-            if gap <= self.span {
-                touched.insert(least..least + gap * steps + self.span);
-            } else {
-                touched.insert_strided(least..least + self.span, gap, steps + 1);
-            }
-        }
-        let index = first as usize + lanes.start * self.own;
-        Some(self.bytes.row(index, stride + self.own as isize))
+
+        let stride = shape.stride.checked_add(self.own as i32)?;
+        let pitch = shape.pitch.checked_add((self.own * shape.width) as i32)?;
+        Some(self.bytes.tile(
+            first + lane * self.own,
+            Shape {
+                stride,
+                pitch,
+                ..shape
+            },
+        ))
     }
 
-    #[cold]
+    /// Records accesses for which [`tile`](Self::tile) has given the bytes.
+    #[inline(always)]
+    fn record(&mut self, base: u64, shape: Shape) {
+        let first = self.address(base).wrapping_sub(self.bytes.address) as usize;
+        if let Some(touched) = &mut self.touched {
+            touched.insert_tile(first - shape.reach().0, self.span, shape);
+        }
+    }
+
+    #[inline(always)]
     fn fault(&self, at: &Transfer, lane: usize, base: u64) -> ThreadFault {
         let (space, address) = (self.space, self.address(base));
         let address = if space == Space::Global {

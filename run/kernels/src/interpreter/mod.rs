@@ -1,6 +1,7 @@
 //! Runs blocks. The threads of a block that stand at the same operation form a group, which takes
 //! each operation together.
 
+mod aligned;
 mod block;
 
 mod lanes;

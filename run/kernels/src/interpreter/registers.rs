@@ -4,12 +4,16 @@
 //! a value for each thread. An operation asks for the column that it needs, of 32 or 64 bits, which
 //! is then made from whichever form is up to date.
 
+use super::aligned::Aligned;
 use super::lanes::{Active, Lanes};
 use super::layout::Layout;
 use crate::ir::{Affine, Formula, OPERANDS, Reg, Width, vectorised};
+use bytemuck::Pod;
 
 /// From the cheapest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+// As a byte it is read back by a wider load, which stalls the processor.
+#[repr(u32)]
 enum Form {
     #[default]
     Uniform,
@@ -21,7 +25,7 @@ enum Form {
 #[derive(Clone, Debug, Default)]
 pub struct Column<W> {
     is_valid: bool,
-    values: Vec<W>,
+    values: Aligned<W>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -40,7 +44,7 @@ impl Register {
 }
 
 /// The element of a column.
-pub trait Word: Copy + Default + Into<u64> {
+pub trait Word: Pod + Default + Into<u64> {
     type Other: Word;
     fn cut(value: u64) -> Self;
     fn column(register: &Register) -> &Column<Self>;
@@ -121,7 +125,7 @@ impl Registers {
         (register.form != Form::Varying).then_some(&register.affine)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, register: Reg, lane: usize) -> u64 {
         let register = &self.registers[register.index()];
         match register.form {
@@ -144,7 +148,7 @@ impl Registers {
         let (register, layout) = (&mut self.registers[register.index()], &self.layout);
         let (form, affine) = (register.form, register.affine);
         let (column, other) = W::columns(register);
-        column.values.resize(layout.threads(), W::default());
+        column.values.provide(layout.threads());
         column.is_valid = true;
         let values = &mut column.values[..];
         vectorised(
@@ -152,22 +156,26 @@ impl Registers {
             move || match form {
                 Form::Uniform => values.fill(W::cut(affine.base)),
                 Form::Affine => {
-                    let all = 0..values.len();
-                    layout.rows(
+                    let all = 0..layout.threads();
+                    layout.tiles(
                         &affine,
                         &[all],
                         #[inline(always)]
-                        |row, mut next| {
-                            for value in &mut values[row] {
-                                (*value, next) =
-                                    (W::cut(next), next.wrapping_add(affine.strides[0]));
+                        |lanes, mut first, shape| {
+                            for row in values[lanes].chunks_mut(shape.width) {
+                                let mut next = first;
+                                for value in row {
+                                    (*value, next) =
+                                        (W::cut(next), next.wrapping_add(shape.stride));
+                                }
+                                first = first.wrapping_add(shape.pitch);
                             }
                             true
                         },
                     );
                 }
                 Form::Varying => {
-                    for (value, &other) in values.iter_mut().zip(&other.values) {
+                    for (value, &other) in values.iter_mut().zip(&*other.values) {
                         *value = W::cut(other.into());
                     }
                 }
@@ -224,7 +232,7 @@ impl Registers {
         make: impl FnOnce(&mut Self, &mut [W]) -> T,
     ) -> T {
         let mut results = std::mem::take(&mut W::columns(&mut self.scratch).0.values);
-        results.resize(self.layout.threads(), W::default());
+        results.provide(self.layout.threads());
         let made = make(self, &mut results);
         match (to.only, to.register.width) {
             (None, _) => std::mem::swap(self.sole_column(to.register), &mut results),
@@ -244,7 +252,7 @@ impl Registers {
 
     /// Makes one column the register's only valid form.
     #[inline]
-    fn sole_column<W: Word>(&mut self, register: Reg) -> &mut Vec<W> {
+    fn sole_column<W: Word>(&mut self, register: Reg) -> &mut Aligned<W> {
         let register = &mut self.registers[register.index()];
         register.reset(Form::Varying);
         let (column, _) = W::columns(register);
@@ -295,7 +303,8 @@ impl Registers {
         } else {
             from.iter().for_each(|&register| self.expand::<W>(register));
             self.produce(to, |this, results| {
-                let operands = from.map(|register| &this.column(register)[active.span.clone()]);
+                let operand = |index: usize| &this.column(from[index])[active.span.clone()];
+                let operands = [operand(0), operand(1), operand(2), operand(3)];
                 W::apply(formula, &mut results[active.span.clone()], &operands);
             });
         }

@@ -6,7 +6,7 @@ use super::print;
 use super::registers::{Target, Word};
 use crate::error::ThreadFault;
 use crate::ir::{Formula, Op, Place, Program, Reg, Table, Transfer, Width};
-use crate::memory::Row;
+use crate::memory::Tile;
 use crate::{AccessKind, FaultKind, Space, limits};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
@@ -174,7 +174,7 @@ impl Block {
     }
 
     /// Traces an access, and returns its base if it means the same bytes in all active threads.
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, at: &Transfer) -> Option<u64> {
         let base = self.registers.get(at.place.base, self.active.span.start);
         self.spin.note(base);
@@ -200,13 +200,13 @@ impl Block {
     #[inline]
     fn load(&mut self, slice: &mut Slice, to: Target, at: &Transfer) -> Result<(), ThreadFault> {
         if let Some(base) = self.note(at) {
-            let row = slice
+            let tile = slice
                 .load_store
                 .one(&mut self.private, at, self.active.span.start, base)?;
             let value = if is_shared_with_host(at) {
-                row.update(at.size, |_| None)
+                tile.update(at.size, |_| None)
             } else {
-                row.get(at.size)
+                tile.get(at.size)
             };
             self.registers.set(to, value);
             return Ok(());
@@ -220,6 +220,7 @@ impl Block {
         }
     }
 
+    #[inline(never)]
     fn load_column<const SIZE: usize, W: Word>(
         &mut self,
         slice: &mut Slice,
@@ -228,20 +229,20 @@ impl Block {
     ) -> Result<(), ThreadFault> {
         self.registers.produce(to, |registers, values: &mut [W]| {
             if let Some(bases) = registers.affine(at.place.base)
-                && slice.load_store.by_rows(
+                && slice.load_store.by_tiles(
                     &mut self.private,
                     at,
                     bases,
                     registers.layout(),
                     &self.active,
                     #[inline(always)]
-                    |row, lanes| row.load::<SIZE, W>(&mut values[lanes], W::cut),
+                    |tile, lanes| tile.load::<SIZE, W>(&mut values[lanes], W::cut),
                 )
             {
                 return Ok(());
             }
             let visit =
-                |row: Row, lanes: Range<usize>| row.load::<SIZE, W>(&mut values[lanes], W::cut);
+                |tile: Tile, lanes: Range<usize>| tile.load::<SIZE, W>(&mut values[lanes], W::cut);
             registers.expand::<u64>(at.place.base);
             let bases = registers.column(at.place.base);
             slice
@@ -256,15 +257,15 @@ impl Block {
         if let Some(base) = self.note(at) {
             // Of several stores to the same bytes, any one may win.
             let value = self.registers.get(from, lane);
-            let row = slice.load_store.one(&mut self.private, at, lane, base)?;
-            row.set(at.size, value, is_shared_with_host(at));
+            let tile = slice.load_store.one(&mut self.private, at, lane, base)?;
+            tile.set(at.size, value, is_shared_with_host(at));
             return Ok(());
         }
         match at.size {
             size if is_shared_with_host(at) => {
                 self.registers.expand::<u64>(at.place.base);
-                let visit = |row: Row, lanes: Range<usize>| {
-                    row.set(size, self.registers.get(from, lanes.start), true)
+                let visit = |tile: Tile, lanes: Range<usize>| {
+                    tile.set(size, self.registers.get(from, lanes.start), true)
                 };
                 let bases = self.registers.column(at.place.base);
                 slice
@@ -278,6 +279,7 @@ impl Block {
         }
     }
 
+    #[inline(never)]
     fn store_column<const SIZE: usize, W: Word>(
         &mut self,
         slice: &mut Slice,
@@ -288,21 +290,21 @@ impl Block {
         registers.expand::<W>(from);
         if let Some(bases) = registers.affine(at.place.base) {
             let values = registers.column::<W>(from);
-            if slice.load_store.by_rows(
+            if slice.load_store.by_tiles(
                 &mut self.private,
                 at,
                 bases,
                 registers.layout(),
                 &self.active,
                 #[inline(always)]
-                |row, lanes| row.store::<SIZE, W>(&values[lanes]),
+                |tile, lanes| tile.store::<SIZE, W>(&values[lanes]),
             ) {
                 return Ok(());
             }
         }
         registers.expand::<u64>(at.place.base);
         let (bases, values) = (registers.column(at.place.base), registers.column::<W>(from));
-        let visit = |row: Row, lanes: Range<usize>| row.store::<SIZE, W>(&values[lanes]);
+        let visit = |tile: Tile, lanes: Range<usize>| tile.store::<SIZE, W>(&values[lanes]);
         slice
             .load_store
             .by_threads(&mut self.private, at, bases, &self.active, visit)
@@ -321,13 +323,13 @@ impl Block {
         self.registers.expand::<u64>(at.place.base);
         let is_atomic = is_shared_with_host(at);
         self.registers.produce(old, |registers, olds: &mut [u64]| {
-            let visit = |row: Row, Range { start: lane, .. }| {
+            let visit = |tile: Tile, Range { start: lane, .. }| {
                 let (b, c) = (registers.get(b, lane), registers.get(c, lane));
                 let change = |old| update.map(|update| update.one([old, b, c, 0]));
                 olds[lane] = if is_atomic {
-                    row.update(at.size, change)
+                    tile.update(at.size, change)
                 } else {
-                    row.update_plainly(at.size, &change)
+                    tile.update_plainly(at.size, &change)
                 };
             };
             let bases = registers.column(at.place.base);

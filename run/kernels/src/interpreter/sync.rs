@@ -189,7 +189,7 @@ fn exchange_in_warp(
         let (peers, members) = (bits(peers.into()), bits(members.into()));
         match exchange {
             Exchange::Shuffle(_) => {
-                peers.for_each(|lane| results[lane] = offers[results[lane] as usize % 32])
+                peers.for_each(|lane| results[lane % 32] = offers[results[lane % 32] as usize % 32])
             }
             Exchange::Match => peers.for_each(|lane| {
                 let same = members

@@ -93,17 +93,34 @@ pub fn exact(arithmetic: Arithmetic, ty: Type, modifiers: Modifiers) -> Formula 
     } else if modifiers == Modifiers::plain(Format::F64) {
         native!(f64::from_bits, f64::to_bits)
     } else {
-        let general = formula(move |operands| {
-            ty.each(operands, |[a, b, c]| {
-                let operands = [
-                    modifiers.operand(a),
-                    modifiers.operand(b),
-                    modifiers.operand(c),
-                ];
-                modifiers.result(arithmetic.apply(operands, modifiers.format, modifiers.rounding))
+        let general = move |operands: [u64; 3]| {
+            modifiers.result(arithmetic.apply(
+                operands.map(|bits| modifiers.operand(bits)),
+                modifiers.format,
+                modifiers.rounding,
+            ))
+        };
+        let formula = if modifiers
+            == (Modifiers {
+                ftz: true,
+                ..Modifiers::plain(Format::F32)
+            }) {
+            // Only a result that was rounded up to the least normal number needs more than flushing.
+            formula(move |operands: [u64; 3]| {
+                let bits = from_single(
+                    arithmetic
+                        .in_single(operands.map(|bits| single(Format::F32.flush(bits, true)))),
+                );
+                if Format::F32.magnitude(bits) == Format::F32.least_normal() {
+                    general(operands)
+                } else {
+                    Format::F32.flush(bits, true)
+                }
             })
-        });
-        general.with_arity(arithmetic.operands())
+        } else {
+            formula(move |operands| ty.each(operands, general))
+        };
+        formula.with_arity(arithmetic.operands())
     }
 }
 

@@ -224,6 +224,7 @@ impl Transfer {
 }
 
 #[derive(Debug)]
+#[repr(u32)]
 pub enum Op {
     Compute {
         to: Reg,

@@ -41,6 +41,20 @@ impl Arithmetic {
         }
     }
 
+    /// The processor's own operation, which rounds to the nearest.
+    #[inline(always)]
+    pub fn in_single(self, [a, b, c]: [f32; 3]) -> f32 {
+        match self {
+            Self::Add => a + b,
+            Self::Subtract => a - b,
+            Self::Multiply => a * b,
+            Self::MultiplyAdd => a.mul_add(b, c),
+            Self::Divide => a / b,
+            Self::Reciprocal => a.recip(),
+            Self::SquareRoot => a.sqrt(),
+        }
+    }
+
     fn in_double(self, operands: [f64; 3], rounding: Rounding) -> f64 {
         let round = match rounding {
             Rounding::Nearest => Round::NearestTiesToEven,

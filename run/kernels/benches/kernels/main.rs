@@ -1,11 +1,11 @@
-//! The PTX interpreter, recording accesses, beside Oclgrind and a plain Rust loop.
+//! The interpreter, recording accesses, beside Oclgrind and a plain Rust loop.
 
 mod oclgrind;
 
 use inflight_kernels::{Allocation, Clock, Geometry, Launch, Memory, Status, ptx::Module};
 use std::cell::Cell;
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// A kernel that takes two inputs, an output that starts as zeros, and `n`.
 struct Job {
@@ -17,40 +17,98 @@ struct Job {
     plain: fn(&[f32], &mut [f32], usize),
 }
 
-const JOBS: [Job; 4] = [
+const MILLION: usize = 1 << 20;
+
+/// A job with a thread for each of `n` elements.
+const fn linear(kernel: &'static str, n: usize, plain: fn(&[f32], &mut [f32], usize)) -> Job {
     Job {
-        kernel: "saxpy",
-        n: 1 << 20,
-        elements: 1 << 20,
-        grid: [4096, 1],
+        kernel,
+        n,
+        elements: n,
+        grid: [n as u32 / 256, 1],
         block: [256, 1],
-        plain: saxpy,
-    },
+        plain,
+    }
+}
+
+/// A job with a thread for each element of a square of side `n`.
+const fn square(kernel: &'static str, n: usize, plain: fn(&[f32], &mut [f32], usize)) -> Job {
     Job {
-        kernel: "product",
-        n: 256,
-        elements: 256 * 256,
-        grid: [16, 16],
+        kernel,
+        n,
+        elements: n * n,
+        grid: [n as u32 / 16; 2],
         block: [16, 16],
-        plain: product,
-    },
+        plain,
+    }
+}
+
+const JOBS: [Job; 12] = [
+    linear("saxpy", MILLION, saxpy),
+    square("product", 256, product),
     Job {
-        kernel: "uniform",
-        n: 100,
-        elements: 100,
         grid: [1, 1],
         block: [1024, 1],
-        plain: uniform,
+        ..linear("uniform", 100, uniform)
     },
+    linear("tree_sum", MILLION, sums::<256>),
+    linear("warp_sum", MILLION, sums::<32>),
+    square("stencil", 1024, stencil),
+    linear("histogram", MILLION, |x, y, _| {
+        x.iter().for_each(|&x| y[x as usize] += 1.0)
+    }),
+    linear("gather", MILLION, gather),
+    linear("collatz", 1 << 15, collatz),
+    square("transpose", 1024, |x, y, n| {
+        (0..).zip(y).for_each(|(i, y)| *y = x[i % n * n + i / n])
+    }),
     Job {
-        kernel: "empty",
-        n: 0,
-        elements: 0,
-        grid: [1, 1],
-        block: [256, 1],
-        plain: |_, _, _| {},
+        elements: MILLION,
+        ..linear("row_sums", 1024, sums::<1024>)
     },
+    linear("vectors", MILLION, vectors),
 ];
+
+fn sums<const GROUP: usize>(x: &[f32], y: &mut [f32], _: usize) {
+    y.iter_mut()
+        .zip(x.chunks(GROUP))
+        .for_each(|(y, group)| *y = group.iter().sum());
+}
+
+fn stencil(x: &[f32], y: &mut [f32], n: usize) {
+    for row in 1..n - 1 {
+        for i in row * n + 1..(row + 1) * n - 1 {
+            y[i] = x[i - 1] + x[i + 1] + x[i - n] + x[i + n] - 4.0 * x[i];
+        }
+    }
+}
+
+fn gather(x: &[f32], y: &mut [f32], n: usize) {
+    (0u32..)
+        .zip(y)
+        .for_each(|(i, y)| *y = x[(i.wrapping_mul(2_654_435_761) % n as u32) as usize]);
+}
+
+fn vectors(x: &[f32], y: &mut [f32], _: usize) {
+    for (y, &[a, b, c, d]) in y.as_chunks_mut().0.iter_mut().zip(x.as_chunks().0) {
+        *y = [(a * a).sqrt(), b.max(c), c / 2.0, (d as i32 % 3) as f32];
+    }
+}
+
+fn collatz(_: &[f32], y: &mut [f32], _: usize) {
+    let next = |&value: &u32| {
+        (value > 1).then(|| {
+            if value % 2 == 1 {
+                3 * value + 1
+            } else {
+                value / 2
+            }
+        })
+    };
+    (1..)
+        .zip(y)
+        .for_each(|(start, y)| *y = (std::iter::successors(Some(start), next).count() - 1) as f32);
+}
 
 fn saxpy(x: &[f32], y: &mut [f32], _: usize) {
     y.iter_mut().zip(x).for_each(|(y, x)| *y += 2.0 * x);
@@ -68,6 +126,21 @@ fn product(a: &[f32], c: &mut [f32], n: usize) {
 
 fn uniform(x: &[f32], y: &mut [f32], n: usize) {
     y[0] = (0..1_000_000).map(|i| x[i % n]).sum();
+}
+
+/// The processor time that this thread has used, which other programs disturb less than real time.
+#[allow(unsafe_code)]
+fn thread_time() -> Duration {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `now` is valid for writes.
+    assert_eq!(
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) },
+        0
+    );
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
 struct Buffers<'a>([&'a [Cell<u8>]; 3]);
@@ -94,7 +167,7 @@ fn interpret(module: &Module, job: &Job, input: &[f32], output: &mut [f32]) -> D
         shared_bytes: 0,
     };
     let parameters = [0, 1 << 32, 2 << 32, job.n as u64];
-    let start = Instant::now();
+    let start = thread_time();
     let mut launch =
         Launch::new(&kernel, geometry, bytemuck::cast_slice(&parameters), &[]).unwrap();
     assert_eq!(
@@ -102,7 +175,7 @@ fn interpret(module: &Module, job: &Job, input: &[f32], output: &mut [f32]) -> D
         Status::Finished
     );
     drop(launch);
-    start.elapsed()
+    thread_time() - start
 }
 
 /// The best of several runs, and the output.
@@ -121,23 +194,28 @@ fn best(
 fn main() {
     let peer = oclgrind::Oclgrind::open();
     let module = Module::parse(include_str!("kernels.ptx")).unwrap();
-    for job in &JOBS {
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
+    for job in JOBS
+        .iter()
+        .filter(|job| wanted.is_empty() || wanted.iter().any(|name| name == job.kernel))
+    {
         // Small whole numbers, so that every order of summing gives the same.
         let input: Vec<f32> = (0..job.elements).map(|i| (i * 7 % 13) as f32).collect();
         let (floor, expected) = best(job, 10, |output| {
-            let start = Instant::now();
+            let start = thread_time();
             (job.plain)(black_box(&input), black_box(output), black_box(job.n));
-            start.elapsed()
+            thread_time() - start
         });
         let (ours, output) = best(job, 10, |output| interpret(&module, job, &input, output));
         assert!(output == expected);
-        print!("{:8} {ours:>9.2?}", job.kernel);
-        if job.elements > 0 {
-            print!(
-                "; Rust loop {floor:.2?} ({:.0} times as fast)",
-                ours.div_duration_f64(floor)
-            );
-        }
+        print!("{:9} {ours:>9.2?}", job.kernel);
+        print!(
+            "; Rust loop {floor:.2?} ({:.1} times as fast)",
+            ours.div_duration_f64(floor)
+        );
         match &peer {
             _ if !["saxpy", "product"].contains(&job.kernel) => println!(),
             Err(error) => println!("; Oclgrind is not installed ({error})"),
