@@ -1,0 +1,15 @@
+//! Any bytes are read or refused, and any kernel that is read runs without a panic.
+#![no_main]
+
+mod launch;
+
+use inflight_kernels::spirv::Module;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Ok(module) = Module::parse(bytes, |id, _| (id % 2 == 1).then_some(id.into())) {
+        let kernels = module
+            .kernel_names()
+            .filter_map(|name| module.kernel(name).ok());
+        launch::run_all(bytes, module.variables(), kernels);
+    }
+});
