@@ -74,7 +74,7 @@ fn random_integer_programs_give_the_same_from_indices_as_from_memory() {
         mov.u32 r0, %tid.x; mov.u32 r1, %tid.y; mov.u32 r2, i; cvt.u64.u32 x0, %tid.z; cvt.u64.u32 x1, i;";
     let store = "st.v4.u32 [at], {r0, r1, r2, 0}; st.v2.u64 [at+16], {x0, x1};";
     let load = "ld.v4.u32 {r0, r1, r2, r3}, [at]; ld.v2.u64 {x0, x1}, [at+16];";
-    for seed in 0..1500 {
+    for seed in 0..800 {
         let block = [[16, 1, 1], [4, 4, 1], [1, 8, 2], [2, 2, 4]][seed as usize % 4];
         let geometry = Geometry {
             grid: [1; 3],

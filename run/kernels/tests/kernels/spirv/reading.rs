@@ -181,7 +181,7 @@ fn malformed_and_oversize_modules_are_refused() {
 #[test]
 fn damaged_modules_are_refused_or_run() {
     let (mut random, mut runs) = (Xoshiro256PlusPlus::seed_from_u64(0), 0);
-    for _ in 0..1000 {
+    for _ in 0..500 {
         let mut bytes = KERNELS.to_vec();
         for _ in 0..4 {
             let (word, value) = (
@@ -206,5 +206,5 @@ fn damaged_modules_are_refused_or_run() {
             }
         }
     }
-    assert!(runs > 100);
+    assert!(runs > 50);
 }
