@@ -136,10 +136,8 @@ fn thread_time() -> Duration {
         tv_nsec: 0,
     };
     // SAFETY: `now` is valid for writes.
-    assert_eq!(
-        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) },
-        0
-    );
+    let status = unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
+    assert_eq!(status, 0);
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
