@@ -1,6 +1,6 @@
 //! What is blamed on a program, what excuses it, and how its findings are named and merged.
 
-use crate::{INFLIGHT, PROGRAMS, Ran, build, run, run_with};
+use crate::{INFLIGHT, PROGRAMS, Ran, build, command::shell, run, run_with};
 use std::{
     env, fs,
     os::{
@@ -125,6 +125,24 @@ fn each_message_is_written_in_one_piece() {
 #[ignore = "waits for the time limit"]
 fn slow_a_program_that_only_sleeps_is_ended() {
     run("--patience 1", &VERDICTS, "sleeps_for_ever").expect(3, "only slept for 1 s");
+}
+
+#[test]
+#[ignore = "waits for the time limit"]
+fn slow_a_program_that_waits_for_its_input_is_not_ended() {
+    let mut typist = Command::new("sleep")
+        .arg("6")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let ran = run_with(|command| {
+        let command = command
+            .args(["--patience", "1"])
+            .stdin(typist.stdout.take().unwrap());
+        shell(command, "passes; cat")
+    });
+    typist.wait().unwrap();
+    ran.expect(0, "0 violations");
 }
 
 #[test]

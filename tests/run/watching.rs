@@ -104,5 +104,8 @@ fn the_first_run_and_the_last_are_undisturbed() {
             .stderr
             .contains("not checked")
     );
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!("cd '{}'; $0 aio_beside", folder.path().display());
+    run_script(&script, true).expect(1, "writes byte 10000 of");
     run(&[], "INSIST").expect(0, "not checked: the program failed while parts");
 }

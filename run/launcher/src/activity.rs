@@ -16,6 +16,8 @@ const BUSY_SHARE: u64 = 50;
 /// Finds a program that only sleeps.
 pub struct IdleTimer {
     limit: u64,
+    /// Whether a user sees what the program prints, and can type an answer.
+    has_terminal: bool,
     looked: Instant,
     /// Counted by looks, so that the time for which this process was stopped is left out.
     idle_seconds: u64,
@@ -24,9 +26,10 @@ pub struct IdleTimer {
 }
 
 impl IdleTimer {
-    pub fn new(seconds: u64) -> Self {
+    pub fn new(seconds: u64, has_terminal: bool) -> Self {
         Self {
             limit: seconds,
+            has_terminal,
             looked: Instant::now(),
             idle_seconds: 0,
             used: (0, 0),
@@ -52,7 +55,10 @@ impl IdleTimer {
         let is_late = self.idle_seconds >= self.limit;
         if used.0.abs_diff(self.used.0) > busy_ticks
             || used.1 != self.used.1
-            || is_late && processes.iter().any(|(it, _)| waits_for_the_user(it))
+            || is_late
+                && processes
+                    .iter()
+                    .any(|(it, _)| waits_for_the_user(it, self.has_terminal))
         {
             (self.used, self.idle_seconds) = (used, 0);
         }
@@ -60,18 +66,24 @@ impl IdleTimer {
     }
 }
 
-/// Whether a process is stopped, or blocked on a standard stream.
-fn waits_for_the_user(process: &Process) -> bool {
+/// Whether a process is stopped, is blocked on a standard stream, or may be awaiting a key.
+fn waits_for_the_user(process: &Process, has_terminal: bool) -> bool {
+    let waits = |call| match call {
+        Syscall::Blocked {
+            syscall_number,
+            argument_registers: [file, ..],
+            ..
+        } => match syscall_number {
+            libc::SYS_read | libc::SYS_write | libc::SYS_writev => file <= 2 || has_terminal,
+            libc::SYS_ppoll | libc::SYS_pselect6 | libc::SYS_epoll_pwait => has_terminal,
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_poll | libc::SYS_select | libc::SYS_epoll_wait => has_terminal,
+            _ => false,
+        },
+        _ => false,
+    };
     process.tasks().into_iter().flatten().flatten().any(|task| {
-        task.stat().is_ok_and(|stat| "Tt".contains(stat.state))
-            || matches!(
-                task.syscall(),
-                Ok(Syscall::Blocked {
-                    syscall_number: libc::SYS_read | libc::SYS_write | libc::SYS_writev,
-                    argument_registers: [0..=2, ..],
-                    ..
-                })
-            )
+        task.stat().is_ok_and(|stat| "Tt".contains(stat.state)) || task.syscall().is_ok_and(waits)
     })
 }
 

@@ -141,10 +141,9 @@ impl<'a> Program<'a> {
         let mut held = Some(channel.hold_open()?);
         let (child, mut output) = self.start(trial, &channel)?;
         let (mut exited, mut interrupted, mut told) = (None, None, HashSet::new());
-        // A user at a terminal may take any time to answer the first run.
-        let is_timed = self.runs > 1 || !matches!(self.input, Input::Terminal);
+        let has_terminal = output.is_none() && matches!(self.input, Input::Terminal);
         // A call that is stuck is ended by its library, which can say why.
-        let mut idle = IdleTimer::new(self.patience.saturating_add(GRACE.as_secs()));
+        let mut idle = IdleTimer::new(self.patience.saturating_add(GRACE.as_secs()), has_terminal);
         self.ticker.start_run();
         run.ending = loop {
             self.endings.read(0);
@@ -178,7 +177,7 @@ impl<'a> Program<'a> {
                         break Ending::Outlived;
                     }
                 }
-                (None, None) if is_timed && idle.has_run_out() => break Ending::Idle,
+                (None, None) if idle.has_run_out() => break Ending::Idle,
                 (None, None) => {}
             }
             if !may_be_more {

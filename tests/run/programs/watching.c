@@ -94,7 +94,7 @@ CASE(signals_blocked) {
 /* The C library makes this system call itself, so a watched page cuts it short. */
 CASE(aio_beside) {
     char *bytes = (char *)new_pinned(20000);
-    struct aiocb job = {.aio_fildes = creat("aio.out", 0644), .aio_buf = bytes, .aio_nbytes = 10000};
+    struct aiocb job = {.aio_fildes = creat("aio.out", 0644), .aio_buf = bytes, .aio_nbytes = 10000 + FAULTY};
     CU(cuMemcpyDtoHAsync(bytes + 10000, new_device(10000), 10000, s1));
     aio_write(&job);
     aio_suspend(&(const struct aiocb *){&job}, 1, NULL);

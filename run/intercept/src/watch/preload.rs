@@ -226,6 +226,9 @@ wrap! {
         = (file, first, count, a) list(first as _, count as u32 as _), 1;
     In preadv2 In preadv64v2 Out pwritev2 Out pwritev64v2
         = (file, first, count, a, b) list(first as _, count as u32 as _), 1;
+    // The C library writes later, on a thread of its own. An `aiocb` has its buffer at this offset.
+    Out aio_write Out aio_write64 = (job) list((job + 16) as _, 1), 0;
+
     In recvmsg Out sendmsg = (file, message, flags) parts(message as _), 1;
 
     In fread In fread_unlocked Out fwrite Out fwrite_unlocked
