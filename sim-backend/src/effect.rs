@@ -2,12 +2,14 @@
 
 use inflight_model::{
     Access, Backend, Place, Span,
-    backend::{Arg, AsyncError, Error, HostFn, KernelData, KernelFn, Result, Work, run_host_task},
+    backend::{
+        Arg, AsyncError, Error, Grid, HostFn, KernelData, KernelFn, Result, Work, run_host_task,
+    },
     mix,
 };
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use std::{borrow::Borrow, cell::Cell, sync::Arc};
+use std::{cell::Cell, sync::Arc};
 
 /// What a new buffer holds. It is not zero, since no API promises that.
 const UNWRITTEN: u8 = 0xCD;
@@ -73,8 +75,8 @@ impl SimBuffer {
     }
 }
 
-fn with_bytes<T>(span: &Span<impl Borrow<SimBuffer>>, act: impl FnOnce(&mut [u8]) -> T) -> T {
-    act(&mut span.buffer.borrow().0.bytes.lock()[span.range()])
+fn with_bytes<T>(span: &Span<SimBuffer>, act: impl FnOnce(&mut [u8]) -> T) -> T {
+    act(&mut span.buffer.0.bytes.lock()[span.range()])
 }
 
 fn copy_out(span: &Span<SimBuffer>) -> SmallVec<[u8; 256]> {
@@ -103,9 +105,22 @@ enum Action {
         to: Span<SimBuffer>,
         pattern: SmallVec<[u8; 4]>,
     },
-    Foreign(HostFn),
+    Launch(Box<Launch>),
+    HostTask(HostFn),
     /// Shares the actions of a recording, none of which is foreign.
     Replay(Arc<Mutex<Vec<Effect>>>),
+}
+
+/// A launch of a kernel that is a closure.
+struct Launch {
+    kernel: KernelFn,
+    grid: Grid,
+    args: SmallVec<[Operand; 4]>,
+}
+
+enum Operand {
+    Value(SmallVec<[u8; 16]>),
+    Buffer(Span<SimBuffer>, Access),
 }
 
 impl Effect {
@@ -136,60 +151,19 @@ impl Effect {
                 pattern: pattern.into(),
             },
             Work::Launch(launch) => {
-                let mut data = KernelData {
-                    grid: launch.grid,
-                    args: Vec::with_capacity(launch.args.len()),
+                let operand = |arg: &Arg<'_, _>| match *arg {
+                    Arg::Value(bytes) => Operand::Value(bytes.into()),
+                    Arg::Buffer(span, access) => Operand::Buffer(keep(span), access),
                 };
-                let mut ranges = SmallVec::<[_; 4]>::new();
-                for (at, arg) in launch.args.iter().enumerate() {
-                    data.args.push(match *arg {
-                        Arg::Value(bytes) => bytes.to_vec(),
-                        Arg::Buffer(span, access) => {
-                            ranges.push((at, keep(span), access));
-                            Vec::new()
-                        }
-                    });
-                }
-                let kernel = launch.kernel.clone();
-                Action::Foreign(Box::new(move || {
-                    launch_closure(&kernel, &mut data, &ranges)
+                Action::Launch(Box::new(Launch {
+                    kernel: launch.kernel.clone(),
+                    grid: launch.grid,
+                    args: launch.args.iter().map(operand).collect(),
                 }))
             }
-            Work::HostTask(body) => Action::Foreign(body),
+            Work::HostTask(body) => Action::HostTask(body),
             Work::Marker | Work::Barrier | Work::Blank => Action::Nothing,
         }))
-    }
-
-    /// As [`new`](Self::new) and then [`perform`](Self::perform), but a launch keeps and allocates
-    /// nothing. A wrong operand is the command's fault.
-    #[inline]
-    pub fn perform_now<B: Backend<Kernel = KernelFn>>(
-        work: Work<'_, B>,
-        buffer: impl Fn(&B::Buffer) -> &SimBuffer,
-    ) -> Result<(), AsyncError> {
-        thread_local!(static SPARE_ARGS: Cell<Vec<Vec<u8>>> = const { Cell::new(Vec::new()) });
-        let Work::Launch(launch) = work else {
-            let effect = Self::new(work, buffer).map_err(|error| AsyncError(error.to_string()));
-            return effect?.perform();
-        };
-        let mut data = KernelData {
-            grid: launch.grid,
-            args: SPARE_ARGS.take(),
-        };
-        data.args.resize_with(launch.args.len(), Vec::new);
-        let mut ranges = SmallVec::<[_; 4]>::new();
-        for (at, (arg, copy)) in launch.args.iter().zip(&mut data.args).enumerate() {
-            copy.clear();
-            match *arg {
-                Arg::Value(bytes) => copy.extend_from_slice(bytes),
-                Arg::Buffer(span, access) => {
-                    ranges.push((at, Span::new(buffer(span.buffer), span.range()), access));
-                }
-            }
-        }
-        let result = run_host_task(|| launch_closure(launch.kernel, &mut data, &ranges));
-        SPARE_ARGS.set(data.args);
-        result
     }
 
     /// Performs built-in `effects` in order, and leaves them for the next replay.
@@ -204,20 +178,21 @@ impl Effect {
 
     /// Whether it runs a user's code, which may call the device and so must not hold its lock.
     pub fn is_foreign(&self) -> bool {
-        matches!(self.0, Action::Foreign(_))
+        matches!(self.0, Action::Launch(_) | Action::HostTask(_))
     }
 
     /// Does it. The error is a kernel's fault, or what a host task returned or panicked with.
     pub fn perform(self) -> Result<(), AsyncError> {
         match self.0 {
-            Action::Foreign(body) => run_host_task(body),
+            Action::Launch(launch) => run_host_task(|| launch.perform()),
+            Action::HostTask(body) => run_host_task(body),
             _ => self.perform_built_in(),
         }
     }
 
     fn perform_built_in(&self) -> Result<(), AsyncError> {
         match &self.0 {
-            Action::Nothing | Action::Foreign(_) => {}
+            Action::Nothing | Action::Launch(_) | Action::HostTask(_) => {}
             Action::Fault => return Err(AsyncError("the command faulted".into())),
             Action::Mix {
                 input,
@@ -251,38 +226,45 @@ fn fill(bytes: &mut [u8], pattern: &[u8]) {
     }
 }
 
-fn launch_closure(
-    kernel: &KernelFn,
-    data: &mut KernelData,
-    ranges: &[(usize, Span<impl Borrow<SimBuffer>>, Access)],
-) -> Result<(), AsyncError> {
-    thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
-    // A write that is not declared would hide its races. The buffer itself may change meanwhile.
-    let mut before = SPARE.take();
-    before.clear();
-    for (at, span, access) in ranges {
-        with_bytes(span, |bytes| data.args[*at].extend_from_slice(bytes));
-        if *access == Access::Read {
-            before.extend_from_slice(&data.args[*at]);
+impl Launch {
+    fn perform(&self) -> Result<(), AsyncError> {
+        thread_local!(static SPARE: Cell<(Vec<Vec<u8>>, Vec<u8>)> = Cell::default());
+        // A write that is not declared would hide its races. The buffer itself may change meanwhile.
+        let (mut args, mut before) = SPARE.take();
+        args.resize_with(self.args.len(), Vec::new);
+        before.clear();
+        for (operand, copy) in self.args.iter().zip(&mut args) {
+            copy.clear();
+            match operand {
+                Operand::Value(bytes) => copy.extend_from_slice(bytes),
+                Operand::Buffer(span, _) => with_bytes(span, |bytes| copy.extend_from_slice(bytes)),
+            }
+            if let Operand::Buffer(_, Access::Read) = operand {
+                before.extend_from_slice(copy);
+            }
         }
+        let grid = self.grid;
+        let mut data = KernelData { grid, args };
+        (self.kernel)(&mut data);
+        let mut rest = &before[..];
+        for (at, operand) in self.args.iter().enumerate() {
+            let Operand::Buffer(span, access) = operand else {
+                continue;
+            };
+            let after = data.args.get(at).map(Vec::as_slice);
+            if *access != Access::Read {
+                let written = after.filter(|bytes| bytes.len() == span.len());
+                let written = written.ok_or_else(|| {
+                    AsyncError(format!("the kernel changed the length of argument {at}"))
+                })?;
+                with_bytes(span, |bytes| bytes.copy_from_slice(written));
+            } else if rest.split_off(..span.len()) != after {
+                return Err(AsyncError(format!(
+                    "the kernel changed argument {at}, which its launch declares as only read"
+                )));
+            }
+        }
+        SPARE.set((data.args, before));
+        Ok(())
     }
-    kernel(data);
-    let mut rest = &before[..];
-    let mut reads = ranges.iter().filter(|(.., access)| *access == Access::Read);
-    let changed = reads.find(|(at, span, _)| {
-        rest.split_off(..span.len()) != data.args.get(*at).map(Vec::as_slice)
-    });
-    SPARE.set(before);
-    if let Some((at, ..)) = changed {
-        return Err(AsyncError(format!(
-            "the kernel changed argument {at}, which its launch declares as only read"
-        )));
-    }
-    for (at, span, _) in ranges.iter().filter(|(.., access)| *access != Access::Read) {
-        let written = data.args.get(*at).filter(|bytes| bytes.len() == span.len());
-        let written = written
-            .ok_or_else(|| AsyncError(format!("the kernel changed the length of argument {at}")))?;
-        with_bytes(span, |bytes| bytes.copy_from_slice(written));
-    }
-    Ok(())
 }
