@@ -8,7 +8,11 @@ use crate::{
 use inflight_model::{CommandId, Order, QueueId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    hash::{BuildHasherDefault, Hasher},
+    sync::Arc,
+};
 
 type Result<T = ()> = std::result::Result<T, InvalidEvent>;
 
@@ -73,6 +77,31 @@ impl State {
     }
 }
 
+type States = HashMap<Actor, State, BuildHasherDefault<NearbyIds>>;
+
+/// Keeps each run of 16 ids together in a table, so that few of a million commands miss the cache.
+#[derive(Default)]
+struct NearbyIds(u64);
+
+impl Hasher for NearbyIds {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        let mut number = [0; 8];
+        let length = bytes.len().min(8);
+        number[..length].copy_from_slice(&bytes[..length]);
+        self.0 = self
+            .0
+            .wrapping_mul(1_000_003)
+            .wrapping_add(u64::from_le_bytes(number));
+    }
+
+    /// The table takes its place from the low bits, and a tag from the high ones.
+    #[inline]
+    fn finish(&self) -> u64 {
+        ((self.0 >> 4).wrapping_mul(0x9E37_79B9_7F4A_7C15) << 4 | self.0 & 15) ^ self.0 << 57
+    }
+}
+
 /// Where an actor is as it accesses memory.
 pub(crate) struct Position<'a> {
     pub point: &'a Point,
@@ -83,7 +112,7 @@ pub(crate) struct Position<'a> {
 #[derive(Default)]
 pub(crate) struct Actors {
     clocks: ClockAllocator,
-    states: FxHashMap<Actor, State>,
+    states: States,
     queues: FxHashMap<QueueId, Order>,
     signals: FxHashMap<SignalId, Point>,
     unseen: Unseen,
@@ -279,15 +308,12 @@ impl Actors {
 }
 
 #[inline]
-fn find(states: &FxHashMap<Actor, State>, command: CommandId) -> Result<&State> {
+fn find(states: &States, command: CommandId) -> Result<&State> {
     (states.get(&Actor::Command(command))).ok_or(InvalidEvent::UnknownCommand(command))
 }
 
 #[inline]
-fn started<'a>(
-    states: &'a FxHashMap<Actor, State>,
-    commands: &[CommandId],
-) -> Result<SmallVec<[&'a State; 4]>> {
+fn started<'a>(states: &'a States, commands: &[CommandId]) -> Result<SmallVec<[&'a State; 4]>> {
     let mut started = SmallVec::new();
     for &command in commands {
         let state = find(states, command)?;
