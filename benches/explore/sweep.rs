@@ -35,11 +35,10 @@ impl Bench {
         Ok(())
     }
 
-    fn tasks(&self, waits: bool) -> TaskResult {
+    fn tasks(&self) -> TaskResult {
         for step in 0..self.size {
             self.in_order.fill(&self.cell(step)?, 1)?;
-            let task = self.in_order.host_task(|| Ok(()))?;
-            waits.then(|| task.wait()).transpose()?;
+            self.in_order.host_task(|| Ok(()))?;
         }
         Ok(())
     }
@@ -48,7 +47,7 @@ impl Bench {
 type Shape = fn(&Device, &Bench) -> TaskResult;
 
 /// Shapes whose first run is timed, with the smaller size.
-const ONE_RUN: [(&str, usize, Shape); 14] = [
+const ONE_RUN: [(&str, usize, Shape); 11] = [
     ("deep queue", 100_000, |_, b| {
         let cell = b.cell(0)?;
         (0..b.size).try_for_each(|_| b.in_order.without_event().fill(&cell, 1))?;
@@ -95,15 +94,6 @@ const ONE_RUN: [(&str, usize, Shape); 14] = [
             Ok(())
         },
     ),
-    ("append a range, read all so far", 1_000, |_, b| {
-        (0..b.size).try_for_each(|step| {
-            b.in_order.fill(&b.cell(step)?, 1)?;
-            b.read(&b.in_order, &b.table.slice(..=step)?)
-        })
-    }),
-    ("unordered atomics on disjoint ranges", 1_000, |_, b| {
-        b.atomics(|step| Ok((b.out_of_order.clone(), b.cell(step)?)))
-    }),
     ("unordered atomics on one range", 1_000, |_, b| {
         b.atomics(|_| Ok((b.out_of_order.clone(), b.cell(0)?)))
     }),
@@ -111,8 +101,7 @@ const ONE_RUN: [(&str, usize, Shape); 14] = [
         let queues = [device.queue()?, device.queue()?];
         b.atomics(|step| Ok((queues[step % 2].clone(), b.cell(0)?)))
     }),
-    ("host tasks", 1_000, |_, b| b.tasks(false)),
-    ("host tasks, each awaited", 1_000, |_, b| b.tasks(true)),
+    ("host tasks", 1_000, |_, b| b.tasks()),
     ("host tasks of 64 queues", 200, |device, b| {
         let queues: Result<Vec<_>, _> = (0..64).map(|_| device.queue()).collect();
         for queue in queues?.iter().cycle().take(b.size) {
@@ -123,11 +112,10 @@ const ONE_RUN: [(&str, usize, Shape); 14] = [
     ("polling loops", 5_000, polls),
 ];
 
-/// Shapes whose whole search is timed. Their runs grow with the size, and so does each run.
-const WHOLE_SEARCH: [(&str, usize, Shape); 3] = [
+/// Shapes whose search is timed. Their runs grow with the size, and so does each run.
+const WHOLE_SEARCH: [(&str, usize, Shape); 2] = [
     ("polling loops", 20, polls),
-    ("host tasks", 10, |_, b| b.tasks(false)),
-    ("host tasks, each awaited", 10, |_, b| b.tasks(true)),
+    ("host tasks", 10, |_, b| b.tasks()),
 ];
 
 fn polls(_: &Device, b: &Bench) -> TaskResult {
@@ -165,8 +153,7 @@ fn time(explorer: Explorer, size: usize, shape: Shape) -> (f64, u64) {
 }
 
 pub fn print() {
-    // A search that starts again with other settings would make a second run.
-    let one_run = Explorer::new().combine_polling_loops().runs(1);
+    let one_run = Explorer::new().runs(1);
     for (name, size, shape) in ONE_RUN {
         let [(small, _), (large, _)] = [size, 10 * size].map(|size| time(one_run, size, shape));
         let ratio = large / small;
@@ -176,9 +163,9 @@ pub fn print() {
     }
     for (name, size, shape) in WHOLE_SEARCH {
         let [(small, few), (large, many)] =
-            [size, 10 * size].map(|size| time(Explorer::new(), size, shape));
+            [size, 10 * size].map(|size| time(Explorer::new().bound(1), size, shape));
         println!(
-            "whole search, {name}: {few} runs in {small:.1} ms at {size}, {many} in {large:.1} ms at ten times"
+            "search to bound 1, {name}: {few} runs in {small:.1} ms at {size}, {many} in {large:.1} ms at ten times"
         );
     }
 }
