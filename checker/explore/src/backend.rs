@@ -209,6 +209,10 @@ impl Checking {
             }
             return Ok(());
         } else if buffer.memory.place() == Place::Device {
+            // Another thread may lose the device first.
+            if run::with(|run| tasks::offers_loss(run) && run.threads.has_several()) {
+                turns::pause();
+            }
             tasks::may_lose_extended(Some(site));
             run::with(|run| expect_device(run, site))?;
         }

@@ -14,6 +14,8 @@ pub(crate) struct Holding {
     pending: FxHashSet<Identity>,
     /// What is held now, with its command unless it is an access of the host.
     held: Option<(Identity, Option<CommandId>)>,
+    /// What was held first. Up to there, the run was the same as the one that it repeats.
+    first: Option<Identity>,
     /// How many turns have gone to spinning threads since it was.
     spins: usize,
     /// The conflicts that came up, and whether the first access was held then.
@@ -37,6 +39,7 @@ impl Holding {
     pub fn begin(&mut self, identity: Identity, command: Option<CommandId>) -> bool {
         let begins = self.held.is_none() && self.pending.remove(&identity);
         if begins {
+            self.first.get_or_insert(identity);
             (self.held, self.spins) = (Some((identity, command)), 0);
         }
         begins
@@ -70,8 +73,13 @@ impl Holding {
         self.conflicts.get(&pair) == Some(&true)
     }
 
-    /// Whether `first` was held, and an earlier hold had not let `second` get there before it.
-    pub fn has_settled(&self, [first, second]: [Identity; 2]) -> bool {
+    /// Whether `first` was held before `second` was made.
+    pub fn has_held(&self, [first, second]: [Identity; 2]) -> bool {
         !self.is_pending(first) && !self.conflicts.contains_key(&[second, first])
+    }
+
+    /// Whether the hold of `first`, and no earlier one, is what kept `second` from being made.
+    pub fn has_shown_order(&self, pair: [Identity; 2]) -> bool {
+        self.has_held(pair) && (self.first == Some(pair[0]) || self.conflicts.contains_key(&pair))
     }
 }

@@ -158,7 +158,8 @@ fn check(cell: &Cell) -> Result<bool, Stop> {
     let may_finish = highest == u32::MAX && fits(exhaustive.runs_left(), 1.0);
     let mut size = 0.0;
     'bounds: for bound in 0..=highest {
-        if !fits(size, if may_finish { 0.4 } else { 1.0 }) && (may_finish || bound > 1) {
+        let share = if may_finish && bound > 1 { 0.4 } else { 1.0 };
+        if !fits(size, share) && (may_finish || bound > 1) {
             break;
         }
         let (before, mut has_met_loop) = (cell.borrow().schedules, false);

@@ -38,6 +38,8 @@ struct Evidence {
 pub(crate) struct Suspects {
     /// Every pair that was found to be ordered.
     ordered: FxHashSet<Lines>,
+    /// The accesses among them. Other schedules hold these again, but not in a run of their own.
+    accesses: FxHashSet<[Identity; 2]>,
     /// Those that are under one lock of `std`. Holding them blocks a real thread for ever, so it is
     /// done only once.
     locked: FxHashSet<Lines>,
@@ -86,7 +88,11 @@ impl Suspects {
             *run.search.endless() = evidence.endless;
             other_race = other_race.or(evidence.report);
             let pair = |it: &Conflict<Label>| [first(it), it.later.label.identity];
-            let is_settled = |it: &Conflict<Label>| evidence.holding.has_settled(pair(it));
+            let pairs = open.iter().map(|it| pair(it));
+            (self.accesses).extend(pairs.filter(|it| evidence.holding.has_shown_order(*it)));
+            let is_settled = |it: &Conflict<Label>| {
+                evidence.holding.has_held(pair(it)) && self.accesses.contains(&pair(it))
+            };
             if let Some(at) = open
                 .iter()
                 .position(|it| evidence.holding.has_confirmed(pair(it)))

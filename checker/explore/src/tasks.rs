@@ -160,11 +160,19 @@ pub(crate) fn may_lose(site: Option<Site>) {
     }
 }
 
-/// As [`may_lose`], at a point that the first tokens do not count.
+/// Whether the device can be lost at a point that the first tokens do not count.
+pub(crate) fn offers_loss(run: &mut Run) -> bool {
+    let is_offered = run.settings.branching.extended && can_lose(run) && can_fault(run);
+    if is_offered {
+        run.search.extend();
+    }
+    is_offered
+}
+
+/// As [`may_lose`], at such a point.
 pub(crate) fn may_lose_extended(site: Option<Site>) {
     let strikes = |run: &mut Run| {
-        let is_offered = run.settings.branching.extended && can_lose(run) && can_fault(run);
-        let strikes = is_offered && run.search.choose_extended();
+        let strikes = offers_loss(run) && run.search.choose(2) == 1;
         note_fault(run, strikes)
     };
     if run::with(strikes) {
@@ -179,8 +187,11 @@ fn lose(site: Option<Site>) {
         let has_finished = |run: &mut Run| {
             let is_summary = run.device.unfinished_part(id) != Some(id);
             let is_over = is_summary || run.device.node(id).kind == Kind::HostTask;
-            run.device.is_next(id)
-                && (is_over || run.settings.branching.extended && run.search.choose_extended())
+            let is_extended = run.settings.branching.extended;
+            if is_extended {
+                run.search.extend();
+            }
+            run.device.is_next(id) && (is_over || is_extended && run.search.choose(2) == 1)
         };
         if run::with(has_finished) {
             commands::drive(id, Aim::Finished);

@@ -25,6 +25,8 @@ pub(crate) struct Shared {
     pub has_company: AtomicBool,
     /// Whether the device was used where the search cannot follow.
     pub has_escaped: AtomicBool,
+    /// How many watched threads there are. Each but the newest waits for the next.
+    watched: AtomicU32,
     /// How many of the checking devices still have a handle.
     pub devices: AtomicU32,
     /// The latest access or command that was held to settle a suspect.
@@ -59,27 +61,29 @@ pub(crate) fn watch<T: Send + 'static>(
         _ = sender.send(body());
     });
     let thread = thread.expect("a thread can be started");
+    let depth = shared.watched.fetch_add(1, Relaxed) + 1;
+    let is_alive = || shared.watched.load(Relaxed) > depth || shared.is_alive.swap(false, Relaxed);
     let (mut silent, mut asleep) = (Duration::ZERO, Duration::ZERO);
-    loop {
+    let result = loop {
         match receiver.recv_timeout(TICK) {
-            Ok(result) => return Ok(result),
-            Err(RecvTimeoutError::Timeout) if shared.is_alive.swap(false, Relaxed) => {
-                (silent, asleep) = Default::default();
-            }
+            Ok(result) => break Ok(result),
+            Err(RecvTimeoutError::Timeout) if is_alive() => (silent, asleep) = Default::default(),
             Err(RecvTimeoutError::Timeout) => {
                 silent += TICK;
                 asleep += TICK * task.get().is_some_and(|task| is_asleep(task)).into();
                 let is_in_the_way =
                     shared.has_company.load(Relaxed) && silent >= patience.in_company;
                 if asleep >= patience.asleep || is_in_the_way || silent >= patience.alone {
-                    return Err(silent);
+                    break Err(silent);
                 }
             }
             Err(RecvTimeoutError::Disconnected) => {
                 resume_unwind(thread.join().expect_err("it ended without a result"))
             }
         }
-    }
+    };
+    shared.watched.fetch_sub(1, Relaxed);
+    result
 }
 
 /// This thread's folder in Linux's `/proc`. Elsewhere no file is there, and only time limits apply.

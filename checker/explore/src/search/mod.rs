@@ -177,10 +177,9 @@ impl Search {
         self.choose_value(count, 0, None)
     }
 
-    /// A choice of a kind that the first tokens do not count.
-    pub fn choose_extended(&mut self) -> bool {
+    /// The run offers a kind of choice that the first tokens do not count.
+    pub fn extend(&mut self) {
         self.run.has_extended = true;
-        self.choose(2) == 1
     }
 
     /// The result of a query, among `count` from the least advanced on.
@@ -193,7 +192,7 @@ impl Search {
     pub fn choose_starving(&mut self, it: Loop, insists: bool) -> bool {
         let (depth, may_end) = (self.run.depth, !self.endless.contains(&it));
         let is_extreme = matches!(self.strategy, Strategy::Bounded(Extreme::Starved, _));
-        self.run.has_extended = true;
+        self.extend();
         self.has_met_loop |= may_end;
         let starves = match insists {
             true => may_end,

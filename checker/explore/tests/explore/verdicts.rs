@@ -184,6 +184,31 @@ fn slow_a_mutex_of_std_orders_what_is_done_under_it() {
 }
 
 #[test]
+fn a_pool_behind_a_mutex_of_std_passes_unless_one_block_comes_back_early() {
+    both_forms_with(quick().runs(3_000), Rule::Race, |device, form| {
+        let (queues, pool) = (
+            [device.queue()?, device.queue()?],
+            Arc::new(Mutex::new(Vec::new())),
+        );
+        for item in 0..6 {
+            let block = pool.lock().unwrap().pop();
+            let block = block.map_or_else(|| device.buffer::<u8>(1), Ok)?;
+            let (queue, theirs) = (&queues[item % 2], pool.clone());
+            queue.fill(&block, 1)?;
+            if (item, form) == (3, Form::Buggy) {
+                // The task knows that the fill is over, but does not tell this thread.
+                then(queue, || ())?;
+                pool.lock().unwrap().push(block);
+            } else {
+                then(queue, move || theirs.lock().unwrap().push(block))?;
+            }
+            thread::yield_now();
+        }
+        Ok(queues.iter().try_for_each(Queue::wait)?)
+    });
+}
+
+#[test]
 fn with_threads_the_verdict_says_which_types_it_follows() {
     let verdict = |has_thread: bool| {
         let outcome = Explorer::new().check(move |device| {
