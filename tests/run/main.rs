@@ -4,6 +4,7 @@
 mod api;
 mod bugs;
 mod command;
+mod cudarc_suite;
 mod faults;
 mod io;
 mod limits;

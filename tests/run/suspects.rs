@@ -78,6 +78,7 @@ fn correct_programs_see_what_they_would_on_a_gpu() {
     for name in [
         "a_host_function_starts_at_once",
         "event_times_count_the_hosts_time",
+        "a_held_kernels_atomics_reach_other_kernels",
         "a_query_agrees_with_what_another_thread_told",
     ] {
         run("", &SUSPECTS, name).expect(0, CLEAN);

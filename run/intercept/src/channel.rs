@@ -148,6 +148,8 @@ pub struct Finding {
     pub stacks: Vec<Stack>,
     /// The symbols of the kernels that the report names.
     pub kernels: Vec<String>,
+    /// What a replay must hold to find it again, if that depends on the timing of threads.
+    pub suspect: Option<Suspect>,
     /// Who must wait, if the first of the report's last lines names a missing wait.
     pub waiter: Option<Waiter>,
     /// The Python packages whose libraries the process has loaded.

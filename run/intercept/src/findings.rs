@@ -2,7 +2,7 @@
 
 use crate::{
     Site,
-    channel::{self, Finding, Record, Waiter},
+    channel::{self, Finding, Record, Suspect, Waiter},
     origin::{Label, Origin},
 };
 use inflight_model::{Api, BufferId, CommandId, QueueId, Rule, Span, Verdict};
@@ -125,7 +125,12 @@ impl Findings {
 
     /// Reports a conflict, and says whether it was new. If it `relies_on_a_free`, only a wait that
     /// the API does not promise orders its two sides.
-    pub(crate) fn conflict(&mut self, conflict: &Conflict<Label>, relies_on_a_free: bool) -> bool {
+    pub(crate) fn conflict(
+        &mut self,
+        conflict: &Conflict<Label>,
+        relies_on_a_free: bool,
+        suspect: impl FnOnce() -> Option<Suspect>,
+    ) -> bool {
         let [first, second] = conflict.in_order(self);
         if !self.is_new(conflict.rule(), &first.label, &second.label) {
             return false;
@@ -143,6 +148,7 @@ impl Findings {
         }
         let waiter = second.label.queue.map_or(Waiter::Host, |_| Waiter::Queue);
         channel::send(&Record::Finding(Finding {
+            suspect: suspect(),
             waiter: Some(waiter).filter(|_| !report.next.is_empty()),
             ..self.finding(report, &self.rows(conflict, first, second))
         }));
@@ -270,6 +276,7 @@ impl Findings {
             kernels: origins
                 .filter_map(|it| Some(it.kernel.as_deref()?.into()))
                 .collect(),
+            suspect: None,
             waiter: None,
             packages: crate::python::loaded_packages(),
         }

@@ -140,14 +140,18 @@ impl Monitor {
             }
         }
         let (first, second) = (&earlier.label.site, &later.label.site);
+        // Only commands can be held.
+        let held = earlier
+            .queue
+            .map(|_| (first, later.queue.map_or(first, |_| second)));
+        let for_replay = held.filter(|_| self.threads.len() > 1);
         if conflict.is_suspect || (is_suspect && !relies_on_a_free) {
-            // Only commands can be held.
-            match (earlier.queue, later.queue) {
-                (Some(_), Some(_)) => _ = self.suspects.add(first, second),
-                (Some(_), None) => _ = self.suspects.add(first, first),
-                (None, _) => {}
+            if let Some((first, second)) = held {
+                self.suspects.add(first, second);
             }
-        } else if self.findings.conflict(conflict, relies_on_a_free) {
+        } else if self.findings.conflict(conflict, relies_on_a_free, || {
+            for_replay.map(|(first, second)| self.suspects.pairs(first, second)[0])
+        }) {
             self.suspects.confirm(first, second);
         }
     }

@@ -98,7 +98,7 @@ impl Suspects {
         }
     }
 
-    fn pairs(&mut self, first: &Site, second: &Site) -> [Suspect; 2] {
+    pub(crate) fn pairs(&mut self, first: &Site, second: &Site) -> [Suspect; 2] {
         let (one, other) = (self.key(first), self.key(second));
         [(one, other), (other, one)].map(|(first, second)| Suspect { first, second })
     }

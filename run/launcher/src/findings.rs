@@ -2,6 +2,7 @@
 
 use crate::{
     advice::Interface,
+    device::Device,
     kernels,
     observed::Outcome,
     options::Options,
@@ -77,12 +78,16 @@ impl<'a> Findings<'a> {
         run: usize,
     ) -> Outcome {
         self.translate(&mut finding);
+        let mut token = token.clone();
+        if !token.is_harsh() && self.options.device == Device::Simulated {
+            token.suspects.extend(finding.suspect);
+        }
         self.add_report(
             results,
             finding.api,
             finding.report,
             &finding.kernels,
-            token,
+            &token,
             run,
         )
     }

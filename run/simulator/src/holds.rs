@@ -25,6 +25,13 @@ impl Holds {
         self.0.is_empty()
     }
 
+    /// Ends the hold of `command`, which then settles nothing.
+    pub fn cut_short(&mut self, command: CommandId, suspects: &mut Suspects) {
+        for (_, hold) in self.0.extract_if(.., |(held, _)| *held == command) {
+            suspects.release(hold, false);
+        }
+    }
+
     /// Ends the hold that matters least if the program needs that, and else one whose time is up.
     /// A hold that gives way to another site's settles nothing, since that one may be in the way.
     pub fn release(&mut self, suspects: &mut Suspects, program: Program) -> Option<CommandId> {

@@ -40,14 +40,18 @@ pub struct Run<'a> {
     /// The host memory that it may touch although that is watched.
     opened: RefCell<Vec<(Range<Address>, Opened)>>,
     to_watch: Vec<(Range<Address>, AccessKind, VectorClock)>,
-    /// If its writes are to be hidden from the host, copies of the host allocations that it uses.
+    /// If its writes are to be hidden from the host, copies of the pinned allocations that it uses.
+    /// Managed memory is never copied, since the host may be updating it atomically.
     copies: Option<RefCell<Vec<Copied>>>,
     hidden: Vec<(Range<Address>, AccessKind)>,
+    has_visible_write: bool,
 }
 
 /// What a stretch has done that the host is yet to see.
+#[derive(Default)]
 #[must_use]
 pub(crate) struct Unpublished {
+    has_visible_write: bool,
     flag: Option<SignalId>,
     writes: Vec<(Address, Vec<u8>)>,
     opened: Vec<(Range<Address>, Opened)>,
@@ -58,9 +62,13 @@ impl Unpublished {
         self.flag.is_some()
     }
 
-    /// Lets the watchpoints stand while the command is held.
-    pub fn close(&mut self) {
-        self.opened.clear();
+    /// Keeps it from the host, with its watchpoints standing, if it has a flag and that is possible.
+    pub fn hide(&mut self) -> bool {
+        let is_hidden = self.has_flag() && !self.has_visible_write;
+        if is_hidden {
+            self.opened.clear();
+        }
+        is_hidden
     }
 
     #[inline]
@@ -110,6 +118,7 @@ impl<'a> Run<'a> {
             to_watch: Vec::new(),
             copies: is_hidden.then(RefCell::default),
             hidden: Vec::new(),
+            has_visible_write: false,
         }
     }
 
@@ -131,6 +140,7 @@ impl<'a> Run<'a> {
             Some((range.start, bytes.to_vec()))
         });
         Unpublished {
+            has_visible_write: self.has_visible_write,
             flag: self.flag,
             writes: writes.collect(),
             opened: self.opened.into_inner(),
@@ -371,7 +381,7 @@ impl<'a> Run<'a> {
     /// Where this stretch finds the bytes of an allocation.
     fn base(&self, block: &Block) -> *mut u8 {
         let allocation = block.allocation;
-        let Some(copies) = (self.copies.as_ref()).filter(|_| allocation.placement.is_on_host())
+        let Some(copies) = (self.copies.as_ref()).filter(|_| is_pinned(allocation.placement))
         else {
             return block.bytes();
         };
@@ -418,7 +428,12 @@ impl<'a> Run<'a> {
     /// Unless `range` is a flag, makes it a race for the host to touch it before it follows this access.
     fn used_host_memory(&mut self, range: Range<Address>, kind: AccessKind, is_flag: bool) {
         if kind.is_write() && self.copies.is_some() {
-            self.hidden.push((range.clone(), kind));
+            let allocation = self.checker.memory().describe(range.start);
+            if allocation.is_some_and(|it| is_pinned(it.placement)) {
+                self.hidden.push((range.clone(), kind));
+            } else {
+                self.has_visible_write = true;
+            }
         }
         let by = self.actor();
         if let Some(clock) = self.checker.monitor().clock(by).filter(|_| !is_flag) {
@@ -431,6 +446,10 @@ impl<'a> Run<'a> {
         let (by, signal) = (self.actor(), *self.flag.get_or_insert_with(new_signal_id));
         self.checker.monitor().apply(Event::Signal { by, signal });
     }
+}
+
+fn is_pinned(placement: Placement) -> bool {
+    matches!(placement, Placement::Pinned | Placement::Registered)
 }
 
 /// What the detector makes of an access by a kernel.

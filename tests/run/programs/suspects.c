@@ -260,6 +260,17 @@ CASE(a_query_agrees_with_what_another_thread_told) {
     CU(cuStreamQuery(s1));
 }
 
+CASE(a_held_kernels_atomics_reach_other_kernels) {
+    int *count = new_pinned(4);
+    use_other_kernels();
+    launch("append", 1, s1, (CUdeviceptr)h, (CUdeviceptr)count, 1);
+    launch("append", 1, s2, (CUdeviceptr)h, (CUdeviceptr)count, 2);
+    pthread_t waiter = spawn(wait_and_tell, 0);
+    CU(cuCtxSynchronize());
+    pthread_join(waiter, NULL);
+    assert(*count == 2 && h[0] + h[1] == 3);
+}
+
 CASE(freed_stream_ordered_memory_takes_no_room) {
     struct rusage usage;
     for (int i = 0; i < 1000; i++) {

@@ -6,7 +6,7 @@ use crate::{
     host_function::{self, Function},
     run::{Run, Unpublished},
     ticket::{Point, Setting, Signal, Ticket, new_signal_id},
-    work::{Condition, Progress},
+    work::{Condition, Progress, Work},
 };
 use inflight_intercept::{
     Hold,
@@ -108,7 +108,12 @@ impl Executor {
             return self.call_host_function(command);
         }
         if let Some(outcome) = command.outcome.take() {
-            return self.conclude(command, outcome.0, outcome.1);
+            self.hiding.take_if(|hiding| *hiding == id);
+            outcome.1.publish(&mut self.checker);
+            return self.conclude(command, outcome.0);
+        }
+        if !matches!(command.work, Work::Marker | Work::Barrier) {
+            self.show_hidden_writes();
         }
         let origin = command.ticket.origin();
         let hold = self.checker.monitor().suspects().hold(&origin.site);
@@ -128,14 +133,34 @@ impl Executor {
         if command.polls_since.is_none() {
             self.clock.note_simulating(began);
         }
+        if unpublished.has_flag() || !matches!(progress, Progress::Done(_)) {
+            self.policy.note(Choice::Order);
+        }
+        let hidden = if is_hidden && unpublished.hide() {
+            self.hiding = Some(id);
+            unpublished
+        } else {
+            unpublished.publish(&mut self.checker);
+            Unpublished::default()
+        };
         match hold {
-            Some(hold) if matches!(progress, Progress::Done(_)) || unpublished.has_flag() => {
-                unpublished.close();
-                command.outcome = Some(Box::new((progress, unpublished)));
+            Some(hold) if matches!(progress, Progress::Done(_)) || hidden.has_flag() => {
+                command.outcome = Some(Box::new((progress, hidden)));
                 let since = Instant::now();
                 self.hold_for_suspect(command, Hold { since, ..hold });
             }
-            _ => self.conclude(command, progress, unpublished),
+            _ => self.conclude(command, progress),
+        }
+    }
+
+    /// Publishes what a held command has hidden from the host, since no command may miss it.
+    fn show_hidden_writes(&mut self) {
+        if let Some(id) = self.hiding.take()
+            && let Some(outcome) = self.command(id).and_then(|it| it.outcome.as_mut())
+        {
+            mem::take(&mut outcome.1).publish(&mut self.checker);
+            self.holds.cut_short(id, self.checker.monitor().suspects());
+            self.resume(id);
         }
     }
 
@@ -146,13 +171,9 @@ impl Executor {
         self.put_back(command);
     }
 
-    /// Shows the host what a stretch of a command has done, and ends the command or lets it go on.
-    fn conclude(&mut self, mut command: Box<Command>, progress: Progress, done: Unpublished) {
+    /// Ends a command after a stretch of it, or lets it go on.
+    fn conclude(&mut self, mut command: Box<Command>, progress: Progress) {
         let id = command.ticket.id();
-        if done.has_flag() || !matches!(progress, Progress::Done(_)) {
-            self.policy.note(Choice::Order);
-        }
-        done.publish(&mut self.checker);
         match progress {
             Progress::Done(took) => {
                 let mut end = command.now() + took;
@@ -237,11 +258,18 @@ impl Executor {
         self.host_functions -= 1;
         if self.host_queue.pop_front_if(|first| *first == id).is_some()
             && let Some(&next) = self.host_queue.front()
-            && let Some(command) = self.command(next)
         {
-            (command.stage, command.is_held) = (Stage::Free, false);
-            self.due.push_back(next);
+            self.resume(next);
         }
+    }
+
+    /// Lets a command go on that was held for a suspect, or waited for a thread.
+    pub(super) fn resume(&mut self, id: CommandId) {
+        if let Some(command) = self.command(id) {
+            (command.stage, command.is_held) = (Stage::Free, false);
+            self.due.push_back(id);
+        }
+        self.changes += 1;
     }
 
     fn complete(&mut self, command: &Command, time: Time) {

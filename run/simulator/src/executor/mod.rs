@@ -54,6 +54,8 @@ pub(crate) struct Executor {
     /// Under CUDA, where they share a thread: the one that runs, and then those that wait for it.
     host_queue: VecDeque<CommandId>,
     holds: Holds,
+    /// The held command whose writes to pinned memory are hidden.
+    hiding: Option<CommandId>,
     /// Held commands, oldest first. Some have finished.
     held: VecDeque<CommandId>,
     /// The bytes that unfinished commands keep for their uploads.
@@ -114,6 +116,7 @@ impl Executor {
             host_functions: 0,
             host_queue: VecDeque::new(),
             holds: Holds::default(),
+            hiding: None,
             held: VecDeque::new(),
             staged_bytes: 0,
             due: VecDeque::new(),

@@ -158,11 +158,7 @@ impl Executor {
         else {
             return false;
         };
-        if let Some(command) = self.command(id).filter(|it| it.stage == Stage::Suspect) {
-            (command.stage, command.is_held) = (Stage::Free, false);
-            self.due.push_back(id);
-        }
-        self.changes += 1;
+        self.resume(id);
         true
     }
 
