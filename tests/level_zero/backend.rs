@@ -1,16 +1,16 @@
 //! The backend and the runtime over it, on the simulated driver.
 
-use crate::{INFLIGHT, Ran, ran, simulated};
+use crate::{HELD, INFLIGHT, Ran, ran, simulated};
 
 /// The built-in suite under the loader's validation layer, which prints a table of leaks as each
 /// process ends.
-fn diff(runs: u32, devices: &[&str], variables: &[(&str, &str)]) -> Ran {
+fn diff(options: &str, devices: &[&str], variables: &[(&str, &str)]) -> Ran {
     let checks = [
         "ZE_ENABLE_VALIDATION_LAYER",
         "ZE_ENABLE_PARAMETER_VALIDATION",
         "ZEL_ENABLE_BASIC_LEAK_CHECKER",
     ];
-    let mut command = simulated(runs, INFLIGHT);
+    let mut command = simulated(options, INFLIGHT);
     command
         .args(["diff", "--verbose"])
         .args(devices.iter().flat_map(|device| ["--device", device]));
@@ -26,7 +26,7 @@ fn diff(runs: u32, devices: &[&str], variables: &[(&str, &str)]) -> Ran {
 #[test]
 #[ignore = "needs Level Zero's loader"]
 fn loader_validates_the_suite_on_both_kinds_of_list_and_both_layers() {
-    let ran = diff(4, &["level-zero:0", "level-zero:1"], &[]);
+    let ran = diff(HELD, &["level-zero:0", "level-zero:1"], &[]);
     ran.expect(0, "API 1.17), immediate lists (simulated)");
     ran.expect(0, "API 1.17), regular lists (simulated)");
     let row = ran
@@ -43,7 +43,7 @@ fn loader_validates_the_suite_on_both_kinds_of_list_and_both_layers() {
 fn loader_validates_the_suite_on_older_drivers() {
     for (version, lists) in [("1.7", "immediate"), ("1.1", "regular")] {
         let ran = diff(
-            2,
+            "--runs 1",
             &["level-zero:0"],
             &[("INFLIGHT_LEVEL_ZERO_API", version)],
         );

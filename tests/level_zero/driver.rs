@@ -15,7 +15,7 @@ static CLIENT: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 fn run(case: &str) -> Ran {
-    ran(simulated(8, &*CLIENT).arg(case))
+    ran(simulated("--runs 8", &*CLIENT).arg(case))
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn loader_every_function_answers_under_its_own_name() {
     assert!(functions.len() > 200);
 
     let names = functions.iter().map(|(name, _)| name);
-    let Ran { status, said } = ran(simulated(1, &*CLIENT).arg("call").args(names));
+    let Ran { status, said } = ran(simulated("--runs 1", &*CLIENT).arg("call").args(names));
     assert_ne!(status, Some(0));
     for (name, is_lacking) in functions {
         let line = said

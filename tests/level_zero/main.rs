@@ -38,11 +38,16 @@ fn ran(command: &mut Command) -> Ran {
     }
 }
 
-/// `program` under `inflight run`, for this many schedules.
-fn simulated(runs: u32, program: impl AsRef<Path>) -> Command {
+/// The options for one run, in which work is held back as long as possible.
+const HELD: &str = "--replay run1-hold-all";
+
+/// `program` under `inflight run` with `options`.
+fn simulated(options: &str, program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(INFLIGHT);
     command
-        .args(["run", "--runs", &runs.to_string(), "--"])
+        .arg("run")
+        .args(options.split(' '))
+        .arg("--")
         .arg(program.as_ref());
     command
 }

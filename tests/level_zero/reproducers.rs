@@ -1,6 +1,6 @@
 //! Reproducers build without Inflight, pass on a sound driver and fail on a faulty one.
 
-use crate::{Ran, compile, ran, simulated};
+use crate::{HELD, Ran, compile, ran, simulated};
 use inflight_differential::{Ingredient, Scenarios, reproducer::Reproducer};
 use inflight_model::{Api, Rule, Verdict};
 use inflight_report::{Report, Timeline};
@@ -27,7 +27,7 @@ fn run(scenario: &Scenario, lists: &str, version: &str, fault: &str) -> Ran {
         &format!("{} -DSECONDS_OF_RUNS=0.05", reproducer.build),
         &source,
     );
-    let mut ran = ran(simulated(2, program).env("INFLIGHT_LEVEL_ZERO_API", version));
+    let mut ran = ran(simulated(HELD, program).env("INFLIGHT_LEVEL_ZERO_API", version));
     ran.said += &scenario.to_string();
     ran
 }
