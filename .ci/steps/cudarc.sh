@@ -16,7 +16,8 @@ cp -ru "$source/." "$copy"
 tests=(cargo test --manifest-path "$copy/Cargo.toml" --target-dir "$copy/target" --lib
     --no-default-features --features std,driver,nvrtc,dynamic-loading,cuda-13000)
 "${tests[@]}" --no-run
-# The `faster` tests time real hardware.
+# The `faster` tests time real hardware. One other compares event times, which count the host's
+# time, so the tests must not hold one another up.
 LD_LIBRARY_PATH="$INFLIGHT_CUDA_13/lib" cargo run --locked --quiet -- run --runs 1 --patience 600 -- \
-    "${tests[@]}" -- driver:: --skip faster | tee "$copy/log"
-grep -q '^test result: ok\. 39 passed' "$copy/log"
+    "${tests[@]}" -- driver:: --skip faster --include-ignored --skip test_post_alloc_memory --skip test_device_side_assert --test-threads 1 | tee "$copy/log"
+grep -q '^test result: ok\. 42 passed' "$copy/log"

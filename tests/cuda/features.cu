@@ -112,6 +112,39 @@ static void graphs_are_built_and_updated() {
     assert(first(x) == 1107);
 }
 
+static void hints_are_remembered() {
+    char *x;
+    int value;
+    auto ask = [&](cudaMemRangeAttribute which, size_t offset) {
+        CU(cudaMemRangeGetAttribute(&value, sizeof value, which, x + offset, 8192));
+        return value;
+    };
+    CU(cudaMallocManaged(&x, 16384));
+    CU(cudaMemAdvise(x, 16384, cudaMemAdviseSetReadMostly, {}));
+    CU(cudaMemAdvise(x, 4096, cudaMemAdviseUnsetReadMostly, {}));
+    CU(cudaMemPrefetchAsync(x, 4096, {cudaMemLocationTypeDevice, 1}, 0));
+    CU(cudaMemPrefetchAsync(x + 4096, 4096, {cudaMemLocationTypeDevice, 1}, 0));
+    assert(ask(cudaMemRangeAttributeReadMostly, 0) == 0 && ask(cudaMemRangeAttributeReadMostly, 4096) == 1);
+    assert(ask(cudaMemRangeAttributeLastPrefetchLocation, 0) == 1);
+    assert(ask(cudaMemRangeAttributeLastPrefetchLocation, 4096) == cudaInvalidDeviceId);
+}
+
+static void a_pool_on_the_host_takes_a_batch() {
+    cudaMemPoolProps properties = {cudaMemAllocationTypePinned, cudaMemHandleTypeNone, {cudaMemLocationTypeHost}};
+    cudaMemcpyAttributes attributes = {cudaMemcpySrcAccessOrderStream};
+    cudaMemPool_t pool;
+    int *x, values[] = {1, 2};
+    size_t sizes[] = {sizeof *x, sizeof *x}, start = 0, used;
+    CU(cudaMemPoolCreate(&pool, &properties));
+    CU(cudaMallocFromPoolAsync(&x, sizeof values, pool, cudaStreamPerThread));
+    void *to[] = {x + 1, x}, *from[] = {values, values + 1};
+    CU(cudaMemcpyBatchAsync(to, from, sizes, 2, &attributes, &start, 1, cudaStreamPerThread));
+    CU(cudaStreamSynchronize(cudaStreamPerThread));
+    CU(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &used));
+    assert(x[0] == 2 && x[1] == 1 && used == sizeof values);
+    CU(cudaFreeAsync(x, cudaStreamPerThread));
+}
+
 static void a_grid_synchronises() {
     int *x;
     CU(cudaMallocManaged(&x, 4 * sizeof *x));
@@ -146,6 +179,8 @@ int main() {
     each_device_has_its_variables();
     boxes_are_copied();
     graphs_are_built_and_updated();
+    hints_are_remembered();
+    a_pool_on_the_host_takes_a_batch();
     a_grid_synchronises();
     a_cubin_of_nvrtc_runs();
     puts("passed");

@@ -159,9 +159,41 @@ fn nvcc_correct_programs_pass_on_cuda_12() {
 #[test]
 #[ignore = "needs nvcc"]
 fn nvcc_thrust_sorts_reduces_and_scans() {
-    passes(
-        &build("thrust", "-cudart shared -arch=compute_75 thrust.cu"),
-        &[],
-        "passed\n",
-    );
+    let program = build("thrust", "-cudart shared -arch=compute_75 thrust.cu");
+    let (status, stdout, report) = run(&[], &program, &[]);
+    assert_eq!((status, &*stdout), (Some(0), "passed\n"), "{report}");
+    // The sort frees its scratch memory while its kernel is pending, and so needs the free to wait.
+    for text in [
+        "0 violations, 1 non-portable",
+        "DeviceRadixSort",
+        "cudaFree frees",
+    ] {
+        assert!(report.contains(text), "{report}");
+    }
+}
+
+/// Checks both forms of a Python program, under the interpreter that `INFLIGHT_CUDA_PYTHON` names.
+fn check_python(script: &str, output: &str) {
+    let python = PathBuf::from(env::var_os("INFLIGHT_CUDA_PYTHON").expect("INFLIGHT_CUDA_PYTHON"));
+    let (status, _, report) = run(&[], &python, &[script]);
+    assert_eq!(status, Some(1), "{report}");
+    let text = fs::read_to_string(Path::new(SOURCES).join(script)).unwrap();
+    let parties = (1..)
+        .zip(text.lines())
+        .filter(|(_, line)| line.ends_with("# party"));
+    let named = parties.filter(|(line, _)| report.contains(&format!("{script}:{line}")));
+    assert_eq!(named.count(), 2, "{report}");
+    passes(&python, &[script, "fixed"], output);
+}
+
+#[test]
+#[ignore = "needs numba-cuda[cu13], which CI does not install"]
+fn cudapy_a_missing_wait_in_numba_is_reported_at_its_lines() {
+    check_python("python/numba_streams.py", "3.0 4.0 5.0\n");
+}
+
+#[test]
+#[ignore = "needs cuda-core[cu13], which CI does not install"]
+fn cudapy_a_missing_wait_in_cuda_core_is_reported_at_its_lines() {
+    check_python("python/core_streams.py", "5\n");
 }

@@ -112,7 +112,7 @@ impl<C: Clone> Streams<C> {
     }
 
     /// Makes all later work of every stream follow a command that itself follows
-    /// [`all_work`](Self::all_work). A plain copy between two devices is such a command in the
+    /// [`all_work`](Self::all_work). A null-stream copy between two devices is such a command in the
     /// contexts of both, and in the current one.
     pub fn fence(&mut self, command: C) {
         self.fence = Some(command);

@@ -41,7 +41,7 @@ pub fn allocate_from(
         pool: handle,
         ..Owner::new(Handle::NULL, pool.device)
     };
-    let address = allocate(cx, Placement::StreamOrdered, size, owner)?;
+    let address = allocate(cx, pool.placement, size, owner)?;
     pool.used += size as u64;
     pool.most_used = pool.most_used.max(pool.used);
     Ok(address)
@@ -69,11 +69,10 @@ pub fn allocation_node(
 /// `access`, after the changes.
 pub fn change_access(mut access: Devices, changes: &[AccessChange]) -> Result<Devices> {
     for AccessChange { location, flags } in changes {
-        if location.kind != CU_MEM_LOCATION_TYPE_DEVICE {
-            return Err(Error::InvalidValue);
+        if location.kind == CU_MEM_LOCATION_TYPE_DEVICE {
+            location.device.check()?;
+            access.set(location.device, *flags != CU_MEM_ACCESS_FLAGS_PROT_NONE);
         }
-        location.device.check()?;
-        access.set(location.device, *flags != CU_MEM_ACCESS_FLAGS_PROT_NONE);
     }
     Ok(access)
 }
@@ -83,10 +82,15 @@ pub fn to_free(state: &State, address: Address) -> Address {
     (state.mappings.node_device(address)).map_or(address, |_| state.mappings.translate(address))
 }
 
+fn is_pooled(start: Address) -> bool {
+    memory::owner(start).is_some_and(|owner| owner.pool != Handle::NULL)
+}
+
 /// Whether a stream or a graph may free the allocation at `start`.
 pub fn can_release(cx: &Cx<'_>, start: Address) -> bool {
-    cx.allocation(start)
-        .is_some_and(|it| it.start == start && !it.is_freed && ON_DEVICE.contains(&it.placement))
+    cx.allocation(start).is_some_and(|it| {
+        it.start == start && !it.is_freed && (ON_DEVICE.contains(&it.placement) || is_pooled(start))
+    })
 }
 
 /// Forgets the owner of an allocation that is being freed.
@@ -110,7 +114,8 @@ pub fn free(cx: &Cx<'_>, address: Address, allowed: &[Placement]) -> Result {
         // A program that frees after destroying its context gets an error, and has broken nothing.
         state.current()?;
     }
-    let placement = allocation.map(|allocation| allocation.placement);
+    let pooled = is_pooled(address).then_some(Placement::StreamOrdered);
+    let placement = pooled.or(allocation.map(|allocation| allocation.placement));
     if placement.is_some_and(|placement| !allowed.contains(&placement)) {
         cx.misuse("is given another kind of memory than it frees");
         return Err(Error::InvalidValue);

@@ -122,6 +122,7 @@ pub fn attribute(attribute: u32, device: Device) -> Option<usize> {
         | CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH
         | CU_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+        | CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT => 1,
         _ if (1..CU_DEVICE_ATTRIBUTE_MAX).contains(&attribute) => 0,
         _ => return None,

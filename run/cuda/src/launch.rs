@@ -11,7 +11,10 @@ use crate::{
     state::State,
     sys::*,
 };
-use inflight_intercept::{Handle, In};
+use inflight_intercept::{
+    Handle, In,
+    channel::{self, Record},
+};
 use inflight_kernels::{Geometry, Heap, Kernel, limits};
 use inflight_simulator::Placement;
 use std::sync::Arc;
@@ -32,9 +35,15 @@ const HINTS: [u32; 7] = [
 pub fn read_attribute(cx: &Cx<'_>, id: u32, first_word: u32) -> Result<Option<bool>> {
     match id {
         CU_LAUNCH_ATTRIBUTE_COOPERATIVE => Ok(Some(first_word != 0)),
+        // Starting early is only allowed, so waiting is a correct schedule. CUB asks for this.
+        CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION if first_word != 0 => {
+            let what = "programmatic dependent launches were not allowed to start early".into();
+            channel::send(&Record::Unwatched { what, count: 1 });
+            Ok(None)
+        }
         _ if first_word == 0 || HINTS.contains(&id) => Ok(None),
         _ => Err(cx.refuse(format_args!(
-            "clusters and programmatic launches (launch attribute {id})"
+            "clusters and launch events (launch attribute {id})"
         ))),
     }
 }

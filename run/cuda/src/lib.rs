@@ -9,6 +9,7 @@
 #[macro_use]
 mod entry;
 
+mod advice;
 mod allocation;
 mod api;
 mod capture;

@@ -3,6 +3,7 @@
 use crate::{
     context::Context,
     device::{Device, Devices},
+    error::{Error, Result},
     sys::*,
 };
 use inflight_cuda_rules::Memory;
@@ -62,6 +63,7 @@ pub fn kind(placement: Placement) -> Memory {
 
 /// Stream-ordered memory is never reused, so a pool holds only settings and figures.
 pub struct Pool {
+    pub placement: Placement,
     pub device: Device,
     pub access: Devices,
     /// The three `REUSE` attributes.
@@ -72,9 +74,10 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(device: Device) -> Self {
+    pub fn new(placement: Placement, device: Device) -> Self {
         let access = Devices::only(device);
         Self {
+            placement,
             device,
             access,
             reuse: [1; 3],
@@ -84,8 +87,15 @@ impl Pool {
         }
     }
 
-    pub fn default_of(device: Device) -> Handle<Self> {
-        Handle::fixed(32 + device.index())
+    /// What a pool can hold.
+    pub const PLACEMENTS: [Placement; 3] = [
+        Placement::StreamOrdered,
+        Placement::Pinned,
+        Placement::Managed,
+    ];
+
+    pub fn default_of(placement: Placement, device: Device) -> Handle<Self> {
+        Handle::fixed(64 + 16 * placement as usize + device.index())
     }
 
     /// The pool that counts the memory of a device's graphs.
@@ -96,7 +106,7 @@ impl Pool {
 
 /// A `CUmemLocation`.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Location {
     pub kind: u32,
     pub device: Device,
@@ -112,6 +122,23 @@ pub struct Properties {
 }
 
 impl Properties {
+    /// What a pool with these properties holds, and its device. That is the first for the host.
+    pub fn of_pool(&self) -> Result<(Placement, Device)> {
+        let is_on_device = self.location.kind == CU_MEM_LOCATION_TYPE_DEVICE;
+        let device = if is_on_device {
+            self.location.device
+        } else {
+            Device(0)
+        };
+        let placement = match self.allocation_type {
+            CU_MEM_ALLOCATION_TYPE_MANAGED => Placement::Managed,
+            CU_MEM_ALLOCATION_TYPE_PINNED if is_on_device => Placement::StreamOrdered,
+            CU_MEM_ALLOCATION_TYPE_PINNED => Placement::Pinned,
+            _ => return Err(Error::InvalidValue),
+        };
+        device.check().map(|()| (placement, device))
+    }
+
     /// Whether it asks for plain device memory.
     pub fn is_on_device(&self) -> bool {
         (self.allocation_type, self.location.kind)

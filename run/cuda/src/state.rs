@@ -1,6 +1,7 @@
 //! The objects behind the program's handles.
 
 use crate::{
+    advice::Advice,
     capture::Captures,
     context::{Context, thread_number, with_stack},
     device::{Device, Devices},
@@ -16,13 +17,13 @@ use crate::{
 use inflight_cuda_rules::{StreamHandle, StreamKind};
 use inflight_intercept::{Address, Handle, Table};
 use inflight_model::Order;
+use inflight_simulator::Placement;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub struct DeviceState {
     pub primary_retains: u32,
     pub primary_flags: u32,
-    pub current_pool: Handle<Pool>,
     /// The devices that have ever given this one access to a pool.
     pub pool_peers: Devices,
 }
@@ -39,6 +40,8 @@ pub struct State {
     pub functions: Table<Function>,
     pub linkers: Table<Linker>,
     pub pools: Table<Pool>,
+    /// The pools that the program has chosen in place of the default ones, by their defaults.
+    pub chosen_pools: FxHashMap<Handle<Pool>, Handle<Pool>>,
     /// A `CUmemGenericAllocationHandle` is its allocation's address.
     pub physical: FxHashMap<Address, Physical>,
     pub mappings: Arc<Mappings>,
@@ -48,6 +51,7 @@ pub struct State {
     pub executables: Table<Executable>,
     pub user_objects: Table<UserHandle>,
     pub captures: Captures,
+    pub advice: Advice,
 }
 
 /// Locks the state. No thread waits for the device while it holds this.
@@ -60,12 +64,19 @@ impl State {
     fn new() -> Self {
         let mut pools = Table::of("a memory pool");
         let devices = Device::all().map(|device| {
-            pools.insert(Pool::default_of(device), Pool::new(device));
-            pools.insert(Pool::of_graphs(device), Pool::new(device));
+            for placement in Pool::PLACEMENTS {
+                pools.insert(
+                    Pool::default_of(placement, device),
+                    Pool::new(placement, device),
+                );
+            }
+            pools.insert(
+                Pool::of_graphs(device),
+                Pool::new(Placement::StreamOrdered, device),
+            );
             DeviceState {
                 primary_retains: 0,
                 primary_flags: 0,
-                current_pool: Pool::default_of(device),
                 pool_peers: Devices::only(device),
             }
         });
@@ -80,6 +91,7 @@ impl State {
             functions: Table::of("a function"),
             linkers: Table::of("a linker"),
             pools,
+            chosen_pools: FxHashMap::default(),
             physical: FxHashMap::default(),
             mappings: Arc::default(),
             graphs: Table::of("a graph"),
@@ -87,6 +99,7 @@ impl State {
             executables: Table::of("an executable graph"),
             user_objects: Table::of("a user object"),
             captures: Captures::default(),
+            advice: Advice::default(),
         }
     }
 

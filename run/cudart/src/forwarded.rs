@@ -75,6 +75,11 @@ forward! {
     Context [cudaMemAdvise_v2] (start: Pointer, len: usize, advice: u32, location: Location) => cuMemAdvise_v2;
     Context [cudaMemPrefetchAsync_v2, cudaMemPrefetchAsync_v2_ptsz]
         (start: Pointer, len: usize, to: Location, flags: u32, stream: Pointer) => cuMemPrefetchAsync_v2;
+    Context [cudaMemRangeGetAttribute] (out: Pointer, size: usize, which: u32, start: Pointer, len: usize)
+        => cuMemRangeGetAttribute;
+    Context [cudaMemRangeGetAttributes]
+        (outs: Pointer, sizes: Pointer, which: Pointer, count: usize, start: Pointer, len: usize)
+        => cuMemRangeGetAttributes;
     Context [cudaMallocAsync, cudaMallocAsync_ptsz] (out: Pointer, size: usize, stream: Pointer) => cuMemAllocAsync;
     Context [cudaMallocFromPoolAsync, cudaMallocFromPoolAsync_ptsz]
         (out: Pointer, size: usize, pool: Pointer, stream: Pointer) => cuMemAllocFromPoolAsync;

@@ -74,15 +74,14 @@ refused! {
     "a further part of the runtime API":
         __cudaGetProcAddress cudaDeviceFlushGPUDirectRDMAWrites cudaDeviceGetHostAtomicCapabilities
         cudaDeviceGetP2PAtomicCapabilities cudaDeviceRegisterAsyncNotification cudaDeviceUnregisterAsyncNotification
-        cudaGetDriverEntryPoint cudaGetDriverEntryPointByVersion_ptsz cudaGetDriverEntryPoint_ptsz cudaGetExportTable
+        cudaGetDriverEntryPointByVersion_ptsz cudaGetDriverEntryPoint_ptsz cudaGetExportTable
         cudaGraphChildGraphNodeGetGraph cudaGraphConditionalHandleCreate cudaGraphDebugDotPrint
         cudaGraphKernelNodeCopyAttributes cudaGraphKernelNodeGetAttribute cudaGraphMemAllocNodeGetParams
         cudaGraphMemcpyNodeGetParams cudaGraphMemsetNodeGetParams cudaLaunchCooperativeKernelMultiDevice
         cudaLibraryGetUnifiedFunction cudaLogsCurrent cudaLogsDumpToFile cudaLogsDumpToMemory cudaLogsRegisterCallback
         cudaLogsUnregisterCallback cudaMemDiscardAndPrefetchBatchAsync cudaMemDiscardAndPrefetchBatchAsync_ptsz
         cudaMemDiscardBatchAsync cudaMemDiscardBatchAsync_ptsz cudaMemPrefetchBatchAsync cudaMemPrefetchBatchAsync_ptsz
-        cudaMemRangeGetAttribute cudaMemRangeGetAttributes cudaMemcpy3DBatchAsync cudaMemcpy3DBatchAsync_ptsz
-        cudaMemcpyBatchAsync cudaMemcpyBatchAsync_ptsz cudaOccupancyMaxActiveClusters
+        cudaMemcpy3DBatchAsync cudaMemcpy3DBatchAsync_ptsz cudaOccupancyMaxActiveClusters
         cudaOccupancyMaxPotentialClusterSize cudaSetDoubleForDevice cudaSetDoubleForHost cudaSetValidDevices
         cudaThreadGetCacheConfig cudaThreadGetLimit cudaThreadSetCacheConfig cudaThreadSetLimit;
 }

@@ -8,6 +8,11 @@ macro_rules! cuda_12 {
         use $crate::{entry::*, graph::{Node, add_node}};
 
         $crate::forward! {
+            Driver [cudaGetDriverEntryPoint] (name: Pointer, out: Pointer, flags: u64, status: Pointer)
+                => cuGetProcAddress_v2(name: Pointer, out: Pointer, version: c_int = 12_090, flags: u64, status: Pointer);
+            Context [cudaMemcpyBatchAsync, cudaMemcpyBatchAsync_ptsz]
+                (to: Pointer, from: Pointer, sizes: Pointer, count: usize, a: Pointer, b: Pointer, c: usize, _failed: Pointer, stream: Pointer)
+                => cuMemcpyBatchAsync_v2(to: Pointer, from: Pointer, sizes: Pointer, count: usize, a: Pointer, b: Pointer, c: usize, stream: Pointer);
             Context [cudaGraphAddDependencies] (graph: Pointer, from: Pointer, to: Pointer, count: usize)
                 => cuGraphAddDependencies;
             Context [cudaGraphAddDependencies_v2]
@@ -57,6 +62,11 @@ macro_rules! cuda_13 {
         use $crate::{entry::*, graph::{Node, add_node}};
 
         $crate::forward! {
+            Driver [cudaGetDriverEntryPoint] (name: Pointer, out: Pointer, flags: u64, status: Pointer)
+                => cuGetProcAddress_v2(name: Pointer, out: Pointer, version: c_int = 13_000, flags: u64, status: Pointer);
+            Context [cudaMemcpyBatchAsync, cudaMemcpyBatchAsync_ptsz]
+                (to: Pointer, from: Pointer, sizes: Pointer, count: usize, a: Pointer, b: Pointer, c: usize, stream: Pointer)
+                => cuMemcpyBatchAsync_v2;
             Context [cudaGraphAddDependencies]
                 (graph: Pointer, from: Pointer, to: Pointer, edges: Pointer, count: usize) => cuGraphAddDependencies_v2;
             Context [cudaGraphRemoveDependencies]

@@ -3,14 +3,14 @@
 use crate::{
     context::Context,
     entry::Cx,
-    error::Result,
+    error::{Result, require},
     state::{State, state},
     stream::Stream,
     submit::Target,
     sys::*,
     transfer::{Copy2d, Copy3d, Found, Memset, Side, Transfer},
 };
-use inflight_cuda_rules::{self as rules, Blocking, Memory};
+use inflight_cuda_rules::{self as rules, Blocking, Memory, StreamKind};
 use inflight_intercept::{Address, Handle, In};
 use inflight_simulator::Work;
 
@@ -67,7 +67,7 @@ fn copy(cx: &Cx<'_>, transfer: Transfer, form: Form) -> Result {
         cx.finish(&earlier)?;
         locked = state();
     }
-    let contexts = serialised_contexts(target, &sides, form);
+    let contexts = serialised_contexts(&locked, target, &sides, form);
     for context in &contexts {
         let earlier = locked.all_work(*context)?;
         locked.enqueue(cx, target, Work::Marker, earlier)?;
@@ -83,19 +83,32 @@ fn copy(cx: &Cx<'_>, transfer: Transfer, form: Form) -> Result {
     Ok(())
 }
 
-/// A plain copy between devices follows all work of these contexts, and precedes all later work.
-fn serialised_contexts(target: Target, sides: &[Found; 2], form: Form) -> Vec<Handle<Context>> {
-    match (
-        form,
-        sides
-            .each_ref()
-            .map(|side| side.owner.filter(|_| side.memory == Memory::Device)),
-    ) {
-        (Form::Plain, [Some(to), Some(from)]) if to.context != from.context => {
-            vec![target.context, to.context, from.context]
-        }
-        _ => Vec::new(),
+/// A copy between devices, if it is plain or on the legacy stream, follows all work of these
+/// contexts and precedes all their later work.
+fn serialised_contexts(
+    state: &State,
+    target: Target,
+    sides: &[Found; 2],
+    form: Form,
+) -> Vec<Handle<Context>> {
+    let on_device = |side: &Found| {
+        side.owner
+            .filter(|_| matches!(side.memory, Memory::Device | Memory::StreamOrdered))
+    };
+    let [Some(to), Some(from)] = sides.each_ref().map(on_device) else {
+        return Vec::new();
+    };
+    // Stream-ordered memory belongs to no context.
+    let is_local = to.device == from.device
+        && (to.context == from.context || [to.context, from.context].contains(&Handle::NULL));
+    if is_local || matches!(form, Form::Async(_)) && target.id.kind != StreamKind::Legacy {
+        return Vec::new();
     }
+    let contexts = state.contexts.iter();
+    let concerned = contexts.filter(|(handle, it)| {
+        **handle == target.context || [to.device, from.device].contains(&it.device)
+    });
+    concerned.map(|(handle, _)| *handle).collect()
 }
 
 fn set(cx: &Cx<'_>, memset: &Memset, form: Form) -> Result {
@@ -136,6 +149,28 @@ fn check_contexts(contexts: [Handle<Context>; 2]) -> Result {
     contexts
         .into_iter()
         .try_for_each(|context| state.context(context).map(drop))
+}
+
+/// The copies of a batch need not be in order, but here they are.
+fn copy_batch(
+    cx: &Cx<'_>,
+    [to, from]: [In<Address>; 2],
+    sizes: &[usize],
+    stream: Handle<Stream>,
+) -> Result {
+    require(state().stream(cx, stream)?.id.kind != StreamKind::Legacy)?;
+    sizes.iter().enumerate().try_for_each(|(at, len)| {
+        let transfer = Transfer::linear(Side::any(to.get(at)?), Side::any(from.get(at)?), *len);
+        copy(cx, transfer, Form::Async(stream))
+    })
+}
+
+entries! {
+    // The three parameters that are skipped hold hints.
+    Healthy [cuMemcpyBatchAsync_v2, cuMemcpyBatchAsync_v2_ptsz]
+    (cx, to: In<Address>, from: In<Address>, sizes: In<usize>, count: usize, _a: usize, _b: usize, _c: usize, stream: Handle<Stream>) {
+        copy_batch(cx, [to, from], sizes.array(count)?, stream)?;
+    }
 }
 
 /// Defines the plain and the `Async` forms of copies and memsets.

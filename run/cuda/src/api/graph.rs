@@ -77,6 +77,7 @@ fn instantiate(
     flags: u64,
 ) -> Result {
     if flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0 {
+        require(flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) == 0)?;
         return Err(cx.refuse("launching graphs from the device"));
     }
     out.check()?;

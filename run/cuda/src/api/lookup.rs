@@ -31,6 +31,8 @@ const REVISIONS: &[(&str, &[c_int])] = &[
     ("cuGraphKernelNodeSetParams", &[12_000]),
     ("cuGraphExecKernelNodeSetParams", &[12_000]),
     ("cuGraphExecUpdate", &[12_000]),
+    ("cuMemAdvise", &[12_020]),
+    ("cuMemcpyBatchAsync", &[13_000]),
     ("cuMemPrefetchAsync", &[12_020]),
     ("cuCtxGetDevice", &[13_000]),
     ("cuCtxSynchronize", &[13_000]),

@@ -10,14 +10,12 @@ use crate::{
     error::{Error, Result, require},
     graph::Action,
     memory::{AccessChange, Location, NULL, Pool, Properties},
-    state::state,
+    state::{State, state},
     stream::Stream,
     sys::*,
 };
 use inflight_intercept::{Address, Handle, In, Out};
-use inflight_simulator::Work;
-
-const NOT_ON_DEVICE: &str = "memory pools that are shared, managed or on the host";
+use inflight_simulator::{Placement, Work};
 
 /// Allocates from `pool`, or else from the current pool of the stream's device.
 fn allocate(
@@ -30,12 +28,22 @@ fn allocate(
     let mut state = state();
     let target = state.target(cx, stream)?;
     let device = state.context(target.context)?.device;
-    let pool = pool.unwrap_or(state.device(device)?.current_pool);
-    let &mut Pool { device, access, .. } = state.pools.get(pool)?;
+    let pool = pool.unwrap_or(current(&state, default_on(device)?));
+    let &mut Pool {
+        placement,
+        device,
+        access,
+        ..
+    } = state.pools.get(pool)?;
     out.set(NULL)?;
     if size == 0 {
         return Ok(());
     } else if state.is_capturing(target) {
+        if placement != Placement::StreamOrdered {
+            return Err(
+                cx.refuse("capturing an allocation from a pool of pinned or managed memory")
+            );
+        }
         let (address, node) = allocation_node(&mut state, device, size, access)?;
         state.capture(cx, target, node)?;
         return Ok(out.set(address)?);
@@ -46,25 +54,32 @@ fn allocate(
     Ok(out.set(address)?)
 }
 
-fn device_at(cx: &Cx<'_>, location: &In<Location>, allocation_type: u32) -> Result<Device> {
-    let location = location.get(0)?;
-    if !(Properties {
+fn default_at(location: Location, allocation_type: u32) -> Result<Handle<Pool>> {
+    let (placement, device) = Properties {
         allocation_type,
         handle_types: 0,
         location,
-    })
-    .is_on_device()
-    {
-        return Err(cx.refuse(NOT_ON_DEVICE));
     }
-    location.device.check().map(|()| location.device)
+    .of_pool()?;
+    Ok(Pool::default_of(placement, device))
 }
 
-fn set_current(device: Device, pool: Handle<Pool>) -> Result {
+fn default_on(device: Device) -> Result<Handle<Pool>> {
+    device
+        .check()
+        .map(|()| Pool::default_of(Placement::StreamOrdered, device))
+}
+
+/// The pool that is used in place of a default one.
+fn current(state: &State, default: Handle<Pool>) -> Handle<Pool> {
+    *state.chosen_pools.get(&default).unwrap_or(&default)
+}
+
+fn choose(default: Handle<Pool>, handle: Handle<Pool>) -> Result {
     let mut state = state();
-    device.check()?;
-    require(state.pools.get(pool)?.device == device)?;
-    state.device(device)?.current_pool = pool;
+    let pool = state.pools.get(handle)?;
+    require(Pool::default_of(pool.placement, pool.device) == default)?;
+    state.chosen_pools.insert(default, handle);
     Ok(())
 }
 
@@ -102,40 +117,36 @@ entries! {
         state.enqueue(cx, target, Work::Release(start), None)?;
     }
     Initialised [cuDeviceGetDefaultMemPool] (_, pool: Out<Handle<Pool>>, device: Device) {
-        device.check()?;
-        pool.set(Pool::default_of(device))?;
+        pool.set(default_on(device)?)?;
     }
-    Initialised [cuMemGetDefaultMemPool] (cx, pool: Out<Handle<Pool>>, location: In<Location>, kind: u32) {
-        pool.set(Pool::default_of(device_at(cx, &location, kind)?))?;
+    Initialised [cuMemGetDefaultMemPool] (_, pool: Out<Handle<Pool>>, location: In<Location>, kind: u32) {
+        pool.set(default_at(location.get(0)?, kind)?)?;
     }
     Initialised [cuDeviceGetMemPool] (_, pool: Out<Handle<Pool>>, device: Device) {
-        pool.set(state().device(device)?.current_pool)?;
+        pool.set(current(&state(), default_on(device)?))?;
     }
-    Initialised [cuMemGetMemPool] (cx, pool: Out<Handle<Pool>>, location: In<Location>, kind: u32) {
-        pool.set(state().device(device_at(cx, &location, kind)?)?.current_pool)?;
+    Initialised [cuMemGetMemPool] (_, pool: Out<Handle<Pool>>, location: In<Location>, kind: u32) {
+        pool.set(current(&state(), default_at(location.get(0)?, kind)?))?;
     }
     Initialised [cuDeviceSetMemPool] (_, device: Device, pool: Handle<Pool>) {
-        set_current(device, pool)?;
+        choose(default_on(device)?, pool)?;
     }
-    Initialised [cuMemSetMemPool] (cx, location: In<Location>, kind: u32, pool: Handle<Pool>) {
-        set_current(device_at(cx, &location, kind)?, pool)?;
+    Initialised [cuMemSetMemPool] (_, location: In<Location>, kind: u32, pool: Handle<Pool>) {
+        choose(default_at(location.get(0)?, kind)?, pool)?;
     }
     Healthy [cuMemPoolCreate] (cx, out: Out<Handle<Pool>>, properties: In<Properties>) {
         let properties = properties.get(0)?;
-        if !properties.is_on_device() || properties.handle_types != CU_MEM_HANDLE_TYPE_NONE {
-            return Err(cx.refuse(NOT_ON_DEVICE));
+        if properties.handle_types != CU_MEM_HANDLE_TYPE_NONE {
+            return Err(cx.refuse("memory pools that are shared with other processes"));
         }
-        properties.location.device.check()?;
+        let (placement, device) = properties.of_pool()?;
         out.check()?;
-        out.set(state().pools.add(Pool::new(properties.location.device)))?;
+        out.set(state().pools.add(Pool::new(placement, device)))?;
     }
     Healthy [cuMemPoolDestroy] (_, pool: Handle<Pool>) {
         let mut state = state();
-        let device = state.pools.destroy(pool, |it| require(pool != Pool::default_of(it.device)))?.device;
-        let current = &mut state.device(device)?.current_pool;
-        if *current == pool {
-            *current = Pool::default_of(device);
-        }
+        state.pools.destroy(pool, |it| require(pool != Pool::default_of(it.placement, it.device)))?;
+        state.chosen_pools.retain(|_, chosen| *chosen != pool);
     }
     Healthy [cuMemPoolTrimTo] (_, pool: Handle<Pool>, _keep: usize) {
         state().pools.get(pool)?;
