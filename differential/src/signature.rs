@@ -78,10 +78,16 @@ impl Signature {
     }
 
     pub fn includes(&self, other: &Self) -> bool {
+        let covers = |ours: Ingredients, theirs| with_implied(ours).is_superset(theirs);
         let is_included =
-            |theirs: &Ingredients| self.commands.iter().any(|ours| ours.is_superset(*theirs));
-        // An out-of-order queue leaves commands unordered, as several queues do.
-        let unordered = Ingredient::SeveralQueues.when(self.whole.contains(Ingredient::OutOfOrder));
-        (self.whole | unordered).is_superset(other.whole) && other.commands.iter().all(is_included)
+            |&theirs: &Ingredients| self.commands.iter().any(|&ours| covers(ours, theirs));
+        covers(self.whole, other.whole) && other.commands.iter().all(is_included)
     }
+}
+
+/// A barrier is also a marker, and an out-of-order queue leaves commands unordered as several
+/// queues do.
+fn with_implied(used: Ingredients) -> Ingredients {
+    used | Ingredient::Marker.when(used.contains(Ingredient::Barrier))
+        | Ingredient::SeveralQueues.when(used.contains(Ingredient::OutOfOrder))
 }

@@ -7,7 +7,8 @@ mod view;
 use crate::{Action, Implied, Lines, Op, Scenario, Step, Then, Unfit, blocks};
 use execution::Execution;
 use inflight_model::{
-    CommandId, Contract, Feature, Flushing, Kind, QueueId, Rule, Target, ThreadId, history::Digest,
+    CommandId, Contract, Feature, Flushing, Kind, Order, QueueId, Rule, Target, ThreadId,
+    history::Digest,
 };
 use inflight_races::Via;
 use smallvec::SmallVec;
@@ -121,7 +122,8 @@ impl<'a> Ordering<'a> {
             }
             Action::Callback(id, Then::Open(gate)) => {
                 let (queue, last) = self.reach(view, Target::Event(id));
-                if !self.contract.polls_end() || !self.is_flushed(view, queue, last) {
+                let is_flushed = self.is_flushed(view, queue, last) || self.flushes_next(queue, at);
+                if !self.contract.polls_end() || !is_flushed {
                     let what = "need never be called: nothing has flushed that work";
                     return Err(self.fault(Rule::Deadlock, at, what));
                 }
@@ -217,6 +219,18 @@ impl<'a> Ordering<'a> {
         let (queue, last) = self.reach(view, target);
         let queue = view.queue_mut(queue);
         queue.flushed_through = queue.flushed_through.max(last);
+    }
+
+    /// Whether an in-order queue is flushed right after a step, with only its own commands between.
+    fn flushes_next(&self, queue: QueueId, at: usize) -> bool {
+        let is_own_command = |step: &&Step| matches!(step.action, Action::Submit(id) if self.scenario.command(id).queue == queue);
+        let next = self.steps[at + 1..]
+            .iter()
+            .find(|step| !is_own_command(step));
+        let flushes = [Action::Flush(queue), Action::Wait(Target::Queue(queue))];
+        self.scenario.queues[queue.index()].options.order == Order::InOrder
+            && next
+                .is_some_and(|step| step.thread == ThreadId::MAIN && flushes.contains(&step.action))
     }
 
     fn is_flushed(&self, view: &View, queue: QueueId, last: Option<CommandId>) -> bool {

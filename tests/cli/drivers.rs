@@ -35,6 +35,9 @@ fn check(name: &str, certain: &[(&str, &str)], racy: &[&str]) {
 #[ignore = "needs PoCL"]
 fn pocl_has_only_its_listed_faults() {
     let certain = [
+        ("callback-once", "callback-of-failed-event"),
+        ("valid-call-succeeds", "callback-releases-user-event"),
+        ("wait-publishes", "replay-keeps-its-place"),
         ("failed-gate-kills", "failed-gate-before-submit"),
         ("zero-bytes-accepted", "stamps-of-zero-bytes"),
         (
@@ -68,6 +71,7 @@ fn dpcpp_has_only_its_listed_faults() {
         ("submit-returns", "barrier-waits-for-barrier"),
     ];
     let racy = [
+        "barrier-chain-across-queues",
         "barrier-with-wait-list",
         "empty-out-of-order",
         "host-task-between-copies",

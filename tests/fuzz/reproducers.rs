@@ -18,7 +18,12 @@ const POCL: &str = "Portable Computing Language";
 
 fn write(scenario: &Scenario, api: Api, device: &str) -> Result<Reproducer, NoReproducer> {
     let finding = Report {
-        rule: Rule::WaitCompletes,
+        // The one rule whose checks are not in every reproducer.
+        rule: if scenario.about.contains("pace") {
+            Rule::StampsKeepPace
+        } else {
+            Rule::WaitCompletes
+        },
         verdict: Verdict::Violation,
         summary: device.into(),
         timeline: Timeline::default(),
@@ -186,6 +191,38 @@ fn pocl_with_a_planted_fault_fails_its_reproducer() {
             1,
             complaint,
         );
+    }
+}
+
+#[test]
+#[ignore = "needs PoCL and a C compiler"]
+fn pocl_passes_and_fails_reproducers_of_clocks_callbacks_and_mappings() {
+    let faults = [
+        (
+            "#define clGetEventProfilingInfo(e, what, size, to, n) (clGetEventProfilingInfo(e, what, size, to, n) || (*to /= 83, 0))",
+            "# pace\nqueue q in-order profiling\na = q.kernel\nwait a\nsleep 100ms\nb = q.kernel\nwait b",
+            "not the time that passed",
+        ),
+        (
+            "#define clSetEventCallback(e, on, call, data) (call(e, on, data), 0)",
+            "queue q in-order\ngate g\na = q.kernel held-by g\ncallback a",
+            "still shut",
+        ),
+        (
+            "#define clSetEventCallback(e, on, call, data) (clSetEventCallback(e, on, call, data) || (call(e, on, data), usleep(100000)))",
+            "queue q in-order\na = q.kernel\nwait a\ncallback a",
+            "called twice",
+        ),
+        (
+            "#define clEnqueueUnmapMemObject(q, x, at, ...) (*at = 0, clEnqueueUnmapMemObject(q, x, at, __VA_ARGS__))",
+            "queue q in-order\nbuffer x 4KiB\nq.fill x[1KiB..] with 3 sub-buffers\nq.map x[2KiB..] blocking\nread x[2KiB..]\nq.unmap x",
+            "the bytes are wrong",
+        ),
+    ];
+    for (fault, text, complaint) in faults {
+        let scenario = text.parse().unwrap();
+        expect(&run(&scenario, Api::OpenCl, ""), 0, "not seen in 1 runs");
+        expect(&run(&scenario, Api::OpenCl, fault), 1, complaint);
     }
 }
 

@@ -240,22 +240,23 @@ impl Campaign {
             patience: Patience::QUICK,
             keeps_history: false,
         };
-        let began = Instant::now();
+        let (began, restart_time) = (Instant::now(), self.harness.restart_time());
         let done = self.harness.work(&job)?;
         let has_stalled = done.stop().is_some_and(|attempt| attempt.stalled);
-        let lost_since = if has_stalled { began } else { Instant::now() };
         self.next = done.progress.number;
         self.cases += done.progress.runs;
         self.coverage.merge(&done.coverage);
         if let Some((number, last)) = done.last.filter(|(_, last)| !last.is_clean()) {
             let case = job.case(self.harness.contract(), number);
             self.take_in(number, case.scenario(), &last)?;
-            if last.spent || last.stalled {
-                self.harness.prepare()?;
-                self.lost_time += lost_since.elapsed();
-            }
+            self.harness.prepare()?;
         }
         self.search_time += began.elapsed();
+        self.lost_time += if has_stalled {
+            began.elapsed()
+        } else {
+            self.harness.restart_time() - restart_time
+        };
         Ok(())
     }
 

@@ -339,9 +339,9 @@ impl Reduction {
             patience,
             keeps_history: false,
         };
-        let (mut reruns, mut restarts) = (Reruns::default(), Duration::ZERO);
+        let (mut reruns, limit) = (Reruns::default(), harness.restart_time() + RESTART_TIME);
         let rate = &mut reruns.rate;
-        while rate.hits < goal.hits && !job.time.is_zero() && restarts < RESTART_TIME {
+        while rate.hits < goal.hits && !job.time.is_zero() && harness.restart_time() < limit {
             let most_misses = (goal.runs + 1).saturating_sub(goal.hits);
             let is_unproven = rate.hits == 0 && goal.hits > 1;
             let most_misses = if is_unproven {
@@ -353,9 +353,7 @@ impl Reduction {
             if misses_left == 0 {
                 break;
             }
-            let began = Instant::now();
             harness.prepare()?;
-            restarts += began.elapsed();
             let began = Instant::now();
             job.runs = misses_left;
             let done = harness.work(&job)?;

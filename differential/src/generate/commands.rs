@@ -23,18 +23,26 @@ struct Links {
 }
 
 impl Builder<'_> {
-    /// Submits a command of any kind, held by `gate` if that is given, unless the scenario is full.
-    pub(super) fn submit(&mut self, gate: Option<GateId>) -> Option<CommandId> {
+    /// Submits a command of any kind, unless the scenario is full.
+    pub(super) fn submit(&mut self) -> Option<CommandId> {
         if self.is_full() {
             return None;
         }
         let (queue, mut kind) = (self.any_queue(), self.random.weighted(&self.mix.kinds));
-        if kind == Kind::Blank && (gate.is_some() || self.kind_of(queue) != QueueKind::Plain) {
+        if kind == Kind::Blank && self.kind_of(queue) != QueueKind::Plain {
             kind = Kind::Kernel;
         }
         let mut links = self.links(queue, kind);
         let op = self.op(&mut links);
-        Some(self.add(op, links, gate))
+        Some(self.add(op, links, None))
+    }
+
+    /// Submits an empty kernel behind a gate, as one step, unless the scenario is full.
+    pub(super) fn submit_held(&mut self, queue: QueueId, gate: GateId) {
+        if !self.is_full() {
+            let (kind, after) = (Kind::Kernel, Set::EMPTY);
+            self.add(EMPTY_KERNEL, Links { queue, kind, after }, Some(gate));
+        }
     }
 
     /// Ends the mapping of a buffer, which this thread has seen begin.
@@ -80,7 +88,7 @@ impl Builder<'_> {
             command.event = Some(names::event(id.index()));
         }
         if op != Op::Blank {
-            command.form = self.form(&command, gate.is_none());
+            command.form = self.form(&command);
             if command.form == Form::Blocking {
                 self.unblock(self.past(&links));
             } else {
@@ -97,7 +105,7 @@ impl Builder<'_> {
         id
     }
 
-    fn form(&mut self, command: &Command, may_block: bool) -> Form {
+    fn form(&mut self, command: &Command) -> Form {
         let is_on_host =
             |span: Span| self.scenario.buffers[span.buffer.index()].place == Place::Host;
         let can_block = match command.op {
@@ -112,7 +120,7 @@ impl Builder<'_> {
             && output.is_some_and(|output| {
                 !output.is_empty() && input.is_none_or(|input| input.buffer != output.buffer)
             });
-        if can_block && may_block && self.sometimes(Ingredient::Blocking) {
+        if can_block && self.sometimes(Ingredient::Blocking) {
             Form::Blocking
         } else if can_divide && self.sometimes(Ingredient::SubBuffers) {
             Form::SubBuffers

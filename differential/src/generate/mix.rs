@@ -77,9 +77,9 @@ impl Mix {
                 ingredients |= needs;
             }
         }
-        // Error paths are where locks are forgotten.
-        if (ingredients & allowed).contains(FailedGate) && random.one_in(3) {
-            ingredients |= Threads;
+        // Error paths are where locks and callbacks are forgotten.
+        if (ingredients & allowed).contains(FailedGate) {
+            ingredients |= random.among([Threads, Callback, Callback, GateCallback]);
         }
         ingredients &= allowed;
         // A scenario in which work fails may have none of these.

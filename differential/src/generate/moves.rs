@@ -7,8 +7,8 @@ use super::{
     random::Set,
 };
 use inflight_model::{
-    Access, Api, BufferId, CommandId, Flushing, GateId, Place, QueueId, QueueKind, Rule, Span,
-    Target, ThreadId,
+    Access, Api, BufferId, CommandId, Flushing, GateId, Order, Place, QueueId, QueueKind, Rule,
+    Span, Target, ThreadId,
 };
 use inflight_scenario::{Action, Form, Op, Scenario, Then};
 
@@ -42,7 +42,7 @@ impl Builder<'_> {
     fn make(&mut self, chosen: Move) {
         match chosen {
             Move::Submit => {
-                let submitted = self.submit(None);
+                let submitted = self.submit();
                 let blocks = |id: &CommandId| self.scenario.command(*id).form == Form::Blocking;
                 if let Some(id) = submitted.filter(blocks) {
                     self.note_flushed(Target::Event(id));
@@ -216,12 +216,29 @@ impl Builder<'_> {
             && !self.stranded().has(id)
             && self.sometimes(Ingredient::CallbackOpens)
         {
-            self.flush_all(own);
+            // A driver that calls back only once a whole flush has run then waits for itself.
+            let queue = self.queue_of(id);
+            let is_in_order = self.scenario.queues[queue.index()].options.order == Order::InOrder;
+            let flushes_both = is_in_order
+                && self.is_live(queue)
+                && self.mix.has(Ingredient::Flush)
+                && self.random.one_in(2);
+            if !flushes_both {
+                self.flush_all(own);
+            }
             let at = self.add_gate(false);
             (self.gates[at].settled, self.gates[at].holds_during) = (true, false);
             self.push(Action::Callback(id, Then::Open(GateId::at(at))));
+            let held_queue = if flushes_both {
+                queue
+            } else {
+                self.any_queue()
+            };
             if self.mix.has(Ingredient::HeldBefore) {
-                self.submit(Some(GateId::at(at)));
+                self.submit_held(held_queue, GateId::at(at));
+            }
+            if flushes_both {
+                self.flush(queue);
             }
         } else {
             self.push(Action::Callback(id, Then::Nothing));

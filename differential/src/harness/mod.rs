@@ -21,7 +21,12 @@ use inflight_model::{
 use inflight_report::Layer;
 use job::{Done, Job, Source};
 use local::Local;
-use std::{io, process::Command, sync::Arc, time::Duration};
+use std::{
+    io,
+    process::Command,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use supervisor::Supervisor;
 
 /// How long a job of many runs goes on before it reports back.
@@ -31,6 +36,7 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Harness<'a> {
     contract: Contract,
     site: Site<'a>,
+    restart_time: Duration,
 }
 
 enum Site<'a> {
@@ -95,7 +101,11 @@ impl<'a> Harness<'a> {
 
     fn at(mut site: Site<'a>) -> Result<Self, Unavailable> {
         let contract = site.open()?;
-        Ok(Self { contract, site })
+        Ok(Self {
+            contract,
+            site,
+            restart_time: Duration::ZERO,
+        })
     }
 
     /// The device's contract.
@@ -130,6 +140,14 @@ impl<'a> Harness<'a> {
         })
     }
 
+    /// Whether a scenario has a violation on a device that is opened anew, in a new worker if it
+    /// has one.
+    pub fn fails_alone(&mut self, case: &Case, trial: Trial) -> Result<bool, Unavailable> {
+        self.restart();
+        let case = case.planned_for(&self.contract)?;
+        Ok(self.attempt(&case, trial)?.outcome.has_violation())
+    }
+
     fn attempt(&mut self, case: &Case, trial: Trial) -> Result<Attempt, Unavailable> {
         let mut job = Job {
             source: Source::Repeated(case.clone()),
@@ -156,19 +174,31 @@ impl<'a> Harness<'a> {
             Site::Worker(supervisor) => supervisor.work(job),
         }?;
         if let Some(attempt) = done.stop().filter(|attempt| attempt.spent) {
-            self.site.close(attempt.stalled);
+            self.timed(|site| site.close(attempt.stalled));
         }
         Ok(done)
     }
 
     /// Has the next run start on a new device and, if that is in a worker, in a new process.
     pub(crate) fn restart(&mut self) {
-        self.site.close(false);
+        self.timed(|site| site.close(false));
     }
 
     /// Opens the device now, if its last run spent it.
     pub(crate) fn prepare(&mut self) -> Result<(), Unavailable> {
-        self.site.open().map(drop)
+        self.timed(Site::open).map(drop)
+    }
+
+    /// The time that has gone on closing the device, and on [preparing](Self::prepare) it.
+    pub(crate) fn restart_time(&self) -> Duration {
+        self.restart_time
+    }
+
+    fn timed<T>(&mut self, restart: impl FnOnce(&mut Site<'a>) -> T) -> T {
+        let began = Instant::now();
+        let result = restart(&mut self.site);
+        self.restart_time += began.elapsed();
+        result
     }
 }
 

@@ -26,6 +26,8 @@ pub(super) struct Checks<'a> {
     outline: &'a Outline<'a>,
     scenario: &'a Scenario,
     contract: Contract,
+    /// Whether the program notes the host's time `before` and `after` each step.
+    pub times_steps: bool,
     /// For each step.
     proofs: Vec<Option<Proof>>,
     /// For each command, the steps that prove it finished whatever they answer.
@@ -68,6 +70,7 @@ impl<'a> Checks<'a> {
             outline,
             scenario,
             contract,
+            times_steps: rule == Rule::StampsKeepPace,
             proofs,
             sure_proofs,
         }

@@ -1,5 +1,6 @@
 //! What differs between the reproducers of two APIs.
 
+use crate::generate::EMPTY_KERNEL;
 use inflight_model::{
     BufferId, CommandId, GateId, GraphId, Hold, Place, QueueId, QueueKind, Span, Target, ThreadId,
 };
@@ -97,17 +98,17 @@ impl Submission<'_> {
         self.scenario.queues[self.command.queue.index()].kind == QueueKind::SecondContext
     }
 
-    /// Whether this is a kernel that does nothing at all.
+    /// Whether all the scenario's kernels do nothing. If one does something, all use its code and
+    /// its kernel object, as they do in a backend.
     pub fn is_empty_kernel(&self) -> bool {
-        let is_plain = matches!(
-            self.command.op,
-            Op::Kernel {
-                input: None,
-                output: None,
-                faults: false
-            }
-        );
-        is_plain && self.spins_on().is_none()
+        let Scenario {
+            commands, graphs, ..
+        } = self.scenario;
+        let is_kernel = |op: &Op| matches!(op, Op::Kernel { .. });
+        let recorded = graphs.iter().flat_map(|graph| &graph.ops);
+        let mut ops = commands.iter().map(|command| &command.op).chain(recorded);
+        let spins = |it: &Command| is_kernel(&it.op) && matches!(it.hold, Some(Hold::During(_)));
+        ops.all(|op| !is_kernel(op) || *op == EMPTY_KERNEL) && !commands.iter().any(spins)
     }
 
     /// The gate that holds the command while it runs, as an expression.

@@ -66,7 +66,7 @@ static void wait_until_open(struct gate *gate) {
 }
 
 static void wait_for_callback(int *calls) {
-    for (int tries = 0; !LOAD(*calls); tries++, usleep(100)) EXPECT(tries < 30000, "the callback was not called");
+    for (uint64_t end = now() + 3e9; !LOAD(*calls); usleep(100)) EXPECT(now() < end, "the callback was not called");
 }
 
 /* A kernel that is given this gate spins until it opens. */
@@ -153,6 +153,13 @@ static void expect_submitted_after(struct stamps of, struct stamps earlier) {
 static void expect_started_after(struct stamps of, struct stamps dependency) {
     if (dependency.answer != GIVEN) return;
     expect_stamps(dependency.end <= of.start + of.error, of, "a dependency's end stamp is after this start");
+}
+
+/* The host bounds the time between two stamps. A clock may be off by a quarter, and by 20 ms. */
+static void expect_pace(struct stamps of, uint64_t earlier, int64_t least, int64_t most) {
+    double gap = (int64_t)(of.end - earlier), slack = 2e7 + 2 * of.error;
+    expect_stamps(gap >= (least > 0 ? least / 1.25 : least * 1.25) - slack && gap <= (most > 0 ? most * 1.25 : most / 1.25) + slack,
+                  of, "the time between two stamps is not the time that passed on the host");
 }
 
 THE_SCENARIO

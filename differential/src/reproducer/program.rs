@@ -143,7 +143,15 @@ impl Program<'_> {
             Action::Receive(id) => Some(("int", format!("has_{}", event(id)))),
             action => watched(action).map(|watched| ("int", calls(watched))),
         });
-        let answers = answers.chain(graphs).chain(BTreeSet::from_iter(others));
+        let times = ["before", "after"]
+            .iter()
+            .filter(|_| self.checks.times_steps);
+        let times =
+            times.map(|name| ("int64_t", format!("{name}[{}]", self.outline.steps().len())));
+        let answers = answers
+            .chain(times)
+            .chain(graphs)
+            .chain(BTreeSet::from_iter(others));
         let mut by_type = BTreeMap::<_, Vec<_>>::new();
         for (kind, name) in queues.chain(buffers).chain(events).chain(answers) {
             let (kind, star) = kind
@@ -392,6 +400,12 @@ impl Program<'_> {
                 .causes_failure(step.action)
                 .then(|| "STORE(failure_caused, 1);".into()),
         );
+        let note_time = |name| {
+            self.checks
+                .times_steps
+                .then(|| format!("{name}[{at}] = now();"))
+        };
+        lines.extend(note_time("before"));
         lines.push(match step.action {
             Action::Submit(id) => self.dialect.submit(&Submission {
                 scenario,
@@ -440,6 +454,7 @@ impl Program<'_> {
                     .into()
             }
         });
+        lines.extend(note_time("after"));
         lines.extend(self.checks.of_answer(at));
         lines.extend(match step.action {
             Action::Poll(target @ Target::Event(_)) => Some(format!(
@@ -450,6 +465,7 @@ impl Program<'_> {
             Action::Poll(target) => Some(format!("while (!{is}) {}", query(target))),
             _ => None,
         });
+        lines.extend(note_time("after").filter(|_| matches!(step.action, Action::Poll(_))));
         lines.extend(self.checks.of_proof(at));
         lines.retain(|line| !line.is_empty());
         format!("\n{}", lines.join("\n"))

@@ -12,19 +12,37 @@ use std::{collections::HashMap, panic::resume_unwind, thread::ScopedJoinHandle};
 /// How many scenarios share a thread, where they sleep.
 const SHARE: usize = 12;
 
+/// The run of one case.
+pub struct Tried {
+    pub attempt: Attempt,
+    /// Whether it had a violation after other cases, and none in a new process.
+    pub passes_alone: bool,
+}
+
 /// One for each case, in order.
-pub type Attempts<'a> = Box<dyn Iterator<Item = Result<Attempt, Unavailable>> + 'a>;
+pub type Attempts<'a> = Box<dyn Iterator<Item = Result<Tried, Unavailable>> + 'a>;
 
 /// Runs each case when its turn comes. Once the device cannot be used, the rest fail alike.
 pub fn in_turn(id: DeviceId, layer: Layer, cases: &[Case], mut trial: Trial) -> Attempts<'_> {
-    if let (DeviceId::Sim(_), Layer::Driver) = (id, layer) {
+    let is_simulator = matches!(id, DeviceId::Sim(_));
+    if is_simulator && layer == Layer::Driver {
         trial.runs = trial.runs.max(SCHEDULES);
     }
     let mut harness = worker::harness(id, layer);
-    Box::new(cases.iter().map(move |case| {
+    Box::new(cases.iter().enumerate().map(move |(at, case)| {
         let usable = harness.as_mut().map_err(|error| error.clone())?;
-        let attempt = usable.examine(case, trial);
-        attempt.inspect_err(|error| harness = Err(error.clone()))
+        let tried = usable.examine(case, trial).and_then(|attempt| {
+            // A stall has been confirmed by a rerun already.
+            let may_need_others = at > 0 && !is_simulator && !attempt.stalled;
+            let passes_alone = may_need_others
+                && attempt.outcome.has_violation()
+                && !usable.fails_alone(case, trial)?;
+            Ok(Tried {
+                attempt,
+                passes_alone,
+            })
+        });
+        tried.inspect_err(|error| harness = Err(error.clone()))
     }))
 }
 

@@ -10,8 +10,8 @@ use crate::{
     worker::LAYERS,
 };
 use anyhow::Context;
-use attempts::Attempts;
-use inflight_differential::{Attempt, Case, Outcome, Trial, suite};
+use attempts::{Attempts, Tried};
+use inflight_differential::{Case, Outcome, Trial, suite};
 use inflight_model::limits;
 use inflight_report::Layer;
 use inflight_results::{Exit, Results, load};
@@ -22,6 +22,8 @@ use std::{
     sync::LazyLock,
 };
 use table::Table;
+
+const PASSES_ALONE: &str = "The scenario passed when it was run again in a new process. The fault is rare, which `--repeat 100` would show, or it needs the earlier scenarios of this run.";
 
 static SUITE: LazyLock<Vec<Case>> = LazyLock::new(suite);
 
@@ -177,7 +179,11 @@ impl Comparison<'_, '_> {
     }
 
     /// Saves an attempt's history and reports its findings.
-    fn report(&mut self, case: &Case, device: &Device, layer: Layer, attempt: Attempt) -> Outcome {
+    fn report(&mut self, case: &Case, device: &Device, layer: Layer, tried: Tried) -> Outcome {
+        let Tried {
+            attempt,
+            passes_alone,
+        } = tried;
         let (results, name, id) = (&mut self.results, case.name(), device.id);
         let (stem, history) = (format!("{name}-{id}-{layer}"), attempt.history.as_deref());
         if let Some(history) = history.filter(|_| attempt.outcome.findings().is_empty()) {
@@ -205,7 +211,7 @@ impl Comparison<'_, '_> {
                 text: case.text(),
                 history,
                 runs: self.repeat,
-                notes: Vec::new(),
+                notes: Vec::from_iter(passes_alone.then(|| PASSES_ALONE.into())),
             };
             let saved = evidence.save(results, &format!("{}-{stem}", found.report.rule));
             let replayed = if SUITE.iter().any(is_built_in) {

@@ -1,8 +1,8 @@
 //! What a reproducer expects of profiling stamps.
 
 use super::{Checks, answer, expect};
-use inflight_model::{CommandId, Rule};
-use inflight_scenario::Action;
+use inflight_model::{CommandId, Hold, Rule};
+use inflight_scenario::{Action, Op};
 
 impl Checks<'_> {
     pub(super) fn stamps(&self, step: usize, id: CommandId) -> Vec<String> {
@@ -45,6 +45,28 @@ impl Checks<'_> {
                 previous.map(|(previous, _)| format!("expect_submitted_after({of}, {previous});")),
             );
         }
+        let does_work = |id| {
+            let op = self.scenario.command(id).op;
+            !op.is_zero_bytes() && !matches!(op, Op::Marker | Op::Barrier | Op::Prefetch)
+        };
+        if self.times_steps && does_work(id) {
+            let (earliest, latest) = self.end_of(step, id);
+            let is_status = |(_, action): &(usize, Action)| matches!(action, Action::Status(of, _) if *of == id);
+            let started = self
+                .outline
+                .before(step)
+                .filter(is_status)
+                .rev()
+                .fold(latest.clone(), |later, (at, _)| {
+                    format!("({} >= RUNNING ? after[{at}] : {later})", answer(at))
+                });
+            let submitted = self.outline.submission(id);
+            lines.push(format!("expect_pace({of}, {of}.start, {earliest} - {started}, {latest} - before[{submitted}]);"));
+            lines.extend(earlier().rfind(|(_, other)| does_work(*other)).map(|(first, other)| {
+                let (other_earliest, other_latest) = self.end_of(step, other);
+                format!("if ({first}.answer == GIVEN) expect_pace({of}, {first}.end, {earliest} - {other_latest}, {latest} - {other_earliest});")
+            }));
+        }
         if self.contract.promises(Rule::StampsFollowDeps) && !command.op.is_zero_bytes() {
             let dependencies = earlier().filter(|(_, other)| self.outline.past(id).contains(other));
             lines.extend(
@@ -52,5 +74,23 @@ impl Checks<'_> {
             );
         }
         lines
+    }
+
+    /// The host's times between which a command ended, if it has by a step.
+    fn end_of(&self, step: usize, id: CommandId) -> (String, String) {
+        let (gate, submitted) = (
+            self.scenario.command(id).hold.map(Hold::gate),
+            self.outline.submission(id),
+        );
+        let mut steps = self.outline.before(step);
+        let opening = steps
+            .find(|&(at, action)| at > submitted && gate.is_some() && action.settles() == gate);
+        let mut proofs = self.sure_proofs[id.index()].iter();
+        let proof = proofs.find(|&&at| self.outline.precedes(at, step));
+        let earliest = opening.map_or(submitted, |(at, _)| at);
+        (
+            format!("before[{earliest}]"),
+            format!("after[{}]", proof.unwrap_or(&step)),
+        )
     }
 }
