@@ -154,12 +154,16 @@ impl Campaign {
     }
 
     /// Works for about a tenth of a second, on up to `most` new cases or on shrinking. New cases
-    /// get a third of the time at least.
+    /// get a third of the time at least, and two thirds if no violation waits to be shrunk.
     pub fn advance(&mut self, most: u64) -> Result<(), Unavailable> {
         let (began, end) = (Instant::now(), self.cases.saturating_add(most));
         while self.cases < end && began.elapsed() < SLICE {
-            let is_due = self.shrink_time < 2 * self.search_time;
-            match self.next_to_shrink(|_| is_due || self.waiting.len() >= MOST_WAITING) {
+            let is_due = |case: &Cause| {
+                let halves = if case.found.is_violation() { 4 } else { 1 };
+                2 * self.shrink_time < halves * self.search_time
+                    || self.waiting.len() >= MOST_WAITING
+            };
+            match self.next_to_shrink(is_due) {
                 Some(at) => self.shrink(at)?,
                 None => self.search(end - self.cases)?,
             }
