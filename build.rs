@@ -16,11 +16,12 @@ use std::{
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 /// Each library's crate and file name. Those of the CUDA runtime need the driver, and call a macro.
-const DRIVERS: [(&str, &str, Option<&str>); 4] = [
+const DRIVERS: [(&str, &str, Option<&str>); 5] = [
     ("inflight_sim_cuda", "libcuda.so.1", None),
     ("inflight_sim_cudart", "libcudart.so.12", Some("cuda_12")),
     ("inflight_sim_cudart", "libcudart.so.13", Some("cuda_13")),
     ("inflight_sim_level_zero", "libze_inflight.so.1", None),
+    ("inflight_gpu", "libinflight_gpu.so", None),
 ];
 
 fn main() -> Result {

@@ -6,6 +6,7 @@ mod bugs;
 mod command;
 mod cudarc_suite;
 mod faults;
+mod gpu;
 mod io;
 mod limits;
 mod semantics;

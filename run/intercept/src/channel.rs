@@ -27,6 +27,12 @@ pub const SCHEDULE_VARIABLE: &str = "INFLIGHT_SCHEDULE";
 pub const PATIENCE_VARIABLE: &str = "INFLIGHT_PATIENCE";
 /// If set, no page is protected for a command that covers only part of it.
 pub const WHOLE_PAGES_VARIABLE: &str = "INFLIGHT_WHOLE_PAGES";
+/// Holds the path of NVIDIA's Sanitizer library, on a GPU.
+pub const SANITIZER_VARIABLE: &str = "INFLIGHT_SANITIZER";
+/// Holds the ordinal of a GPU that must exist.
+pub const ORDINAL_VARIABLE: &str = "INFLIGHT_ORDINAL";
+/// If set, no launch on a GPU reuses a footprint.
+pub const MEASURE_ALL_VARIABLE: &str = "INFLIGHT_MEASURE_ALL";
 
 /// The patience, in seconds, if none is given.
 pub const DEFAULT_PATIENCE: NonZeroU64 = NonZeroU64::new(90).unwrap();

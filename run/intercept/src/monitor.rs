@@ -129,8 +129,9 @@ impl Monitor {
     }
 
     /// Reports a conflict, as a finding or as a suspect, unless its two sites have had one.
+    /// Returns whether that was a new violation.
     #[cold]
-    pub fn report(&mut self, conflict: &Conflict<Label>) {
+    pub fn report(&mut self, conflict: &Conflict<Label>) -> bool {
         let (earlier, later) = (&conflict.earlier, &conflict.later);
         let (mut is_suspect, mut relies_on_a_free) = (conflict.is_suspect, false);
         if let Some((queue, at)) = earlier.queue.zip(self.detector.clock(later.actor)) {
@@ -153,7 +154,9 @@ impl Monitor {
             for_replay.map(|(first, second)| self.suspects.pairs(first, second)[0])
         }) {
             self.suspects.confirm(first, second);
+            return !relies_on_a_free && !later.label.may_wait;
         }
+        false
     }
 
     /// Notes that a call of `by` has waited for these commands of in-order queues, although the API

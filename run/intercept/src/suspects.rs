@@ -19,6 +19,7 @@ pub struct Suspects {
     to_hold: FxHashMap<SiteKey, Group>,
     keys: FxHashMap<Site, SiteKey>,
     budget: Budget,
+    holds_new_ones: bool,
 }
 
 /// A site whose commands are held.
@@ -50,11 +51,17 @@ impl Suspects {
             to_hold: FxHashMap::default(),
             keys: FxHashMap::default(),
             budget: Budget::default(),
+            holds_new_ones: false,
         };
         for &suspect in &channel::settings().suspects {
             suspects.hold_from_now_on(suspect);
         }
         suspects
+    }
+
+    /// Has the suspects that this run finds held in this run too.
+    pub fn hold_new_ones(&mut self) {
+        self.holds_new_ones = true;
     }
 
     /// What names `site` in every run.
@@ -86,6 +93,9 @@ impl Suspects {
             return None;
         }
         channel::send(&Record::Suspect(suspect));
+        if self.holds_new_ones {
+            self.hold_from_now_on(suspect);
+        }
         Some(suspect)
     }
 

@@ -1,7 +1,9 @@
 //! What a program runs on.
 
+use crate::sanitizer;
+use inflight_intercept::channel;
 use inflight_model::Api;
-use std::{ffi::OsString, fmt, path::Path, str::FromStr};
+use std::{env, ffi::OsString, fmt, path::Path, str::FromStr};
 
 /// The library that shows the others the program's input and output.
 pub const PRELOAD: &str = "libinflight_io.so";
@@ -24,13 +26,24 @@ impl Device {
     }
 
     /// The variables that make a program use the libraries in `folder`.
-    pub(crate) fn variables(self, folder: &Path) -> anyhow::Result<Vec<(&'static str, OsString)>> {
+    pub(crate) fn variables(
+        self,
+        folder: &Path,
+        program: &Path,
+    ) -> anyhow::Result<Vec<(&'static str, OsString)>> {
         Ok(match self {
             Self::Simulated => vec![("ZE_ENABLE_ALT_DRIVERS", folder.join(LEVEL_ZERO).into())],
-            Self::Cuda(_) => {
-                let observer = folder.join(OBSERVER);
-                anyhow::ensure!(observer.exists(), "this build cannot observe a real GPU");
-                vec![("CUDA_INJECTION64_PATH", observer.into())]
+            Self::Cuda(ordinal) => {
+                anyhow::ensure!(
+                    is_gpu_present(),
+                    "there is no {self}: this machine shows no NVIDIA GPU"
+                );
+                let sanitizer = sanitizer::find(program, |name| env::var_os(name))?;
+                vec![
+                    ("CUDA_INJECTION64_PATH", folder.join(OBSERVER).into()),
+                    (channel::SANITIZER_VARIABLE, sanitizer.into()),
+                    (channel::ORDINAL_VARIABLE, ordinal.to_string().into()),
+                ]
             }
         })
     }
@@ -67,5 +80,8 @@ impl FromStr for Device {
 
 /// Whether NVIDIA's kernel driver shows this process a GPU.
 pub fn is_gpu_present() -> bool {
-    Path::new("/dev/nvidiactl").exists()
+    // The second is that of WSL.
+    ["/dev/nvidiactl", "/dev/dxg"]
+        .iter()
+        .any(|it| Path::new(it).exists())
 }

@@ -19,12 +19,12 @@ mod plan;
 mod processes;
 mod program;
 mod reporter;
+mod sanitizer;
 mod search;
 mod source;
 mod supervisor;
 
 pub use device::Device;
 pub use inflight_intercept::{Token, channel::DEFAULT_PATIENCE};
-pub use libraries::Library;
-pub use options::Options;
+pub use options::{Library, Options};
 pub use search::run;

@@ -1,7 +1,11 @@
 //! The embedded libraries, written out where a program can load them.
 
-use crate::device::{Device, PRELOAD};
+use crate::{
+    device::{Device, PRELOAD},
+    options::Options,
+};
 use anyhow::{Context, ensure};
+use inflight_intercept::channel::MEASURE_ALL_VARIABLE;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use std::{
     env,
@@ -16,14 +20,6 @@ use tempfile::TempDir;
 /// The library that makes NVRTC and nvJitLink keep PTX in their cubins, for the simulated driver.
 const AUDIT: &str = "libinflight_jit.so";
 
-/// A shared library that the command carries.
-pub struct Library {
-    /// Its file name.
-    pub name: &'static str,
-    /// Its contents.
-    pub bytes: &'static [u8],
-}
-
 /// A new folder that only this user can enter, so no other run or user can swap a library.
 pub struct Libraries {
     folder: TempDir,
@@ -31,7 +27,8 @@ pub struct Libraries {
 }
 
 impl Libraries {
-    pub fn write(libraries: &[Library], device: Device) -> anyhow::Result<Self> {
+    pub fn write(options: &Options) -> anyhow::Result<Self> {
+        let (libraries, device) = (options.libraries, options.device);
         let written = || {
             let folder = tempfile::Builder::new()
                 .prefix("inflight-run-")
@@ -60,7 +57,13 @@ impl Libraries {
             let folder = env::temp_dir();
             format!("cannot put the drivers in {} (TMPDIR)", folder.display())
         })?;
-        let variables = device.variables(folder.path())?;
+        let program = options.program.first().map_or(Path::new(""), Path::new);
+        let mut variables = device.variables(folder.path(), program)?;
+        variables.extend(
+            options
+                .measures_all
+                .then(|| (MEASURE_ALL_VARIABLE, "1".into())),
+        );
         Ok(Self { folder, variables })
     }
 

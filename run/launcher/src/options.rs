@@ -1,6 +1,6 @@
 //! What the user asks for.
 
-use crate::{device::Device, libraries::Library};
+use crate::device::Device;
 use inflight_intercept::{Token, channel::DEFAULT_PATIENCE};
 use inflight_results::{
     Reporting,
@@ -17,6 +17,8 @@ pub struct Options<'a> {
     pub program: &'a [OsString],
     /// What it runs on.
     pub device: Device,
+    /// Whether no launch on a GPU may reuse the footprint of earlier ones.
+    pub measures_all: bool,
     /// How many schedules to try.
     pub runs: Option<NonZeroUsize>,
     /// The only schedule to run.
@@ -55,4 +57,12 @@ impl Options<'_> {
     pub(crate) fn replay_command(&self, token: &Token) -> String {
         self.command(self.device, &format!(" --replay {token}"))
     }
+}
+
+/// A shared library that the command carries.
+pub struct Library {
+    /// Its file name.
+    pub name: &'static str,
+    /// Its contents.
+    pub bytes: &'static [u8],
 }

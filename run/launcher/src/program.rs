@@ -114,7 +114,7 @@ impl<'a> Program<'a> {
             configures_dpcpp: options.device == Device::Simulated && !options.is_nested(),
             patience: options.patience.get(),
             front,
-            libraries: Libraries::write(options.libraries, options.device)?,
+            libraries: Libraries::write(options)?,
             input: Input::new().context("cannot read standard input")?,
             endings,
             ticker: Ticker::new(),

@@ -52,6 +52,8 @@ impl Search<'_> {
     fn follow_plan(&mut self) -> anyhow::Result<()> {
         let replay = self.options.replay.clone();
         let mut trial = replay.map(Trial::replay).unwrap_or_default();
+        // On a GPU there may be no other run, and most results that the host reads are small.
+        trial.watches_bytes |= self.options.device != Device::Simulated;
         let (mut run, mut observed) = self.attempt(&trial)?;
         if observed.outcome != Outcome::Final {
             self.require_work(&run, &observed)?;

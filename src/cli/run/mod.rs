@@ -20,6 +20,7 @@ static LIBRARIES: &[Library] = libraries![
     "libcudart.so.13",
     "libinflight_jit.so",
     "libze_inflight.so.1",
+    "libinflight_gpu.so",
     "libinflight_io.so"
 ];
 
@@ -45,6 +46,9 @@ pub struct Args {
     /// `sim` for the simulated drivers, or a GPU such as `cuda:0`
     #[arg(long, value_name = "ID", default_value_t = Device::Simulated)]
     device: Device,
+    /// On a GPU, measure the accesses of every launch, also of one that repeats earlier ones
+    #[arg(long)]
+    measure_all: bool,
     /// How many schedules to try; 1 runs the program exactly once [default: as many as it needs]
     #[arg(long, value_name = "N")]
     runs: Option<NonZeroUsize>,
@@ -67,6 +71,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         runs: args.runs,
         replay: args.replay.clone(),
         device: args.device,
+        measures_all: args.measure_all,
         patience: args.patience,
         reporting: &args.reporting,
         libraries: LIBRARIES,

@@ -1,0 +1,11 @@
+//! Follows a running program, and gives the analysis its steps.
+
+mod callbacks;
+mod calls;
+mod graph;
+mod graphs;
+mod launch;
+mod measurement;
+mod progress;
+mod state;
+mod submit;

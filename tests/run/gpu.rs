@@ -1,0 +1,151 @@
+//! The observer of a real GPU, on a stand-in for the driver. `tests/gpu/check.py` needs a GPU.
+
+use crate::{PROGRAMS, run};
+use serde_json::Value;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+use tempfile::TempDir;
+
+static MOCK: LazyLock<(TempDir, PathBuf)> = LazyLock::new(|| {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let source = format!("{PROGRAMS}/gpu_mock.c");
+    let library = [
+        "-shared",
+        "-fPIC",
+        "-Wl,-soname,libcuda.so.1",
+        &source,
+        "-o",
+        "libcuda.so.1",
+    ];
+    for arguments in [&library[..], &["./libcuda.so.1", "-ldl", "-o", "program"]] {
+        let compiled = Command::new("cc")
+            .current_dir(&folder)
+            .args(arguments)
+            .status();
+        assert!(compiled.unwrap().success());
+    }
+    let program = folder.path().join("program");
+    (folder, program)
+});
+
+#[derive(Default)]
+struct Observed {
+    summaries: Vec<String>,
+    /// By the first two words of what was counted.
+    unwatched: BTreeMap<String, u64>,
+    unsupported: Vec<String>,
+    patching: String,
+}
+
+fn observe(arguments: &str, variables: &[(&str, &str)]) -> Observed {
+    let output = Command::new(&MOCK.1)
+        .arg(concat!(env!("OUT_DIR"), "/libinflight_gpu.so"))
+        .args(arguments.split(' '))
+        .env("LD_LIBRARY_PATH", MOCK.0.path())
+        .envs([
+            ("INFLIGHT_SANITIZER", "libcuda.so.1"),
+            ("INFLIGHT_CHANNEL", "/dev/stdout"),
+        ])
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
+    let mut observed = Observed {
+        patching: String::from_utf8(output.stderr).unwrap(),
+        ..Observed::default()
+    };
+    for record in serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>() {
+        let record = record.unwrap();
+        assert!(record["broken"].is_null(), "{record}");
+        let text = |path| {
+            record
+                .pointer(path)
+                .and_then(Value::as_str)
+                .map(String::from)
+        };
+        observed.summaries.extend(text("/finding/report/summary"));
+        observed.unsupported.extend(text("/unsupported/what"));
+        if let Some(what) = text("/unwatched/what") {
+            let words = Vec::from_iter(what.split(' ').take(2)).join(" ");
+            *observed.unwatched.entry(words).or_default() +=
+                record["unwatched"]["count"].as_u64().unwrap();
+        }
+    }
+    assert_eq!(
+        output.status.success(),
+        observed.unsupported.is_empty(),
+        "{}",
+        observed.patching
+    );
+    observed
+}
+
+#[test]
+fn races_of_streams_graph_nodes_and_the_host_are_found() {
+    for (program, first, second) in [
+        (
+            "short",
+            "stream 1 writes bytes 0..64 of a device",
+            "kernel `copy` on stream 2 reads them",
+        ),
+        (
+            "long",
+            "stream 1 writes bytes 0..64 of a device",
+            "kernel `copy` on stream 2 reads them",
+        ),
+        (
+            "graph",
+            "graph 1 writes bytes 0..64 of a device",
+            "kernel `copy` on graph 1 reads them",
+        ),
+        (
+            "host",
+            "stream 1 writes byte 0 of a pinned",
+            "the host reads it",
+        ),
+    ] {
+        let found = observe(program, &[]).summaries;
+        let is_it = |it: &String| it.contains(first) && it.contains(second);
+        assert!(found.len() == 1 && is_it(&found[0]), "{program}: {found:?}");
+        assert_eq!(observe(&format!("{program} fixed"), &[]).summaries, [""; 0]);
+    }
+}
+
+#[test]
+fn a_stable_kernel_runs_unpatched_until_it_is_part_of_a_conflict() {
+    let stable = observe("long fixed", &[]);
+    assert_eq!(stable.patching, "patched 1 times, and is not now");
+    assert_eq!(stable.unwatched, [("launches reused".into(), 406)].into());
+    assert_eq!(observe("long", &[]).patching, "patched 2 times, and is now");
+
+    let measured = observe("long fixed", &[("INFLIGHT_MEASURE_ALL", "1")]);
+    assert_eq!(measured.patching, "patched 1 times, and is now");
+    assert!(measured.unwatched.is_empty());
+}
+
+#[test]
+fn what_cannot_be_observed_is_counted_or_refused() {
+    assert_eq!(
+        observe("unpatchable", &[]).unwatched,
+        [("launches were".into(), 6)].into()
+    );
+    for (variable, words) in [
+        (("INFLIGHT_ORDINAL", "1"), "cuda:1"),
+        (("INFLIGHT_SANITIZER", "libm.so.6"), "loading libm.so.6"),
+    ] {
+        let refused = observe("short", &[variable]).unsupported;
+        assert!(
+            refused.len() == 1 && refused[0].contains(words),
+            "{refused:?}"
+        );
+    }
+}
+
+#[test]
+fn a_missing_device_is_never_a_pass() {
+    let ran = run("--device cuda:999", Path::new("true"), "");
+    assert_eq!(ran.status, Some(2), "{}", ran.stderr);
+}
