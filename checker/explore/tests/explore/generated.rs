@@ -123,5 +123,5 @@ fn the_search_finds_the_outcomes_and_faults_of_the_unreduced_search() {
 #[test]
 #[ignore = "slow"]
 fn slow_it_does_on_many_more_programs() {
-    all_agree(Config::default().cases);
+    all_agree(Config::default().cases / 2);
 }

@@ -2,7 +2,7 @@
 
 use inflight_explore::{
     Explorer, explore,
-    sync::{Arc, Mutex, RwLock, mpsc},
+    sync::{Arc, Barrier, Condvar, Mutex, Once, RwLock, mpsc},
     thread,
 };
 use inflight_runtime::{Arg, Device, TaskResult};
@@ -205,4 +205,81 @@ fn a_pipeline_of_host_tasks_does_not_double_its_runs_with_each() {
         Ok(queue.wait()?)
     });
     assert!(coverage.runs <= 12 * 12, "{coverage}");
+}
+
+/// What each of three threads gives.
+fn of_three_threads(body: impl Fn(u8) -> u8 + Sync) -> Vec<u8> {
+    let body = &body;
+    thread::scope(|scope| {
+        let threads = [0, 1, 2].map(|id| scope.spawn(move || body(id)));
+        threads.map(|thread| thread.join().unwrap()).into()
+    })
+}
+
+/// The generated programs have only a mutex, an atomic and unbounded channels.
+#[test]
+fn random_runs_find_no_result_that_the_reduced_search_left_out() {
+    let programs: [fn(&Device) -> Vec<u8>; 4] = [
+        |_| {
+            let lock = RwLock::new(0);
+            of_three_threads(|id| {
+                let seen = *lock.read().unwrap();
+                if id < 2 {
+                    *lock.write().unwrap() += id + 1;
+                }
+                seen
+            })
+        },
+        |_| {
+            let (tokens, changed) = (Mutex::new(0), Condvar::new());
+            of_three_threads(|id| {
+                let (mut tokens, mut waits) = (tokens.lock().unwrap(), 0);
+                while id < 2 && *tokens == 0 {
+                    (tokens, waits) = (changed.wait(tokens).unwrap(), waits + 1);
+                }
+                *tokens += 1;
+                let seen = 10 * waits + *tokens;
+                drop(tokens);
+                changed.notify_one();
+                seen
+            })
+        },
+        |_| {
+            let (barrier, once) = (Barrier::new(3), Once::new());
+            of_three_threads(|_| {
+                let mut is_first = false;
+                once.call_once(|| is_first = true);
+                2 * u8::from(is_first) + u8::from(barrier.wait().is_leader())
+            })
+        },
+        |_| {
+            let (sender, receiver) = mpsc::sync_channel(0);
+            let receiver = Mutex::new(receiver);
+            of_three_threads(|id| match id {
+                0 => sender
+                    .try_send(1)
+                    .or_else(|_| sender.send(2).map_err(drop))
+                    .is_ok()
+                    .into(),
+                1 => sender.send(3).is_ok().into(),
+                _ => {
+                    let receiver = receiver.lock().unwrap();
+                    let first = receiver
+                        .try_recv()
+                        .or_else(|_| receiver.recv().map(|it| it + 4));
+                    10 * first.unwrap() + receiver.recv().unwrap()
+                }
+            })
+        },
+    ];
+    for (at, program) in programs.into_iter().enumerate() {
+        let all = results(program);
+        assert!(all.len() > 2, "{at}: {all:?}");
+        let sampled = Explorer::new().runs(600).sample(1, move |device| {
+            let result = program(device);
+            assert!(all.contains(&result), "{at}: {result:?}");
+            Ok(())
+        });
+        sampled.assert_no_failure();
+    }
 }

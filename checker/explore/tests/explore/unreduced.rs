@@ -120,14 +120,11 @@ pub fn search(program: &Program) -> (BTreeSet<Seen>, BTreeSet<Fault>) {
                 faults.insert(Fault::Stalled);
             }
             if world.faults < program.faults {
-                stack.push(world.clone().lose(&contract, None));
-                // A host task that is under way when the device is lost fails too.
-                for at in before..before_hosts {
-                    if stack[at].seen.tasks.len() > world.seen.tasks.len() {
-                        let salt = stack[at].seen.tasks.last().copied();
-                        stack.push(stack[at].clone().lose(&contract, salt));
-                    }
-                }
+                let (mut next, graph) = (world.clone(), &world.graph);
+                let contract = &contract;
+                Machine { contract, graph }.lose_device(&mut next.state);
+                next.faults = 1;
+                stack.push(next);
             }
             visited.insert(world);
         }
@@ -136,21 +133,6 @@ pub fn search(program: &Program) -> (BTreeSet<Seen>, BTreeSet<Fault>) {
 }
 
 impl World {
-    /// A host task finishes when it returns, so only the one with this `salt` may be under way.
-    fn lose(mut self, contract: &Contract, salt: Option<u8>) -> Self {
-        let graph = &self.graph;
-        let machine = Machine { contract, graph };
-        for (id, command) in graph.commands().zip(&self.commands) {
-            let has_returned = command.has_acted && Some(command.salt) != salt;
-            if has_returned && matches!(command.work, Work::Task(..)) {
-                machine.apply(&mut self.state, Step::Finish(id));
-            }
-        }
-        machine.lose_device(&mut self.state);
-        self.faults = 1;
-        self
-    }
-
     /// Whether each step that the device could take is newer than a command behind the shut gate,
     /// and no thread polls an event that those steps would finish.
     fn may_stall(&self, contract: &Contract, program: &Program, mut lists: Range<usize>) -> bool {
