@@ -33,8 +33,9 @@ fn root(x: f64, n: i32) -> f64 {
     if n == 0 || x < 0.0 && n % 2 == 0 {
         return f64::NAN;
     }
-    if x.is_subnormal() {
-        let scale = 2f64.powi(54);
+    // Near the ends of the range, the power below would overflow or lose bits.
+    if x.is_finite() && x != 0.0 && !(1e-300..1e300).contains(&x.abs()) {
+        let scale = 2f64.powi(if x.abs() < 1.0 { 100 } else { -100 });
         return root(x * scale, n) / root(scale, n);
     }
     let (magnitude, n_real) = (x.abs(), f64::from(n));
