@@ -15,6 +15,6 @@ cmp "$kernel" real-backends/src/level_zero/mix.spv || { echo "mix.spv is stale: 
 cargo test --locked --test level_zero -- --ignored
 # `inflight run` fails if no test reaches the driver.
 tests=$(backend_tests)
-inflight run --runs 2 -- "$tests" --ignored level_zero_
+inflight run --replay run1-hold-all -- "$tests" --ignored level_zero_
 tests=$(executable inflight_real_backends test --lib)
-inflight run --runs 2 -- "$tests" --ignored level_zero::
+inflight run --replay run1-hold-all -- "$tests" --ignored level_zero::

@@ -3,10 +3,11 @@
 use crate::adapter;
 use inflight_intercept::{BadHandle, Handle, In, NullPointer, Out, Table};
 use inflight_level_zero_sys::*;
-use inflight_model::{Api, Nanos};
+use inflight_model::Api;
 use inflight_simulator::{Address, Answer, Awaited, BadAddress, Call, enter};
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_void};
+use std::time::{Duration, Instant};
 
 /// A timeout of this many nanoseconds, which is over two years, never ends.
 const FOR_EVER: u64 = 1 << 56;
@@ -238,7 +239,7 @@ pub(crate) fn synchronize(call: &Call, awaited: Awaited<'_>, timeout: u64) -> Ou
         0 => call.query(awaited),
         // Programs also pass slightly less than the largest.
         FOR_EVER.. => call.wait(awaited, None),
-        nanos => call.wait(awaited, Some(Nanos(nanos))),
+        nanos => wait_for(call, awaited, Duration::from_nanos(nanos)),
     };
     if answer != Answer::NotYet {
         inflight_simulator::kernel::print_output();
@@ -248,4 +249,15 @@ pub(crate) fn synchronize(call: &Call, awaited: Awaited<'_>, timeout: u64) -> Ou
         Answer::NotYet => Err(Refusal::Answer(ZE_RESULT_NOT_READY)),
         Answer::Lost => Err(Refusal::Answer(ZE_RESULT_ERROR_DEVICE_LOST)),
     }
+}
+
+/// A timed wait. A sleeping thread wakes late, so this one spins through the end of its timeout.
+fn wait_for(call: &Call, awaited: Awaited<'_>, timeout: Duration) -> Answer {
+    let began = Instant::now();
+    let spun = (timeout / 10).min(Duration::from_micros(500));
+    let answer = call.wait(awaited, Some((timeout - spun).into()));
+    while answer == Answer::NotYet && began.elapsed() < timeout {
+        std::hint::spin_loop();
+    }
+    answer
 }
