@@ -75,7 +75,7 @@ pub fn compare() {
     let device = backend.describe();
     println!("cases a second on {}", device.name);
     // A refusal or a failure ends the reproducer's loop.
-    let looping = Scenarios::new(device.contract).without(
+    let looping = Scenarios::with_driver_calls(device.contract).without(
         Ingredient::ZeroBytes
             | Ingredient::FailedGate
             | Ingredient::Replay

@@ -39,7 +39,7 @@ fn check_scenarios(count: u64) -> Vec<Ingredients> {
             ..contract
         };
         for seed in 0..count {
-            let scenario = Scenarios::new(contract).generate(seed);
+            let scenario = Scenarios::with_driver_calls(contract).generate(seed);
             if let Err(unfit) = Plan::new(&scenario, &strictest) {
                 panic!("{}, seed {seed}: {unfit}\n{scenario}", contract.api);
             }
@@ -57,7 +57,7 @@ fn check_scenarios(count: u64) -> Vec<Ingredients> {
 #[test]
 fn an_ingredient_can_be_left_out() {
     for ingredient in Ingredients::all() {
-        let scenarios = Scenarios::new(Api::Full.contract()).without(ingredient);
+        let scenarios = Scenarios::with_driver_calls(Api::Full.contract()).without(ingredient);
         for scenario in (0..200).map(|seed| scenarios.generate(seed)) {
             assert!(
                 !Ingredient::used_by(&scenario).contains(ingredient),
@@ -76,13 +76,13 @@ fn proptest_shrinks_a_failure_to_what_it_needs() {
             failure_persistence: None,
             ..Config::default()
         };
-        let outcome =
-            TestRunner::new(config).run(&Scenarios::new(Api::OpenCl.contract()), |scenario| {
-                match Ingredient::used_by(&scenario).is_superset(needed) {
-                    true => Err(TestCaseError::fail("has all three")),
-                    false => Ok(()),
-                }
-            });
+        let outcome = TestRunner::new(config).run(
+            &Scenarios::with_driver_calls(Api::OpenCl.contract()),
+            |scenario| match Ingredient::used_by(&scenario).is_superset(needed) {
+                true => Err(TestCaseError::fail("has all three")),
+                false => Ok(()),
+            },
+        );
         let Err(TestError::Fail(_, smallest)) = outcome else {
             panic!("no case had {needed}");
         };

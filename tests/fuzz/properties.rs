@@ -25,7 +25,7 @@ fn for_all<S: Strategy>(
             ..Config::default()
         };
         let outcome = TestRunner::new(config).run(
-            &(Scenarios::new(contract), extra(contract)),
+            &(Scenarios::with_driver_calls(contract), extra(contract)),
             |(scenario, extra)| {
                 let failure = |error| TestCaseError::fail(format!("{error}\n{scenario}"));
                 property(&Plan::new(&scenario, &contract)?, extra).map_err(failure)

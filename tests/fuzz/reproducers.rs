@@ -5,7 +5,7 @@ use inflight_differential::{
     reproducer::{MAX_STEPS, NoReproducer, Reproducer},
 };
 use inflight_model::{Api, Rule, Verdict};
-use inflight_report::{Report, Timeline};
+use inflight_report::{Report, Row, Timeline};
 use inflight_scenario::Scenario;
 use std::{
     os::unix::process::ExitStatusExt,
@@ -102,7 +102,7 @@ fn expect(output: &Output, status: i32, words: &str) {
 }
 
 fn all_pass(api: Api, left_out: Ingredients) {
-    let scenarios = Scenarios::new(api.contract()).without(left_out);
+    let scenarios = Scenarios::with_driver_calls(api.contract()).without(left_out);
     for scenario in (0..12).map(|seed| scenarios.generate(seed)) {
         let output = run(&scenario, api, "");
         let said = String::from_utf8_lossy(&output.stdout);
@@ -318,6 +318,44 @@ fn a_reproducer_has_only_the_code_that_its_scenario_needs() {
             text.lines().count() <= 150 && !text.contains("gate *"),
             "{text}"
         );
+    }
+}
+
+#[test]
+fn a_reproducer_keeps_the_closing_checks_that_its_finding_names() {
+    let scenario = "queue q in-order profiling\nbuffer x 8\na = q.kernel writes x"
+        .parse()
+        .unwrap();
+    let checks = ["status a", "empty q", "stamps a", "read x"];
+    let parties = [
+        "status a is submitted",
+        "q is not empty",
+        "stamps a: start 1, end 0",
+        "read x gave the wrong bytes",
+    ];
+    for (party, own) in parties.into_iter().zip(checks) {
+        let row = Row {
+            text: party.into(),
+            marked: true,
+            ..Row::default()
+        };
+        let finding = Report {
+            rule: Rule::WaitCompletes,
+            verdict: Verdict::Violation,
+            summary: String::new(),
+            timeline: Timeline {
+                lanes: vec!["host".into()],
+                rows: vec![row],
+            },
+            next: Vec::new(),
+        };
+        let text = Reproducer::new(&scenario, Api::Sycl, "", &finding)
+            .unwrap()
+            .text;
+        let kept = checks
+            .into_iter()
+            .filter(|check| text.contains(&format!("step = \"{check}\"")));
+        assert_eq!(Vec::from_iter(kept), [own]);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reproducers build without Inflight, pass on a sound driver and fail on a faulty one.
 
 use crate::{HELD, Ran, compile, ran, simulated};
-use inflight_differential::{Ingredient, Scenarios, reproducer::Reproducer};
+use inflight_differential::{Scenarios, reproducer::Reproducer};
 use inflight_model::{Api, Rule, Verdict};
 use inflight_report::{Report, Timeline};
 use inflight_scenario::Scenario;
@@ -35,7 +35,7 @@ fn run(scenario: &Scenario, lists: &str, version: &str, fault: &str) -> Ran {
 #[test]
 #[ignore = "needs Level Zero's loader and header"]
 fn loader_passes_every_reproducer() {
-    let scenarios = Scenarios::new(Api::LevelZero.contract()).without(Ingredient::Replay);
+    let scenarios = Scenarios::new(Api::LevelZero.contract());
     let drivers = [
         ("immediate", "1.17"),
         ("regular", "1.17"),

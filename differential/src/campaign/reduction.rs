@@ -242,8 +242,8 @@ impl Reduction {
         harness: &mut Harness,
     ) -> Result<Option<Scenario>, Unavailable> {
         let (own, contract) = (self.cause.scenario.clone(), *harness.contract());
-        let harmless =
-            Scenarios::new(contract).without(Ingredient::FailedGate | Ingredient::KernelFault);
+        let harmless = Scenarios::with_driver_calls(contract)
+            .without(Ingredient::FailedGate | Ingredient::KernelFault);
         let candidates = [own.clone()]
             .into_iter()
             .chain((0..).map(|seed| harmless.generate(seed)));

@@ -12,7 +12,7 @@ pub(crate) use ingredient::LONG_SLEEP;
 pub use ingredient::{Ingredient, Ingredients};
 
 use crate::shrink::Shrinker;
-use inflight_model::Contract;
+use inflight_model::{Contract, Feature};
 use inflight_scenario::Scenario;
 use proptest::{
     prelude::Rng,
@@ -29,12 +29,19 @@ pub struct Scenarios {
 }
 
 impl Scenarios {
-    /// Scenarios over all that `contract` can do.
+    /// Scenarios over all that `contract` can do with the required methods of a backend.
     pub fn new(contract: Contract) -> Self {
         Self {
             contract,
-            allowed: Ingredient::within(&contract),
+            allowed: Ingredient::within(&contract.without(Feature::DRIVER_CALLS)),
         }
+    }
+
+    /// Scenarios over all that `contract` can do, with callbacks, mappings, graphs and the other
+    /// calls of [`Feature::DRIVER_CALLS`].
+    pub fn with_driver_calls(contract: Contract) -> Self {
+        let allowed = Ingredient::within(&contract);
+        Self { contract, allowed }
     }
 
     /// The same, but never with these ingredients.

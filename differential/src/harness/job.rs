@@ -51,7 +51,7 @@ impl Job {
     pub fn case(&self, contract: &Contract, number: u64) -> Case {
         match &self.source {
             Source::Generated { .. } => {
-                Case::generated(Scenarios::new(*contract).generate(self.seed(number)))
+                Case::generated(Scenarios::with_driver_calls(*contract).generate(self.seed(number)))
             }
             Source::Repeated(case) => case.clone(),
         }

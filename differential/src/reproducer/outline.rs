@@ -29,7 +29,8 @@ impl<'a> Outline<'a> {
         let mut kept = steps.to_vec();
         for check in kept.iter_mut().rev().take_while(|step| step.at.line == 0) {
             let text = scenario.action_text(check.action).to_string();
-            let is_party = |row: &&Row| row.text.split(' ').next() == text.split(' ').next();
+            let keyword = text.split(' ').next().unwrap_or_default();
+            let is_party = |row: &&Row| row.text.split(' ').any(|word| word == keyword);
             let only_looks = !matches!(
                 check.action,
                 Action::Open(_) | Action::Wait(_) | Action::AwaitCallback(_)

@@ -55,8 +55,8 @@ pub struct Run {
     pub(crate) steps: Vec<Option<usize>>,
     /// The records whose answers the scenario did not expect.
     pub(crate) unexpected: Vec<usize>,
-    /// What the device or the host turned out to lack, if that ended the run.
-    pub(crate) lacked: Option<String>,
+    /// The outcome, if the run ended because the device or the host lacked something.
+    pub(crate) lacked: Option<Outcome>,
 }
 
 impl Run {
@@ -80,9 +80,7 @@ impl Run {
         let findings = self.findings(plan, layer);
         match &self.lacked {
             // What a device got wrong before it turned out to lack something still counts.
-            Some(reason) if !findings.iter().any(Found::is_violation) => {
-                Outcome::CutShort(reason.clone())
-            }
+            Some(outcome) if !findings.iter().any(Found::is_violation) => outcome.clone(),
             _ => Outcome::Ran(findings),
         }
     }

@@ -1,8 +1,9 @@
 //! What a run's threads, its host tasks and the watchdog share: the clock, the gates and the log.
 
 use super::{findings::Run, patience::Patience};
+use crate::outcome::Outcome;
 use inflight_model::{
-    Backend, GateId, Hold, Kind, Nanos, ThreadId,
+    Backend, Feature, GateId, Hold, Kind, Nanos, ThreadId,
     backend::{AnyBackend, AnyHandle, Error, SPIN_DEADLINE},
     history::{Call, Header, History, Record, Stalled, Trouble},
 };
@@ -28,7 +29,7 @@ pub(super) struct Log {
     pub records: Vec<Record>,
     steps: Vec<Option<usize>>,
     pub unexpected: Vec<usize>,
-    pub lacked: Option<String>,
+    pub lacked: Option<Outcome>,
     /// What each thread is in the middle of.
     pub doing: Vec<Option<(Origin, Stalled)>>,
     /// The call that was stalled when the watchdog opened the gates, and when that was.
@@ -136,8 +137,12 @@ impl Session {
     /// Ends the run for lack of something that the contract has, or that the host should have had.
     pub fn note_lack(&self, error: &Error) {
         let why = match error {
-            Error::Unsupported(what) => format!("it needs {what}"),
-            other => other.to_string(),
+            // A backend need not have the methods for these, although its API's contract has them.
+            Error::Lacks(feature) if Feature::DRIVER_CALLS.contains(*feature) => {
+                Outcome::Skipped(format!("no {feature}"))
+            }
+            Error::Unsupported(what) => Outcome::CutShort(format!("it needs {what}")),
+            other => Outcome::CutShort(other.to_string()),
         };
         self.is_cut_short.store(true, Ordering::SeqCst);
         self.log.lock().lacked = Some(why);

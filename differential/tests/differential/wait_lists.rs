@@ -78,6 +78,19 @@ fn broken_rules(loses: Loses) -> Vec<Rule> {
     violations.map(|(_, found)| found.report.rule).collect()
 }
 
+/// `Forgetful` has none of the optional methods, although its contract has their features.
+#[test]
+fn a_backend_with_only_the_required_methods_passes_the_suite() {
+    let unused = Feature::Emptiness | Feature::FaultingKernels;
+    let options = SimOptions::eager(Api::Cuda.contract().without(unused));
+    let results = run_suite(|| Ok(Forgetful(Sim::new(options), |_, _| false))).unwrap();
+    results.assert_passed();
+    assert!(
+        results.to_string().contains("skipped: no prefetches"),
+        "{results}"
+    );
+}
+
 #[test]
 fn a_wait_list_that_one_path_loses_is_named() {
     use Place::{Device, Host};

@@ -36,11 +36,16 @@ pub struct FuzzTarget {
     saved: HashMap<Key, Saved>,
 }
 
-/// Tells apart the causes of a campaign, and each from the case that it was shrunk from.
-type Key = (u64, Symptom, bool);
+/// Changes whenever a cause's files must: its case, its symptom, whether it is shrunk, and its text.
+type Key = (u64, Symptom, bool, String);
 
 fn key(cause: &Cause) -> Key {
-    (cause.number, cause.symptom(), cause.is_shrunk())
+    (
+        cause.number,
+        cause.symptom(),
+        cause.is_shrunk(),
+        cause.scenario.to_string(),
+    )
 }
 
 /// What `--known` calls a cause: `fuzz`, and the ingredients that it needs.
