@@ -102,6 +102,11 @@ fn races_of_streams_graph_nodes_and_the_host_are_found() {
             "kernel `copy` on graph 1 reads them",
         ),
         (
+            "value",
+            "stream 2 reads bytes 0..64",
+            "on stream 1 writes them",
+        ),
+        (
             "host",
             "stream 1 writes byte 0 of a pinned",
             "the host reads it",

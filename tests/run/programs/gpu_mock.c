@@ -13,7 +13,7 @@ typedef uint64_t word;
 enum { CONTEXT = 100, MODULE, COPY, COLLECT, EVENT, GRAPH, EXECUTABLE, NODE, FIRST_GRID = 40 };
 
 static void (*callback)(void *, int, int, const void *);
-static int is_patched, can_patch = 1, patches, has_edge;
+static int is_patched, can_patch = 1, patches, has_edge, is_held;
 static word data, x, y, z, node_arguments[2][2];
 static struct run { word start; uint32_t size; uint16_t slot, kind; } runs[4096];
 static uint32_t run_count;
@@ -25,7 +25,7 @@ static uint32_t run_count;
 
 SUCCEEDS(cuCtxPushCurrent_v2) SUCCEEDS(cuCtxPopCurrent_v2) SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuCtxGetFlags)
 SUCCEEDS(cuThreadExchangeStreamCaptureMode) SUCCEEDS(cuStreamSynchronize) SUCCEEDS(cuEventRecord)
-SUCCEEDS(cuEventQuery) SUCCEEDS(cuModuleLoadData) SUCCEEDS(cuStreamCreateWithPriority) SUCCEEDS(cuEventCreate)
+SUCCEEDS(cuModuleLoadData) SUCCEEDS(cuStreamCreateWithPriority) SUCCEEDS(cuEventCreate)
 SUCCEEDS(cuStreamGetCtx) SUCCEEDS(cuGraphNodeGetType) SUCCEEDS(sanitizerEnableDomain)
 SUCCEEDS(sanitizerEnableCallback) SUCCEEDS(sanitizerAddPatches) SUCCEEDS(sanitizerPatchInstructions)
 FAILS(cuStreamGetCaptureInfo_v3) FAILS(cuMemFree_v2) FAILS(cuMemGetAddressRange_v2) FAILS(cuKernelGetFunction)
@@ -35,6 +35,7 @@ FAILS(cuGraphMemFreeNodeGetParams) FAILS(cuGraphBatchMemOpNodeGetParams) FAILS(c
 FAILS(cuModuleGetGlobal_v2) FAILS(cuLaunchHostFunc) FAILS(cuTensorMapEncodeTiled)
 GIVES(cuModuleGetFunction, COLLECT) GIVES(cuFuncGetModule, MODULE) GIVES(cuFuncGetName, "copy")
 
+int cuEventQuery() { return is_held ? 600 : 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuMemAlloc_v2(void **out, size_t size) { return *out = MAP(size), 0; }
 int cuMemHostAlloc(void **out, size_t size) { return *out = MAP(size), 0; }
@@ -141,6 +142,14 @@ int main(int count, char **words) {
         CALL("cuMemcpyAsync", (void)0, pinned, y, 64, s);
         if (is_fixed) CALL("cuStreamSynchronize", (void)0, s);
         *(volatile char *)pinned;
+    }
+    if (!strcmp(words[2], "value")) {
+        CALL("cuStreamWaitValue32_v2", is_held = 1, t, x + 128, 1, 0);
+        CALL("cuMemcpyAsync", (void)0, z, y, 64, t);
+        if (is_fixed) CALL("cuMemcpyAsync", (void)0, y, x, 64, s);
+        // The other stream is released before this call returns.
+        CALL("cuStreamWriteValue32_v2", is_held = 0, s, x + 128, 1, 0);
+        if (!is_fixed) CALL("cuMemcpyAsync", (void)0, y, x, 64, s);
     }
     if (!strcmp(words[2], "graph")) {
         memcpy(node_arguments, (word[]){y, x, z, y}, sizeof node_arguments);

@@ -151,7 +151,9 @@ impl Progress {
         self.unfinished.retain(|it| it.by.context != context);
     }
 
-    pub fn look(&mut self, recorders: &FxHashMap<Handle, Recorder>) -> News {
+    /// While a call `is_submitting`, a command that polls memory does not count as finished: what
+    /// that call submits may have released it, and must be analysed first.
+    pub fn look(&mut self, recorders: &FxHashMap<Handle, Recorder>, is_submitting: bool) -> News {
         let mut news = News::default();
         // These are read first, so that all that comes before them is found to have finished.
         let brackets = Vec::from_iter(self.unfinished.iter().map(|it| match &it.end {
@@ -161,6 +163,9 @@ impl Progress {
             ),
             End::Event(_) => (false, false),
         }));
+        // All that comes before a host function must be analysed when it begins.
+        let mut states = self.unfinished.iter().zip(&brackets);
+        let defers = is_submitting && !states.any(|(it, bracket)| bracket.0 && !it.may_wait);
         let (mut busy, mut scope) = (FxHashSet::default(), None);
         for (mut it, (has_begun, has_ended)) in std::mem::take(&mut self.unfinished)
             .into_iter()
@@ -171,6 +176,11 @@ impl Progress {
                 it.stream,
                 (it.stream.0 == 2).then_some(it.by.thread),
             );
+            let polls = || {
+                let polls =
+                    |of: &Recorder| it.batch.kernels.iter().any(|it| of.notes(it.slot).polls());
+                recorders.get(&it.by.context).is_some_and(polls)
+            };
             let status = match it.end {
                 End::Bracket(_) => has_ended.then_some(true),
                 End::Event(Err(_)) => Some(false),
@@ -179,6 +189,7 @@ impl Progress {
                     scope.get_or_insert_with(|| driver::Scope::enter(it.by.context));
                     match driver::query_event(event) {
                         Err(failure) if failure.code == driver::NOT_READY => None,
+                        Ok(()) if defers && (it.may_wait || polls()) => None,
                         result => Some(result.is_ok()),
                     }
                 }
@@ -190,8 +201,7 @@ impl Progress {
             if matches!(it.end, End::Event(_)) {
                 busy.insert(stream);
             }
-            let polls = |of: &Recorder| it.batch.kernels.iter().any(|it| of.notes(it.slot).polls());
-            if !it.may_wait && (has_begun || recorders.get(&it.by.context).is_some_and(polls)) {
+            if !it.may_wait && (has_begun || polls()) {
                 (it.may_wait, it.since) = (true, Instant::now());
                 news.begun
                     .extend(it.batch.gates.iter().filter(|_| has_begun));

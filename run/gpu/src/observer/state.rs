@@ -223,7 +223,8 @@ impl State {
         if self.progress.is_empty() {
             return;
         }
-        let (news, mut finished) = (self.progress.look(&self.recorders), Vec::new());
+        let news = (self.progress).look(&self.recorders, !self.submitting.is_empty());
+        let mut finished = Vec::new();
         for (batch, is_in_order) in news.finished {
             self.finish(batch, is_in_order, &mut finished);
         }

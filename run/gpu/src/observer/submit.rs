@@ -159,6 +159,8 @@ impl Submission {
         let (by, stream) = (self.by, self.stream);
         let end = succeeded.then(|| self.mark_end()).flatten();
         let mut state = lock();
+        // The device may have run the commands already, but the analysis does not know them yet.
+        state.poll();
         state.submitting.remove(&by.thread);
         if !succeeded {
             if let Ok(recorder) = state.recorder(by.context) {
@@ -166,7 +168,6 @@ impl Submission {
             }
             return;
         }
-        state.poll();
         // Waiting for a captured event makes a stream join the capture.
         let capture = (self.is_captured
             || self
