@@ -1,6 +1,6 @@
 // CUDA runtime programs with one ordering bug each, and with it fixed: bugs NAME bug|fixed
 //
-// Those named after a row, such as b6, are reductions of the public reports in docs/gpu.md.
+// Those with a number, such as b6, are reductions of public bug reports.
 #include <cuda.h>
 #include <cuda_runtime.h>
 #include <sys/wait.h>

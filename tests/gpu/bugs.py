@@ -1,6 +1,6 @@
 """PyTorch programs with one ordering bug each, and with it fixed: bugs.py NAME bug|fixed
 
-Those named after a row, such as b5, are reductions of the public reports in docs/gpu.md.
+Those with a number, such as b5, are reductions of public bug reports.
 """
 
 import queue

@@ -2,8 +2,8 @@
 
     check.py INFLIGHT FOLDER [bugs] [ordinary] [libraries] [writes] [simulator] [peers] [NAME...]
 
-Each run's output and trace go to FOLDER. With names, only those programs run. `peers` runs the rows
-of the table under PyTorch's sanitizer and compute-sanitizer, and only counts what they find.
+Each run's output and trace go to FOLDER. With names, only those programs run. `peers` runs the
+public bugs under PyTorch's sanitizer and compute-sanitizer, and only counts what they find.
 """
 
 import json
@@ -20,7 +20,7 @@ INFLIGHT, FOLDER, WANTED = sys.argv[1], Path(sys.argv[2]).resolve(), set(sys.arg
 ON_GPU = [INFLIGHT, "run", "--device", "cuda:0"]
 RULES = {"b10": "use-after-free", "stream_ordered": "use-after-free", "b19": "api-misuse", "b21": "api-misuse"}
 HELPERS = {"ready", "pinned", "matrices", "setup", "perceptron", "train", "delay"}
-# These have no trace, since it would be long, or is a child's.
+# These have no trace, since it would be long.
 UNTRACED = {"late", "graphed"}
 
 
