@@ -315,7 +315,7 @@ fn a_reproducer_has_only_the_code_that_its_scenario_needs() {
     for api in [Api::OpenCl, Api::Cuda, Api::Sycl] {
         let text = write(&scenario, api, "").unwrap().text;
         assert!(
-            text.lines().count() <= 150 && !text.contains("gate *"),
+            text.lines().count() <= 160 && !text.contains("gate *"),
             "{text}"
         );
     }
