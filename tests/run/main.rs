@@ -5,6 +5,7 @@ mod api;
 mod bugs;
 mod command;
 mod cudarc_suite;
+mod endings;
 mod faults;
 mod gpu;
 mod io;

@@ -41,7 +41,7 @@ bugs! {
     another_thread_frees_between_two_streams: "race", "kernel `add` on stream 1 writes";
     nobody_waits_for_a_host_function: "race", "on stream 2 reads them";
     the_host_does_not_wait_for_its_host_function: "race", "and the host reads it";
-    a_host_function_is_on_the_wrong_stream: "race", "and the host on stream 2 reads it";
+    a_host_function_is_on_the_wrong_stream: "race", "and a host function on stream 2 reads it";
     a_poll_gives_up: "race", "--replay run1-starve";
     a_fence_has_device_scope: "race", "and the host reads it";
     a_flag_follows_a_fence_of_device_scope: "race", "and the host reads it";

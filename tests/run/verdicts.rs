@@ -27,7 +27,7 @@ fn run_known(list: &str, case: &str) -> Ran {
 }
 
 /// Such as `a.c:8`, for the line of `source` that ends with `mark`.
-fn place(source: &str, mark: &str) -> String {
+pub fn place(source: &str, mark: &str) -> String {
     let text = fs::read_to_string(format!("{PROGRAMS}/{source}")).unwrap();
     let before = text.lines().position(|line| line.ends_with(mark)).unwrap();
     format!("{source}:{}", before + 1)

@@ -24,7 +24,7 @@ const JSON_VERSION: u32 = 1;
 pub struct Reporting {
     /// A list of findings that are still shown but do not fail the run
     #[arg(long, value_name = "FILE")]
-    known: Option<PathBuf>,
+    pub known: Option<PathBuf>,
     /// A folder for histories, reproducers and report pages
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,

@@ -27,6 +27,8 @@ pub const SCHEDULE_VARIABLE: &str = "INFLIGHT_SCHEDULE";
 pub const PATIENCE_VARIABLE: &str = "INFLIGHT_PATIENCE";
 /// If set, no page is protected for a command that covers only part of it.
 pub const WHOLE_PAGES_VARIABLE: &str = "INFLIGHT_WHOLE_PAGES";
+/// If set, some races are accepted, so one must not hide the next on the same bytes.
+pub const KNOWN_VARIABLE: &str = "INFLIGHT_HAS_KNOWN";
 /// Holds the path of NVIDIA's Sanitizer library, on a GPU.
 pub const SANITIZER_VARIABLE: &str = "INFLIGHT_SANITIZER";
 /// Holds the ordinal of a GPU that must exist.
@@ -48,6 +50,8 @@ pub struct Settings {
     pub suspects: Vec<Suspect>,
     /// Whether part of a page may be watched, which can disturb a correct program.
     pub watches_bytes: bool,
+    /// Whether a race may be a known one, so that those behind it matter.
+    pub has_known: bool,
     /// How long a call may see no progress.
     pub patience: Duration,
 }
@@ -66,6 +70,7 @@ pub fn settings() -> &'static Settings {
             schedule: token.schedule,
             suspects: token.suspects,
             watches_bytes: env::var_os(WHOLE_PAGES_VARIABLE).is_none(),
+            has_known: env::var_os(KNOWN_VARIABLE).is_some(),
             patience: Duration::from_secs(seconds.get()),
         }
     });

@@ -65,6 +65,9 @@ impl Origin {
     pub(crate) fn title(&self) -> String {
         match &self.kernel {
             Some(name) => format!("kernel `{name}`"),
+            None if self.queue.is_some() && self.site.name() == Site::HOST => {
+                "a host function".into()
+            }
             None => self.site.name().into(),
         }
     }

@@ -185,7 +185,8 @@ fn locate(address: usize) -> Option<Frame> {
         (module.bias, CStr::from_ptr(module.path).to_string_lossy())
     };
     let path = if path.is_empty() {
-        "/proc/self/exe"
+        // The main thread may have ended.
+        "/proc/thread-self/exe"
     } else {
         &path
     };

@@ -8,13 +8,25 @@ use std::{
     mem::zeroed,
     ops::Range,
     os::unix::fs::MetadataExt,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Mutex, MutexGuard, Once, OnceLock, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     thread,
+    time::Duration,
 };
 
 /// As large as a C program's threads expect.
 const STACK_BYTES: usize = 8 << 20;
 
+/// How often it is checked whether the program has a thread left.
+const EXIT_CHECK: Duration = Duration::from_millis(100);
+
+/// The name of the thread that moves a simulated device while the program makes no call.
+pub const BACKGROUND: &str = "inflight-idle";
+
+/// The thread that runs [`exit_after_last_thread`].
+static EXIT_THREAD: OnceLock<ThreadId> = OnceLock::new();
 /// How many threads [`spawn`] has started that have not ended.
 static OURS: AtomicU64 = AtomicU64::new(0);
 
@@ -26,15 +38,83 @@ pub fn current() -> ThreadId {
 
 /// Starts a thread that the library cannot do without.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
+    static FIRST: Once = Once::new();
+    FIRST.call_once(|| start("inflight-exit", exit_after_last_thread));
+    start(name, body);
+}
+
+fn start(name: &str, body: impl FnOnce() + Send + 'static) {
     let builder = thread::Builder::new().name(name.into());
     OURS.fetch_add(1, Relaxed);
     let counted = || {
+        helpers().push(current());
         body();
+        leave_helpers();
         OURS.fetch_sub(1, Relaxed);
     };
     if builder.stack_size(STACK_BYTES).spawn(counted).is_err() {
         channel::end_exhausted();
     }
+}
+
+/// The threads of [`spawn`] that are not running the program's code.
+fn helpers() -> MutexGuard<'static, Vec<ThreadId>> {
+    static HELPERS: Mutex<Vec<ThreadId>> = Mutex::new(Vec::new());
+    HELPERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn leave_helpers() {
+    let thread = current();
+    helpers().retain(|&it| it != thread);
+}
+
+/// Runs the program's code on a thread of [`spawn`], which keeps the process alive meanwhile.
+pub fn run_for_program(body: impl FnOnce()) {
+    leave_helpers();
+    body();
+    helpers().push(current());
+}
+
+/// After `main` has called `pthread_exit`, the C library ends the process with its last thread.
+/// Ours never end, so this does it in the library's place.
+fn exit_after_last_thread() {
+    EXIT_THREAD.get_or_init(current);
+    block_program_signals();
+    // One listing can miss a thread whose creator ends meanwhile, or a host function that is due.
+    let mut listings = 0;
+    while listings < 2 {
+        thread::sleep(EXIT_CHECK);
+        listings = if are_only_helpers_left() {
+            listings + 1
+        } else {
+            0
+        };
+    }
+    // SAFETY: the program has no thread that could be calling it too.
+    unsafe { libc::exit(0) }
+}
+
+/// This reads no file, since the launcher would take that for the program's input.
+fn are_only_helpers_left() -> bool {
+    // The main thread stays listed when it has ended, but loses this link.
+    let has_main_ended = fs::read_link("/proc/self/exe").is_err();
+    let is_spare = |task: fs::DirEntry| {
+        let id = task.file_name().to_str()?.parse().ok()?;
+        Some(id == std::process::id() || helpers().contains(&ThreadId(id)))
+    };
+    has_main_ended
+        && fs::read_dir("/proc/self/task")
+            .is_ok_and(|mut tasks| tasks.all(|task| task.ok().and_then(is_spare) == Some(true)))
+}
+
+/// Leaves the program's signals to its own threads.
+pub(crate) fn block_program_signals() {
+    let mut blocked = all_signals();
+    for ours in [libc::SIGSEGV, libc::SIGTRAP] {
+        // SAFETY: the call only changes the set.
+        unsafe { libc::sigdelset(&mut blocked, ours) };
+    }
+    mask_signals(libc::SIG_SETMASK, &blocked);
 }
 
 /// Whether `address` is in a frame of this thread.
@@ -95,7 +175,7 @@ pub fn others_exist() -> bool {
 pub fn others_sleep_for_ever(known: &[ThreadId], our_lock: Range<usize>) -> bool {
     // Two equal looks, with no thread switched in between, show one instant.
     let look = || sleepers(known, &our_lock);
-    !has_timer() && look().is_some_and(|first| Some(first) == look())
+    !has_timer() && !expects_signal() && look().is_some_and(|first| Some(first) == look())
 }
 
 /// Whether a timer will run a signal handler, which may do what a thread would.
@@ -109,6 +189,29 @@ fn has_timer() -> bool {
             && action.sa_sigaction != libc::SIG_DFL
     };
     has_alarm || fs::read("/proc/self/timers").is_ok_and(|timers| !timers.is_empty())
+}
+
+/// Whether another process may run a signal handler of the program. Anyone may send the signals
+/// that are meant for messages. Those that runtimes handle by habit count only from a child.
+fn expects_signal() -> bool {
+    use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGIO, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    let is_handled = |signal| {
+        // SAFETY: all zeros is a valid action, which the call only fills.
+        let action = unsafe {
+            let mut action: libc::sigaction = zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            action
+        };
+        ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+    };
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: all zeros is a valid output. With these flags the call neither blocks nor reaps.
+    let has_child = unsafe { libc::waitid(libc::P_ALL, 0, &mut zeroed(), flags) == 0 };
+    let habitual = [SIGCHLD, SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+    (libc::SIGRTMIN()..=libc::SIGRTMAX())
+        .chain([SIGUSR1, SIGUSR2, SIGIO])
+        .chain(habitual.into_iter().filter(|_| has_child))
+        .any(is_handled)
 }
 
 /// Each other thread's count of context switches, or `None` if one may wake by itself.
@@ -125,7 +228,7 @@ fn sleepers(known: &[ThreadId], our_lock: &Range<usize>) -> Option<Vec<(ThreadId
     for task in process.tasks().ok()? {
         let task = task.ok()?;
         let thread = ThreadId(task.tid as u32);
-        if known.contains(&thread) {
+        if known.contains(&thread) || EXIT_THREAD.get() == Some(&thread) {
             continue;
         }
         let word = untimed_futex(&task.syscall().ok()?)?;

@@ -1,9 +1,9 @@
 //! Whether a running program is getting anywhere, and a line on the terminal while it is.
 
 use crate::processes;
-use inflight_intercept::{Token, channel::Record};
+use inflight_intercept::{Token, channel::Record, threads};
 use inflight_results::output::{FAINT, aside};
-use procfs::process::{Process, Syscall};
+use procfs::process::{Io, Process, Syscall};
 use std::{
     io::{self, IsTerminal},
     time::{Duration, Instant},
@@ -49,7 +49,7 @@ impl IdleTimer {
         let (processes, mut used) = (processes::descendants(), (0, 0));
         for (process, stat) in &processes {
             used.0 += stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
-            used.1 += process.io().map_or(0, |io| io.rchar + io.wchar);
+            used.1 += bytes_moved(process);
         }
         let busy_ticks = self.limit.saturating_mul(procfs::ticks_per_second()) / BUSY_SHARE;
         let is_late = self.idle_seconds >= self.limit;
@@ -64,6 +64,17 @@ impl IdleTimer {
         }
         self.idle_seconds >= self.limit
     }
+}
+
+/// A process's input and output, less what a driver reads in `/proc` as it looks for a deadlock.
+fn bytes_moved(process: &Process) -> u64 {
+    let bytes = |io: procfs::ProcResult<Io>| io.map_or(0, |io| io.rchar + io.wchar);
+    let tasks = process.tasks().into_iter().flatten().flatten();
+    let ours = Vec::from_iter(
+        tasks.filter(|task| task.stat().is_ok_and(|it| it.comm == threads::BACKGROUND)),
+    );
+    let by_ours = ours.iter().map(|task| bytes(task.io())).sum();
+    bytes(process.io()).saturating_sub(by_ours)
 }
 
 /// Whether a process is stopped, is blocked on a standard stream, or may be awaiting a key.

@@ -39,6 +39,8 @@ pub struct Program<'a> {
     words: &'a [OsString],
     /// Not under a nested `inflight`, which tests the adapters as they are shipped.
     configures_dpcpp: bool,
+    /// Only on the simulated drivers is each access that a watchpoint catches a race.
+    has_known: bool,
     patience: u64,
     front: Front,
     libraries: Libraries,
@@ -112,6 +114,7 @@ impl<'a> Program<'a> {
         Ok(Self {
             words: options.program,
             configures_dpcpp: options.device == Device::Simulated && !options.is_nested(),
+            has_known: options.device == Device::Simulated && options.reporting.known.is_some(),
             patience: options.patience.get(),
             front,
             libraries: Libraries::write(options)?,
@@ -211,6 +214,8 @@ impl<'a> Program<'a> {
             .env_remove(channel::WHOLE_PAGES_VARIABLE)
             .env(channel::PATIENCE_VARIABLE, self.patience.to_string())
             .envs((!trial.watches_bytes).then_some((channel::WHOLE_PAGES_VARIABLE, "1")))
+            .env_remove(channel::KNOWN_VARIABLE)
+            .envs(self.has_known.then_some((channel::KNOWN_VARIABLE, "1")))
             .stdin(self.input.rewind()?);
         self.libraries.offer_to(&mut command);
         if self.configures_dpcpp {

@@ -5,12 +5,12 @@ use crate::{
     footprint::{Bytes, Part},
     host_function,
     memory::Memory,
-    recent::RecentAccesses,
+    recent::{Exact, RecentAccesses},
     ticket::{self, new_signal_id},
     watchpoints::Watchpoints,
 };
 use inflight_intercept::{
-    Address, Label, Monitor, Origin, Site, threads,
+    Address, Label, Monitor, Origin, Site, channel, threads,
     watch::{self, Forbid, Watchpoint},
 };
 use inflight_model::{Api, BufferId, Place, Span, ThreadId};
@@ -146,9 +146,15 @@ impl Checker {
     #[inline]
     pub fn access(&mut self, by: Actor, bytes: Bytes, kind: AccessKind, label: Label) {
         let (span, site) = (bytes.span, label.site.clone());
+        let again = (channel::settings().has_known).then(|| (bytes.clone(), label.clone()));
         self.monitor.apply(access(by, bytes, kind, label));
+        let exact = again.map(|(bytes, label)| Exact::new(by, bytes, kind, label));
+        if let Some(exact) = &exact {
+            self.recent.report_races(&mut self.monitor, exact, kind);
+        }
         if matches!(by, Actor::Command(_)) && span.buffer != self.pageable {
-            self.recent.add(&mut self.monitor, by, &site, span, kind);
+            self.recent
+                .add(&mut self.monitor, by, &site, span, kind, exact);
         }
     }
 

@@ -32,6 +32,10 @@ const SHORTEST_NAP: Duration = Duration::from_micros(50);
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 /// How often the background thread acts while it has work.
 const TICK: Duration = Duration::from_micros(500);
+/// While nothing moves it slows down to this, or a program that only sleeps would look busy.
+const SLOWEST_TICK: Duration = Duration::from_millis(50);
+/// A tick is at most one part in so many of the time for which nothing has moved.
+const TICKS_PER_LULL: u32 = 100;
 
 static DEVICE: OnceLock<Mutex<Device>> = OnceLock::new();
 static CHANGED: Condvar = Condvar::new();
@@ -139,7 +143,7 @@ impl Locked {
         }
         if device.background.has_work(&device.executor) {
             match mem::replace(&mut device.background_thread, BackgroundThread::Ticking) {
-                BackgroundThread::Unstarted => threads::spawn("inflight-idle", || {
+                BackgroundThread::Unstarted => threads::spawn(threads::BACKGROUND, || {
                     Self::with_existing("background progress", Self::run_in_background);
                 }),
                 BackgroundThread::Asleep => HAS_BACKGROUND_WORK.notify_one(),
@@ -159,8 +163,11 @@ impl Locked {
             }
             self.run_due();
             let device = &mut *self.device;
-            let limit = device.background.has_work(&device.executor).then_some(TICK);
-            if limit.is_none() {
+            let limit = device.background.has_work(&device.executor).then(|| {
+                let lull = device.stalls.note_background_tick(&mut device.executor);
+                (lull / TICKS_PER_LULL).clamp(TICK, SLOWEST_TICK)
+            });
+            if limit != Some(TICK) {
                 device.background_thread = BackgroundThread::Asleep;
             }
             self = self.sleep(&HAS_BACKGROUND_WORK, limit);

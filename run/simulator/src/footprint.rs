@@ -18,6 +18,25 @@ pub(crate) struct Bytes {
     pub mask: Option<Mask>,
 }
 
+impl Bytes {
+    /// The offsets of its runs of neighbouring bytes, in order.
+    fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        let whole = self.mask.is_none().then(|| self.span.range());
+        self.mask.iter().flat_map(Mask::runs).chain(whole)
+    }
+
+    /// The first run that it shares with other bytes of its buffer.
+    pub fn first_common(&self, other: &Self) -> Option<Span> {
+        let mut others = other.runs().peekable();
+        self.runs().find_map(|run| {
+            while others.next_if(|it| it.end <= run.start).is_some() {}
+            let next = others.peek()?;
+            let both = run.start.max(next.start)..run.end.min(next.end);
+            (!both.is_empty()).then(|| Span::new(self.span.buffer, both))
+        })
+    }
+}
+
 /// What one line of a kernel did, in one way, to one allocation.
 pub(crate) struct Part {
     pub bytes: Bytes,
@@ -30,10 +49,7 @@ pub(crate) struct Part {
 impl Part {
     /// Its runs of neighbouring bytes.
     pub fn runs(&self) -> impl Iterator<Item = Range<Address>> {
-        let Bytes { span, mask } = &self.bytes;
-        let whole = mask.is_none().then(|| span.range());
-        (mask.iter().flat_map(Mask::runs).chain(whole))
-            .map(|run| self.start.offset(run.start)..self.start.offset(run.end))
+        (self.bytes.runs()).map(|run| self.start.offset(run.start)..self.start.offset(run.end))
     }
 
     pub fn has_more_than(&self, bytes: usize) -> bool {

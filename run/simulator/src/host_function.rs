@@ -58,7 +58,7 @@ pub(crate) fn start(command: Label, function: Function, returned: fn(CommandId))
             let id = command.position;
             pool().running.push((thread, command));
             RUNNING.set(Some(id));
-            function();
+            threads::run_for_program(function);
             RUNNING.set(None);
             pool().running.retain(|it| it.0 != thread);
             // The next function of its queue then finds this thread awake.

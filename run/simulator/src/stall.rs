@@ -33,6 +33,8 @@ pub(crate) struct Stalls {
     changes: u64,
     since: Instant,
     looked: Instant,
+    /// When the background thread last looked for a deadlock.
+    looked_in_background: Instant,
 }
 
 impl Stalls {
@@ -44,6 +46,7 @@ impl Stalls {
             changes: 0,
             since: Instant::now(),
             looked: Instant::now(),
+            looked_in_background: Instant::now(),
         }
     }
 
@@ -92,6 +95,34 @@ impl Stalls {
         }
         self.give_up_if_late(executor, Rule::Deadlock, call);
         false
+    }
+
+    /// Ends the process if it is deadlocked with no thread in a call. Gives the time for which the
+    /// device has been unable to move.
+    pub fn note_background_tick(&mut self, executor: &mut Executor) -> Duration {
+        if self.changes != executor.changes() {
+            self.restart(executor.changes());
+        }
+        if executor.is_holding() {
+            return Duration::ZERO;
+        }
+        let lull = self.since.elapsed();
+        // Looking is slow, so it gets rarer as the lull goes on.
+        let is_due = lull > LOOK_EVERY && 4 * self.looked_in_background.elapsed() > lull;
+        if is_due && self.blocked.is_empty() {
+            self.looked_in_background = Instant::now();
+            let (stuck, may_end) = executor.stuck_commands();
+            if !stuck.is_empty() && !may_end && self.is_program_blocked() {
+                // A thread may have written to pinned memory just before it went to sleep.
+                if executor.force_progress() {
+                    return Duration::ZERO;
+                }
+                let ending = "can never go on, since all its threads are blocked";
+                let finding = finding(executor, Rule::Deadlock, "the program", ending);
+                channel::end_process(&Record::Finding(finding));
+            }
+        }
+        lull
     }
 
     /// What the program is doing while commands are held for suspects.

@@ -76,7 +76,7 @@ unsafe extern "C" fn end(transfer: &Transfer) {
 fn judge(bytes: &Range<Address>, is_write: bool) {
     let mut table = table::lock();
     let hits = table.hits(bytes, is_write);
-    hits.iter().for_each(|&(id, _)| table.remove(id));
+    table.caught(&hits);
     drop(table);
     if !hits.is_empty() {
         relay::deliver(hits, is_write, &Site::capture(Site::HOST));

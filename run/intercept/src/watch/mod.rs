@@ -53,7 +53,8 @@ pub fn prepare(bytes: Range<Address>) {
     }
 }
 
-/// Watches bytes until it is dropped or has caught one access. Dropping it leaves its pages
+/// Watches bytes until it is dropped or has caught one access, or several under
+/// [`has_known`](crate::channel::Settings::has_known). Dropping it leaves its pages
 /// readable and writable, so drop it before they are unmapped or protected for another reason.
 #[derive(Debug)]
 pub struct Watchpoint(WatchpointId);

@@ -18,7 +18,7 @@ use std::{
 /// It waits no longer than this, since it may hold a lock that the observer needs.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
-/// An access of the host that a watchpoint forbade. That watchpoint catches no other.
+/// An access of the host that a watchpoint forbade.
 #[derive(Clone, Debug)]
 pub struct HostAccess {
     /// The watchpoint.
@@ -63,13 +63,7 @@ pub fn start() {
 }
 
 fn serve() {
-    // The program's own signals are for its own threads.
-    let mut blocked = threads::all_signals();
-    for ours in [libc::SIGSEGV, libc::SIGTRAP] {
-        // SAFETY: the call only changes the set.
-        unsafe { libc::sigdelset(&mut blocked, ours) };
-    }
-    threads::mask_signals(libc::SIG_SETMASK, &blocked);
+    threads::block_program_signals();
     let observer = OBSERVER.wait();
     loop {
         let woken = CHANGED.wait_while(queue(), |queue| queue.waiting.is_empty());

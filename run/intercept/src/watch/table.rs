@@ -30,6 +30,9 @@ fn most_steps() -> u64 {
     PER_SECOND_OF_PATIENCE.saturating_mul(channel::settings().patience.as_secs())
 }
 
+/// Racing accesses after which the watchpoints of one site stay, if races may be known ones.
+const MOST_CATCHES: u64 = 10_000;
+
 const VECTOR_BYTES: usize = 64;
 /// The C library searches at most four vectors at a time, and never into another page.
 const OVERSHOOT: u64 = 4 * VECTOR_BYTES as u64;
@@ -83,6 +86,7 @@ pub struct Table {
     pages: Pages,
     lent: Vec<(Borrower, Range<Address>)>,
     steps: FxHashMap<Site, u64>,
+    catches: FxHashMap<Site, u64>,
     /// The function and address of each thread's last load that had unwatched bytes.
     scans: FxHashMap<Borrower, (usize, Address)>,
     /// Pinned bytes on stacks. The rest of their pages holds frames, in which a fault is fatal.
@@ -99,6 +103,7 @@ static TABLE: Mutex<Table> = Mutex::new(Table {
     pages: Pages::new(),
     lent: Vec::new(),
     steps: FxHashMap::with_hasher(FxBuildHasher),
+    catches: FxHashMap::with_hasher(FxBuildHasher),
     scans: FxHashMap::with_hasher(FxBuildHasher),
     on_stacks: RangeSet::new(),
     gaps: Vec::new(),
@@ -202,6 +207,25 @@ impl Table {
         if let Some(entry) = self.entries.remove(&id) {
             self.pages.count(&entry.pages, entry.forbid.claim(), -1);
         }
+    }
+
+    /// Removes the watchpoints that an access has hit, unless that race may be a known one and so
+    /// must not hide the next. Says whether any stays.
+    pub fn caught(&mut self, hits: &[Hit]) -> bool {
+        let mut stays = false;
+        for &(id, _) in hits {
+            if let Some(entry) = (self.entries.get(&id)).filter(|_| channel::settings().has_known) {
+                let catches = self.catches.entry(entry.site.clone()).or_default();
+                *catches += 1;
+                if CAN_STEP && *catches <= MOST_CATCHES {
+                    stays = true;
+                    continue;
+                }
+                self.note_gap("processes stopped watching pinned bytes after races on them, so a known race may hide a new one");
+            }
+            self.remove(id);
+        }
+        stays
     }
 
     pub fn open(&mut self, bytes: &Range<Address>) {

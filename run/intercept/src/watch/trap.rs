@@ -36,7 +36,7 @@ fn replaced(signal: c_int) -> &'static [OnceLock<libc::sigaction>; HANDLERS.len(
 
 /// Puts our handlers in front, again if the program has installed its own since.
 pub fn install() {
-    let may_step = channel::settings().watches_bytes;
+    let may_step = channel::settings().watches_bytes || channel::settings().has_known;
     for signal in [SIGSEGV].into_iter().chain(may_step.then_some(SIGTRAP)) {
         // SAFETY: all zeros is a valid action, and a `Handler` has the signature for `SA_SIGINFO`.
         unsafe {
@@ -120,13 +120,17 @@ fn faulted(address: Address, thread: Borrower, context: Context) -> bool {
     (hits.iter_mut()).for_each(|(_, bytes)| bytes.end = bytes.start.offset(1));
     if hits.is_empty() {
         table.count_step(address);
-        table.lend(thread, byte);
-        context.set_stepping(true);
     } else {
-        hits.iter().for_each(|&(id, _)| table.remove(id));
+        let stays = table.caught(&hits);
         drop(table);
         relay::deliver(hits, is_write, &Site::interrupted());
+        if !stays {
+            return true;
+        }
+        table = table::lock();
     }
+    table.lend(thread, byte);
+    context.set_stepping(true);
     true
 }
 
