@@ -67,6 +67,10 @@ pub fn ptx_of_file(cx: &Cx<'_>, path: &In<u8>) -> error::Result<String> {
     File::open(OsStr::from_bytes(path.text()?.to_bytes()))
         .and_then(|file| file.take(most as u64).read_to_end(&mut image))
         .map_err(|_| Error::FileNotFound)?;
+    // Text loses its final NULs, which would hide the size of the file.
+    if image.len() == most && !image.starts_with(ELF) && !image.starts_with(FAT_BINARY) {
+        return Err(cx.refuse(format_args!("more than {SOURCE_BYTES} bytes of PTX")));
+    }
     match within(&image) {
         Err(_) if image.len() == most => Err(ImageError::TooLarge.report(cx)),
         ptx => ptx.map_err(|error| error.report(cx)),
