@@ -14,7 +14,7 @@ static SUSPECTS: LazyLock<PathBuf> = LazyLock::new(|| build("suspects.c"));
 static THREADS: LazyLock<PathBuf> = LazyLock::new(|| build("threads.c"));
 const CLEAN: &str = "0 violations, 0 non-portable";
 
-fn check(name: &str, status: i32, finding: &str, text: &str) {
+fn check(name: &str, status: i32, finding: &str, text: &str) -> Ran {
     let ran = run("", &SUSPECTS, name);
     assert_eq!(
         ran.expect(status, text).findings(),
@@ -22,7 +22,9 @@ fn check(name: &str, status: i32, finding: &str, text: &str) {
         "{}",
         ran.stderr
     );
-    run_with(|command| command.env("FIXED", "").arg(&*SUSPECTS).arg(name)).expect(0, CLEAN);
+    let twin = run_with(|command| command.env("FIXED", "").arg(&*SUSPECTS).arg(name));
+    twin.expect(0, CLEAN);
+    twin
 }
 
 macro_rules! bugs {
@@ -52,6 +54,7 @@ bugs! {
     volatile_data_is_read_first: "race", "kernel `get` on stream 2 reads bytes 0..1024";
     host_functions_meet: "deadlock", "runs a host function that has not returned";
     a_free_is_behind_a_host_function: "deadlock", "cuMemFree can never return";
+    a_host_functions_lock_is_taken_later: "deadlock", "cuStreamSynchronize can never return";
     interleaved_fields_meet: "race", "bytes 32..36 of a device allocation";
 }
 
@@ -63,6 +66,22 @@ fn a_free_that_serves_as_a_wait_is_only_non_portable() {
         "non-portable race",
         "A free between them may wait",
     );
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_a_late_round_of_a_loop_is_held_too() {
+    let name = "a_late_round_does_not_wait";
+    check(name, 1, "violation race", "and the host reads it")
+        .expect(0, "not checked: 1 call sites of suspected races");
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_a_poll_that_sleeps_is_starved_for_seconds() {
+    let name = "a_poll_gives_up_after_two_seconds";
+    check(name, 1, "violation race", "--replay run1-starve")
+        .expect(0, "not checked: 1 polling loops had not given up");
 }
 
 #[test]

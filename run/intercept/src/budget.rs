@@ -5,6 +5,9 @@ use rustc_hash::FxHashMap;
 use std::time::{Duration, Instant};
 
 const PER_SITE: Duration = Duration::from_millis(1250);
+/// A site that keeps coming back gets this much, in small shares.
+const PER_BUSY_SITE: Duration = Duration::from_secs(3);
+const SHARES: u32 = 20;
 const PER_RUN: Duration = Duration::from_secs(10);
 const SHORTEST: Duration = Duration::from_millis(1);
 
@@ -23,6 +26,15 @@ impl Budget {
         let spent = self.by_site.get(&site).copied().unwrap_or_default();
         let limit = PER_SITE.saturating_sub(spent) * 4 / 5;
         (limit >= SHORTEST && self.total < PER_RUN).then_some(limit)
+    }
+
+    /// As [`limit`](Self::limit), but about 90 more delays get a share. They stop halfway through
+    /// the run's time, which leaves the rest to sites that have had none.
+    pub(crate) fn shared_limit(&self, site: SiteKey) -> Option<Duration> {
+        let spent = self.by_site.get(&site).copied().unwrap_or_default();
+        let share = PER_BUSY_SITE.saturating_sub(spent) / SHARES;
+        let share = (share >= SHORTEST && self.total < PER_RUN / 2).then_some(share);
+        self.limit(site).max(share)
     }
 
     /// Counts a delay at `site` that began at `since` and ends now.

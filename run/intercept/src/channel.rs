@@ -83,7 +83,9 @@ pub fn settings() -> &'static Settings {
 pub enum Choice {
     /// The result of a query, or of a wait with a time limit.
     Poll,
-    /// Anything else, such as when a host function runs or which thread comes first.
+    /// When a host function runs.
+    HostFunction,
+    /// Anything else, such as which thread comes first.
     Order,
 }
 

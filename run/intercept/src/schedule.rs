@@ -22,6 +22,8 @@ pub enum Schedule {
     Random(u64),
     /// Work runs as under [`Overlap`](Self::Overlap), but polls are refused up to 10,000 times.
     Starve,
+    /// As [`HoldAll`](Self::HoldAll), but for longer while the program makes no call.
+    Delay,
 }
 
 impl Schedule {
@@ -30,6 +32,7 @@ impl Schedule {
         match self {
             Self::Overlap => "work starts as soon as it may".into(),
             Self::Starve => "polls are refused".into(),
+            Self::Delay => "host functions start late".into(),
             Self::HoldAll => "all work is held back".into(),
             Self::Hold(queue) => {
                 let ordinal = u64::from(queue) + 1;
@@ -61,7 +64,7 @@ pub struct Token {
 impl Token {
     /// Whether the run delays work so long that a correct program may give up on it.
     pub fn is_harsh(&self) -> bool {
-        self.schedule == Schedule::Starve || !self.suspects.is_empty()
+        matches!(self.schedule, Schedule::Starve | Schedule::Delay) || !self.suspects.is_empty()
     }
 }
 
@@ -114,6 +117,7 @@ impl fmt::Display for Schedule {
         match self {
             Self::Overlap => write!(f, "{VERSION}-overlap"),
             Self::Starve => write!(f, "{VERSION}-starve"),
+            Self::Delay => write!(f, "{VERSION}-delay"),
             Self::HoldAll => write!(f, "{VERSION}-hold-all"),
             Self::Hold(queue) => write!(f, "{VERSION}-hold-{queue}"),
             Self::Random(seed) => write!(f, "{VERSION}-random-{seed}"),
@@ -129,6 +133,7 @@ impl FromStr for Schedule {
         let schedule = match token.split('-').collect::<Vec<_>>()[..] {
             [VERSION, "overlap"] => Some(Self::Overlap),
             [VERSION, "starve"] => Some(Self::Starve),
+            [VERSION, "delay"] => Some(Self::Delay),
             [VERSION, "hold", "all"] => Some(Self::HoldAll),
             [VERSION, "hold", queue] => queue.parse().ok().map(Self::Hold),
             [VERSION, "random", seed] => seed.parse().ok().map(Self::Random),
@@ -147,7 +152,7 @@ mod tests {
 
     #[test]
     fn tokens_name_their_schedules() {
-        for schedule in [Overlap, Starve, HoldAll, Hold(7), Random(u64::MAX)] {
+        for schedule in [Overlap, Starve, Delay, HoldAll, Hold(7), Random(u64::MAX)] {
             assert_eq!(schedule.to_string().parse(), Ok(schedule));
         }
         assert_eq!(" RUN1-hold-2\r\n".parse(), Ok(Hold(2)));

@@ -11,6 +11,9 @@ use crate::{
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::{Duration, Instant};
 
+/// The verdict says so if a hold that is shorter than this runs out.
+const FULL_HOLD: Duration = Duration::from_millis(500);
+
 /// The suspects of this run: those that it finds, and those that the launcher wants held.
 pub struct Suspects {
     known: FxHashSet<Suspect>,
@@ -20,6 +23,8 @@ pub struct Suspects {
     keys: FxHashMap<Site, SiteKey>,
     budget: Budget,
     holds_new_ones: bool,
+    /// The sites that have had too little time for some command.
+    hurried: FxHashSet<SiteKey>,
 }
 
 /// A site whose commands are held.
@@ -52,6 +57,7 @@ impl Suspects {
             keys: FxHashMap::default(),
             budget: Budget::default(),
             holds_new_ones: false,
+            hurried: FxHashSet::default(),
         };
         for &suspect in &channel::settings().suspects {
             suspects.hold_from_now_on(suspect);
@@ -121,12 +127,30 @@ impl Suspects {
         }
         let site = self.key(site);
         let group = self.to_hold.get(&site)?;
+        let is_before_start = group.is_only_first;
+        // A run that holds new suspects may be the program's only one, so it is delayed less.
+        let limit = if self.holds_new_ones {
+            self.budget.limit(site)
+        } else {
+            self.budget.shared_limit(site)
+        };
+        // An open suspect is left for another run, or is counted as not settled.
+        if limit.is_none() && !group.suspects.iter().any(|it| self.open.contains(it)) {
+            self.note_hurried(site);
+        }
         Some(Hold {
             site,
-            is_before_start: group.is_only_first,
+            is_before_start,
             since: Instant::now(),
-            limit: self.budget.limit(site)?,
+            limit: limit?,
         })
+    }
+
+    fn note_hurried(&mut self, site: SiteKey) {
+        if !self.holds_new_ones && self.hurried.insert(site) {
+            let what = "call sites of suspected races had commands that were held back only briefly, or not at all, for lack of time".into();
+            channel::send(&Record::Unwatched { what, count: 1 });
+        }
     }
 
     /// How much a hold matters, when one of several must give way: whether it can still settle a
@@ -141,6 +165,9 @@ impl Suspects {
     /// If it is not, its suspects are left for another run.
     pub fn release(&mut self, hold: Hold, is_complete: bool) {
         self.budget.spend(hold.site, hold.since);
+        if hold.limit < FULL_HOLD && hold.since.elapsed() >= hold.limit {
+            self.note_hurried(hold.site);
+        }
         let group = self.to_hold.get_mut(&hold.site);
         for suspect in group.into_iter().flat_map(|it| it.suspects.drain(..)) {
             if self.open.remove(&suspect) && is_complete {

@@ -1,11 +1,12 @@
 //! Which runs a program gets.
 //!
 //! A plain run leaves a correct program undisturbed, so its failure counts. A probe may disturb it,
-//! by watching parts of pages, starving polls or holding suspects back, so only its races count.
-//! The first run and the last are plain.
+//! by watching parts of pages, starving polls, delaying host functions or holding suspects back,
+//! so its failure does not count. The first run and the last are plain.
 
 use crate::{device::Device, observed::Observed};
 use inflight_intercept::{Schedule, Suspect, Token, channel::Choice};
+use inflight_model::Rule;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
@@ -42,6 +43,15 @@ impl Trial {
         }
     }
 
+    /// Whether a finding of this run is blamed on the program.
+    pub fn counts(&self, rule: Rule) -> bool {
+        match rule {
+            Rule::Race | Rule::UseAfterFree => true,
+            Rule::Deadlock if self.token == Token::from(Schedule::Delay) => true,
+            _ => !self.is_probe,
+        }
+    }
+
     fn probe(token: Token, watches_bytes: bool) -> Self {
         Self {
             token,
@@ -61,6 +71,7 @@ pub struct Plan {
     choices: BTreeSet<Choice>,
     has_part_of_a_page: bool,
     has_watched_bytes: bool,
+    has_delayed: bool,
     probes: VecDeque<Trial>,
     /// Each suspect that is not settled, with the schedule that showed it and its turn to be found.
     suspects: BTreeMap<Suspect, (Schedule, usize)>,
@@ -121,7 +132,14 @@ impl Plan {
         (self.probes.pop_front())
             .or_else(|| self.hold_suspects())
             .or_else(|| self.next_schedule().map(Trial::plain))
+            .or_else(|| self.delay_host_functions())
             .or_else(|| self.needs_plain_run.then(Trial::default))
+    }
+
+    fn delay_host_functions(&mut self) -> Option<Trial> {
+        let is_due = self.choices.contains(&Choice::HostFunction)
+            && !mem::replace(&mut self.has_delayed, true);
+        is_due.then(|| Trial::probe(Schedule::Delay.into(), false))
     }
 
     fn hold_suspects(&mut self) -> Option<Trial> {

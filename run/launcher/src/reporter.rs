@@ -83,8 +83,7 @@ impl<'a> Reporter<'a> {
                 observed.doubted += 1;
             }
             Record::Finding(finding) | Record::Stalled(finding)
-                if trial.is_probe
-                    && ![Rule::Race, Rule::UseAfterFree].contains(&finding.report.rule) => {}
+                if !trial.counts(finding.report.rule) => {}
             Record::Finding(finding) => {
                 let (results, token) = (&mut self.results, &trial.token);
                 let outcome = self.findings.add(results, finding, token, self.runs);

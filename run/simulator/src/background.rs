@@ -4,6 +4,7 @@
 //! memory. So such work is held back for a limited real time only.
 
 use crate::executor::Executor;
+use inflight_intercept::{Schedule, channel};
 use inflight_model::CommandId;
 use std::{
     collections::VecDeque,
@@ -13,6 +14,8 @@ use std::{
 /// How long such work is held at first. It halves each time it runs out, down to nothing, so that
 /// a program which always waits in this way is not slowed for long.
 const FIRST_PATIENCE: Duration = Duration::from_millis(10);
+/// The same under [`Schedule::Delay`]. A correct program may time out, so only a probe waits so long.
+const LONG_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(crate) struct Background {
     /// Such commands, with when they were submitted. Some have finished.
@@ -24,7 +27,10 @@ impl Background {
     pub fn new() -> Self {
         Self {
             visible: VecDeque::new(),
-            patience: FIRST_PATIENCE,
+            patience: match channel::settings().schedule {
+                Schedule::Delay => LONG_PATIENCE,
+                _ => FIRST_PATIENCE,
+            },
         }
     }
 

@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 const STARVED_POLLS: u32 = 10_000;
 /// And so many loops are starved at one site.
 const STARVED_LOOPS: u32 = 16;
+/// Time beyond the budget, for loops that sleep. A site's first loop may take half of what is left.
+const OVERTIME: Duration = Duration::from_secs(9);
 
 /// A schedule's choices. Only calls of the program draw them, so that real time changes none.
 pub(crate) struct Policy {
@@ -26,6 +28,7 @@ pub(crate) struct Policy {
     to_refuse: u32,
     starved: FxHashMap<SiteKey, Starvation>,
     budget: Budget,
+    overtime: Duration,
     /// The choices that the launcher has been told of.
     told: Vec<Choice>,
 }
@@ -52,6 +55,7 @@ impl Policy {
             to_refuse: 0,
             starved: FxHashMap::default(),
             budget: Budget::default(),
+            overtime: OVERTIME,
             told: Vec::new(),
         };
         policy.granted();
@@ -69,7 +73,7 @@ impl Policy {
         });
         match self.schedule {
             Schedule::Overlap | Schedule::Starve => false,
-            Schedule::HoldAll => true,
+            Schedule::HoldAll | Schedule::Delay => true,
             Schedule::Hold(held) => held == number,
             Schedule::Random(_) => self.chooser.choose(3) == 0,
         }
@@ -98,10 +102,25 @@ impl Policy {
             .filter(|_| polls.loops < STARVED_LOOPS);
         let (since, refused) = polls.present.get_or_insert_with(|| (Instant::now(), 0));
         *refused += 1;
-        let fits = limit.is_some_and(|limit| since.elapsed().saturating_add(lasts) < limit);
+        let (is_first, elapsed) = (polls.loops == 0, since.elapsed());
+        // One long wait is no sign of a loop, and refusing it would only take time.
+        let is_loop = is_first && *refused > 1;
+        let extra = if is_loop {
+            self.overtime / 2
+        } else {
+            Duration::ZERO
+        };
+        let fits = limit.is_some_and(|limit| elapsed.saturating_add(lasts) < limit + extra);
         let starves = fits && *refused <= STARVED_POLLS;
         if !starves {
-            self.budget.spend(site, *since);
+            if !fits && (is_loop || (is_first && limit.is_none())) {
+                let what =
+                    "polling loops had not given up when the time for refusing them ran out".into();
+                channel::send(&Record::Unwatched { what, count: 1 });
+            }
+            let over = elapsed.saturating_sub(limit.unwrap_or_default()).min(extra);
+            self.overtime -= over;
+            self.budget.spend(site, *since + over);
             (polls.loops, polls.present) = (polls.loops.saturating_add(1), None);
         }
         starves
@@ -123,7 +142,7 @@ impl Policy {
         self.refused = 0;
         self.to_refuse = match self.schedule {
             Schedule::Overlap | Schedule::Starve => 0,
-            Schedule::HoldAll => 1,
+            Schedule::HoldAll | Schedule::Delay => 1,
             Schedule::Hold(_) => 2,
             Schedule::Random(_) => self.chooser.choose(4),
         };

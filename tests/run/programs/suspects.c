@@ -226,6 +226,57 @@ CASE(another_thread_frees_between_two_streams) {
     pthread_join(other, NULL);
 }
 
+static sem_t asked;
+
+/* Its waits have a time limit, so the program never looks blocked. */
+static void *download_on_request(void *rounds) {
+    struct timespec end = {time(NULL) + 600};
+    CU(cuCtxSetCurrent(context));
+    for (long i = 0; i < (long)rounds; i++) {
+        assert(!sem_timedwait(&asked, &end));
+        CU(cuMemcpyDtoHAsync(h, x, BYTES, s1));
+        CU(cuStreamSynchronize(s1));
+        post(&told);
+    }
+    return NULL;
+}
+
+CASE(a_late_round_does_not_wait) {
+    struct timespec end = {time(NULL) + 600};
+    sem_init(&asked, 0, 0);
+    pthread_t worker = spawn(download_on_request, 12);
+    for (int i = 0; i < 12; i++) {
+        post(&asked);
+        if (fixed || i < 11)
+            assert(!sem_timedwait(&told, &end));
+        else
+            usleep(20000);
+        read_result();
+    }
+    pthread_join(worker, NULL);
+}
+
+CASE(a_poll_gives_up_after_two_seconds) {
+    download();
+    for (int i = 0; (fixed || i < 20) && cuStreamQuery(s1); i++)
+        usleep(100000);
+    read_result();
+}
+
+static void pass_the_lock(void *unused) {
+    pthread_mutex_lock(&lock);
+    pthread_mutex_unlock(&lock);
+}
+
+CASE(a_host_functions_lock_is_taken_later) {
+    CU(cuLaunchHostFunc(s1, pass_the_lock, NULL));
+    usleep(30000);
+    pthread_mutex_lock(&lock);
+    if (fixed)
+        pthread_mutex_unlock(&lock);
+    CU(cuStreamSynchronize(s1));
+}
+
 /* The rest are correct either way. */
 
 CASE(a_host_function_starts_at_once) {

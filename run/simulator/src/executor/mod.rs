@@ -229,8 +229,11 @@ impl Executor {
             .tick_submission(kind == Kind::Marker || !sets.is_empty());
         let ticket = Ticket::new(origin, time.shown);
         self.host_functions += usize::from(kind == Kind::HostTask);
+        if kind == Kind::HostTask {
+            self.policy.note(Choice::HostFunction);
+        }
         // Level Zero lets the host reset events and hand over pageable memory at any time.
-        if kind == Kind::HostTask || !until.is_empty() || self.api != Api::Cuda {
+        if !until.is_empty() || self.api != Api::Cuda {
             self.policy.note(Choice::Order);
         }
 
