@@ -59,6 +59,12 @@ __global__ void consume(int *data, volatile int *flag) {
     data[1] = *data;
 }
 
+__global__ void set_turn(volatile int *flag, int turn) { *flag = turn; }
+
+__global__ void await_turn(volatile int *flag, int turn) {
+    for (long long start = clock64(); *flag < turn && clock64() - start < DEADLINE;) {}
+}
+
 #define ON(stream) <<<N / 256, 256, 0, stream>>>
 
 static void join(cudaStream_t waiter, cudaStream_t other) {
@@ -299,6 +305,20 @@ static void kernel_flag() {
     publish<<<1, 1, 0, s>>>(x, x + N);
 }
 
+// It goes on until other kernels would reuse their footprints and be unpatched.
+static void flag_loop() {
+    constexpr int TURNS = 3000;
+    for (int turn = 1; turn <= TURNS; turn++) {
+        bool is_late = !fixed && turn == TURNS;
+        await_turn<<<1, 1, 0, t>>>(x + N, turn);
+        OK(cudaMemcpyAsync(y, x, BYTES, cudaMemcpyDefault, t));
+        if (!is_late) OK(cudaMemcpyAsync(x, y + N, BYTES, cudaMemcpyDefault, s));
+        set_turn<<<1, 1, 0, s>>>(x + N, turn);
+        if (is_late) OK(cudaMemcpyAsync(x, y + N, BYTES, cudaMemcpyDefault, s));
+        OK(cudaDeviceSynchronize());
+    }
+}
+
 static void flag_to_host() {
     volatile int *flag = pinned;
     if (fixed) fill ON(s)(y, 1);
@@ -328,7 +348,7 @@ int main(int count, char **words) {
         P(b6), P(b7), P(b9), P(b10), P(b13), P(b16), P(b19), P(b21), P(constant), P(device_variable),
         P(stored_pointer), P(shared_counter), P(managed), P(registered), P(per_thread), P(pitched),
         P(batched), P(stream_ordered), P(mapped), P(graph_update), P(graph_host_node), P(wait_value),
-        P(kernel_flag), P(flag_to_host), P(callback), {"child_process", b7}};
+        P(kernel_flag), P(flag_loop), P(flag_to_host), P(callback), {"child_process", b7}};
     if (count != 3 || !programs.count(words[1])) return fputs("bugs NAME bug|fixed\n", stderr), 2;
     fixed = words[2] == std::string("fixed");
     if (int status; words[1] == std::string("child_process") && fork()) return wait(&status), status != 0;

@@ -21,7 +21,7 @@ ON_GPU = [INFLIGHT, "run", "--device", "cuda:0"]
 RULES = {"b10": "use-after-free", "stream_ordered": "use-after-free", "b19": "api-misuse", "b21": "api-misuse"}
 HELPERS = {"ready", "pinned", "matrices", "setup", "perceptron", "train", "delay"}
 # These have no trace, since it would be long.
-UNTRACED = {"late", "graphed"}
+UNTRACED = {"late", "graphed", "flag_loop"}
 
 
 def functions(file):
@@ -51,13 +51,20 @@ def bug(name, command, form):
     return (done.returncode, set(rules)) == wanted
 
 
+def failing(command):
+    """Whether a job runs only once, though it fails after a part of a page was watched."""
+    done, _ = inflight("failing", ["sh", "-c", '"$@"; exit 7', "sh", *command, "fixed"])
+    return done.returncode == 1 and "EFAULT" in done.stderr and "1 run on" in done.stderr
+
+
 def ordinary(name):
     command = [sys.executable, HERE / "ordinary.py", name]
     with ThreadPoolExecutor() as beside:
         plain = beside.submit(run, f"{name}.plain", command)
         done, _ = inflight(name, command)
         plain = plain.result()
-    return (done.returncode, plain.returncode) == (0, 0) and done.stdout == plain.stdout
+    was_patched = "could not be patched" not in done.stderr
+    return (done.returncode, plain.returncode) == (0, 0) and done.stdout == plain.stdout and was_patched
 
 
 def library(name):
@@ -113,6 +120,8 @@ for name in functions("ordinary.py"):
 for name in functions("libraries.py"):
     if WANTED & {"libraries", name}:
         checks[name] = (library, name)
+if WANTED & {"bugs", "failing"}:
+    checks["failing"] = (failing, programs["b11"])
 if "writes" in WANTED:
     checks["writes"] = (writes,)
 for name, command in programs.items():

@@ -107,6 +107,11 @@ fn races_of_streams_graph_nodes_and_the_host_are_found() {
             "on stream 1 writes them",
         ),
         (
+            "flag",
+            "stream 1 writes bytes 0..64",
+            "on stream 2 reads them",
+        ),
+        (
             "host",
             "stream 1 writes byte 0 of a pinned",
             "the host reads it",
@@ -153,4 +158,55 @@ fn what_cannot_be_observed_is_counted_or_refused() {
 fn a_missing_device_is_never_a_pass() {
     let ran = run("--device cuda:999", Path::new("true"), "");
     assert_eq!(ran.status, Some(2), "{}", ran.stderr);
+    let has_gpu = ["/dev/nvidiactl", "/dev/dxg"]
+        .map(|it| Path::new(it).exists())
+        .contains(&true);
+    assert_eq!(
+        ran.stderr.contains("there is no cuda:999"),
+        !has_gpu,
+        "{}",
+        ran.stderr
+    );
+}
+
+/// The status and the verdict for a program on the stand-in, which loads the observer itself.
+fn verdict(arguments: &str) -> (Option<i32>, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_inflight"))
+        .args([
+            "run",
+            "--runs",
+            "1",
+            "--",
+            "env",
+            "INFLIGHT_SANITIZER=libcuda.so.1",
+        ])
+        .arg(format!("LD_LIBRARY_PATH={}", MOCK.0.path().display()))
+        .arg(&MOCK.1)
+        .arg(concat!(env!("OUT_DIR"), "/libinflight_gpu.so"))
+        .args(arguments.split(' '))
+        .current_dir(&MOCK.0)
+        .output()
+        .unwrap();
+    (
+        output.status.code(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn a_process_that_skips_its_exit_handlers_still_says_what_was_not_checked() {
+    for (arguments, is_said) in [("killed", true), ("killed fixed", false)] {
+        let (status, said) = verdict(arguments);
+        assert_eq!(status, Some(0), "{said}");
+        assert!(said.contains("launches reused a footprint"), "{said}");
+        for words in ["not confirmed, such as ", ") against ", "1 processes ended"] {
+            assert_eq!(said.contains(words), is_said, "{said}");
+        }
+    }
+    let (status, said) = verdict("long");
+    assert_eq!(status, Some(1), "{said}");
+    assert!(
+        !said.contains("not confirmed") && !said.contains("processes ended"),
+        "{said}"
+    );
 }

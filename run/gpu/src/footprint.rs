@@ -70,6 +70,16 @@ impl Footprint {
         (self.0[..after].last()).is_some_and(|run| run.0 == kind && bytes.start < run.2)
     }
 
+    /// Whether it has an access by which a kernel may signal another, or wait for one.
+    pub fn has_atomics(&self) -> bool {
+        (self.0.iter()).any(|run| {
+            matches!(
+                run.0,
+                Use::AtomicRead | Use::AtomicWrite | Use::AtomicUpdate
+            )
+        })
+    }
+
     /// A superset that has at most about `limit` runs, made by closing the smallest gaps.
     pub fn coarsened(self, limit: usize) -> Self {
         let neighbours = self.0.windows(2).filter(|pair| pair[0].0 == pair[1].0);

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 #[allow(missing_docs, reason = "`sentence` describes each")]
 pub enum Gap {
     Reused,
-    Unconfirmed,
     NotPatched,
     NotCollected,
     Overflowed,
@@ -26,9 +25,6 @@ impl Gap {
     fn sentence(self) -> &'static str {
         match self {
             Self::Reused => "launches reused a footprint (--measure-all measures each)",
-            Self::Unconfirmed => {
-                "conflicts rested on a reused or inferred footprint, and were not confirmed"
-            }
             Self::NotPatched => "launches were of kernels that could not be patched",
             Self::NotCollected => "launches failed, or ended too late to be measured",
             Self::Overflowed => "launches accessed more memory than could be recorded",
@@ -43,23 +39,42 @@ impl Gap {
     }
 }
 
-/// The counts that the launcher has not been told yet.
+/// What the launcher has not been told yet.
 #[derive(Default)]
-pub struct Tally(BTreeMap<Gap, u64>);
+pub struct Tally {
+    /// A gap that has been sent stays, with a count of 0.
+    counts: BTreeMap<Gap, u64>,
+    has_new_gap: bool,
+    is_behind: bool,
+}
 
 impl Tally {
     pub fn count(&mut self, gap: Gap) {
-        *self.0.entry(gap).or_default() += 1;
+        *self.counts.entry(gap).or_insert_with(|| {
+            self.has_new_gap = true;
+            0
+        }) += 1;
     }
 
     pub fn get(&self, gap: Gap) -> u64 {
-        self.0.get(&gap).copied().unwrap_or_default()
+        self.counts.get(&gap).copied().unwrap_or_default()
     }
 
     pub fn send(&mut self) {
-        for (gap, count) in std::mem::take(&mut self.0) {
-            let what = gap.sentence().into();
+        self.has_new_gap = false;
+        for (gap, count) in self.counts.iter_mut().filter(|it| *it.1 > 0) {
+            let (what, count) = (gap.sentence().into(), std::mem::take(count));
             channel::send(&Record::Unwatched { what, count });
+        }
+    }
+
+    /// Sends what the verdict would lack if the process were killed now.
+    pub fn send_news(&mut self, is_behind: bool) {
+        if self.has_new_gap {
+            self.send();
+        }
+        if std::mem::replace(&mut self.is_behind, is_behind) != is_behind {
+            channel::send(&Record::Behind(is_behind));
         }
     }
 }

@@ -120,6 +120,13 @@ pub enum Record {
         /// The number.
         count: u64,
     },
+    /// The commands from these places conflict, by a footprint that was not measured.
+    Unconfirmed([Stack; 2]),
+    /// Such a conflict came again when it was measured, and is a finding.
+    Confirmed([Stack; 2]),
+    /// Whether the process has commands that are not analysed yet. It is sent at each change, since
+    /// a process may end without running its exit handlers.
+    Behind(bool),
     /// The process has submitted so many more commands.
     Progress {
         /// The number.

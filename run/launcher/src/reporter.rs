@@ -21,6 +21,8 @@ use std::{
 };
 
 const CAPS: &str = "See `ulimit -v`, `ulimit -u` and vm.max_map_count.";
+/// The verdict gives the source lines of so many unconfirmed conflicts.
+const NAMED_CONFLICTS: usize = 5;
 
 pub struct Reporter<'a> {
     options: &'a Options<'a>,
@@ -31,6 +33,10 @@ pub struct Reporter<'a> {
     runs: usize,
     /// The most of each thing that a run did not check.
     unwatched: BTreeMap<String, u64>,
+    /// The source lines of conflicts that rest on a footprint that was not measured.
+    unconfirmed: BTreeSet<[String; 2]>,
+    /// How many processes have commands that are not analysed yet.
+    behind: usize,
     was_disturbed: bool,
     has_faulted: bool,
     is_incomplete: bool,
@@ -52,6 +58,8 @@ impl<'a> Reporter<'a> {
             apis: Vec::new(),
             runs: 0,
             unwatched: BTreeMap::new(),
+            unconfirmed: BTreeSet::new(),
+            behind: 0,
             was_disturbed: false,
             has_faulted: false,
             is_incomplete: false,
@@ -77,6 +85,14 @@ impl<'a> Reporter<'a> {
             Record::Unwatched { what, count } => {
                 *observed.unwatched.entry(what).or_default() += count;
             }
+            Record::Unconfirmed(stacks) => {
+                (self.unconfirmed).insert(stacks.map(|it| self.findings.site(&it)));
+            }
+            Record::Confirmed(stacks) => {
+                (self.unconfirmed).remove(&stacks.map(|it| self.findings.site(&it)));
+            }
+            Record::Behind(true) => self.behind += 1,
+            Record::Behind(false) => self.behind = self.behind.saturating_sub(1),
             Record::Lost => self.has_faulted |= !trial.is_probe,
             Record::Denied(bytes) => _ = observed.doubt.get_or_insert(Doubt::Denied(bytes)),
             Record::Finding(_) | Record::Stalled(_) if observed.doubt.is_some() => {
@@ -217,6 +233,20 @@ impl<'a> Reporter<'a> {
     fn gaps(&self, plan: &Plan) -> Vec<String> {
         let unwatched = self.unwatched.iter();
         let mut gaps = Vec::from_iter(unwatched.map(|(what, count)| format!("{count} {what}")));
+        if !self.unconfirmed.is_empty() {
+            let named = self.unconfirmed.iter().take(NAMED_CONFLICTS);
+            gaps.push(format!(
+                "{} conflicts rested on a reused or inferred footprint, and were not confirmed, such as {}",
+                self.unconfirmed.len(),
+                Vec::from_iter(named.map(|sites| sites.join(" against "))).join("; "),
+            ));
+        }
+        if self.behind > 0 {
+            gaps.push(format!(
+                "{} processes ended before their last commands were analysed",
+                self.behind
+            ));
+        }
         if self.has_faulted {
             gaps.push("a kernel faulted, so the later work of its process was not run".into());
         }

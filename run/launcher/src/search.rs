@@ -154,6 +154,16 @@ impl Search<'_> {
             "while its output was closed or full. Running it again with that discarded."
         } else if trial.watches_bytes && observed.has_part_of_a_page {
             self.reporter.watching_disturbed();
+            // A job on a GPU may be long, and have effects that must not be repeated.
+            if self.options.device != Device::Simulated
+                && self.options.runs.is_none_or(|runs| runs.get() == 1)
+            {
+                aside(format_args!(
+                    "The program failed while parts of pinned pages were watched, which can make a \
+                     system call fail with EFAULT. `--runs 2` also tries it without that."
+                ));
+                return Ok((run, observed));
+            }
             "while parts of pinned pages were watched. Running it again without that."
         } else {
             return Ok((run, observed));

@@ -1,20 +1,21 @@
 // A stand-in for NVIDIA's driver and Sanitizer library, with programs on it: gpu_mock OBSERVER NAME
 //
 // It makes the callbacks that driver 580 was seen to make. Its one kernel copies 64 bytes, and
-// records that as the device callbacks would if its module is patched.
+// records that as the device callbacks would if its module is patched. Accesses to `flag` are atomic.
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 typedef uint64_t word;
 enum { CONTEXT = 100, MODULE, COPY, COLLECT, EVENT, GRAPH, EXECUTABLE, NODE, FIRST_GRID = 40 };
 
 static void (*callback)(void *, int, int, const void *);
 static int is_patched, can_patch = 1, patches, has_edge, is_held;
-static word data, x, y, z, node_arguments[2][2];
+static word data, x, y, z, flag, node_arguments[2][2];
 static struct run { word start; uint32_t size; uint16_t slot, kind; } runs[4096];
 static uint32_t run_count;
 
@@ -59,8 +60,8 @@ int cuLaunchKernel(word f, int gx, int gy, int gz, int bx, int by, int bz, int s
 static void run_copy(word to, word from, word grid) {
     if (!is_patched || data == 2) return;
     uint16_t slot = (data >> 48) + (data & 1 ? grid : 0);
-    runs[run_count++] = (struct run){from, 64, slot, 0};
-    runs[run_count++] = (struct run){to, 64, slot, 1};
+    runs[run_count++] = (struct run){from, 64, slot, from == flag ? 2 : 0};
+    runs[run_count++] = (struct run){to, 64, slot, to == flag ? 3 : 1};
 }
 
 int cuGraphGetNodes(word graph, word *nodes, size_t *count) {
@@ -136,6 +137,24 @@ int main(int count, char **words) {
     int is_fixed = count > 3;
     if (!strcmp(words[2], "short")) pipeline(s, t, 3, is_fixed ? 3 : 0);
     if (!strcmp(words[2], "long")) pipeline(s, t, 1203, is_fixed ? 1203 : 1200);
+    if (!strcmp(words[2], "killed")) {
+        pipeline(s, t, 1201, is_fixed ? 1201 : 1200);
+        if (is_fixed) CALL("cuStreamSynchronize", (void)0, s);
+        else is_held = 1, launch(s, x + 128, x + 256);
+        _exit(0);
+    }
+    if (!strcmp(words[2], "flag")) {
+        flag = x + 128;
+        for (int turn = 1; turn <= 1100; turn++) {
+            int is_late = !is_fixed && turn == 1100;
+            if (!is_late) CALL("cuMemcpyAsync", (void)0, y, x, 64, s);
+            launch(s, flag, x);
+            if (is_late) CALL("cuMemcpyAsync", (void)0, y, x, 64, s);
+            launch(t, z + 128, flag);
+            CALL("cuMemcpyAsync", (void)0, z, y, 64, t);
+            join(s, t);
+        }
+    }
     if (!strcmp(words[2], "unpatchable")) can_patch = 0, pipeline(s, t, 3, 0);
     if (!strcmp(words[2], "host")) {
         launch(s, y, x);

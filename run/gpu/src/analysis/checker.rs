@@ -11,7 +11,10 @@ use crate::{
     tally::Tally,
     trace::{Allocation, Fence, Handle, Memory},
 };
-use inflight_intercept::{Label, Monitor, Site};
+use inflight_intercept::{
+    Label, Monitor, Site,
+    channel::{self, Record},
+};
 use inflight_model::{Api, BufferId, CommandId, Place, Rule, ThreadId};
 use inflight_races::{AccessKind, Actor, Conflict, Event, Precision, SignalId, Via, Writes};
 use rustc_hash::FxHashSet;
@@ -77,12 +80,16 @@ impl Checker {
             if !self.confirmed.contains(&sites) {
                 let guessed = both.iter().filter(|it| it.precision != Precision::Exact);
                 (self.in_doubt).extend(guessed.filter_map(|it| it.label.kernel.clone()));
-                self.unconfirmed.insert(sites);
+                if self.unconfirmed.insert(sites.clone()) {
+                    channel::send(&Record::Unconfirmed(sites.map(|it| it.stack())));
+                }
             }
             return;
         }
         if !conflict.is_suspect {
-            self.unconfirmed.remove(&sites);
+            if self.unconfirmed.remove(&sites) {
+                channel::send(&Record::Confirmed(sites.each_ref().map(Site::stack)));
+            }
             self.confirmed.insert(sites);
         }
         if self.monitor.report(conflict) {
@@ -105,11 +112,8 @@ impl Checker {
         !self.in_doubt.is_empty() && self.in_doubt.contains(symbol)
     }
 
-    /// Counts the conflicts that have not been confirmed by the end.
-    pub fn give_up_confirming(&mut self) {
-        for _ in self.unconfirmed.drain() {
-            self.tally.count(Gap::Unconfirmed);
-        }
+    pub fn unconfirmed(&self) -> usize {
+        self.unconfirmed.len()
     }
 
     /// The actor for a thread, which may synchronise with other threads unseen.

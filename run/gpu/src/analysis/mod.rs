@@ -511,6 +511,11 @@ impl Analysis {
         self.checker.tally.get(gap)
     }
 
+    /// How many conflicts rest on a footprint that was not measured, and have not come again.
+    pub fn unconfirmed(&self) -> usize {
+        self.checker.unconfirmed()
+    }
+
     /// The races and uses after free so far.
     pub fn reported(&self) -> &[Reported] {
         self.checker.reported()
@@ -520,13 +525,19 @@ impl Analysis {
     pub(crate) fn send_counts(&mut self) {
         self.holds.release(self.checker.monitor.suspects());
         self.checker.tally.send();
+        self.send_news();
+    }
+
+    /// Tells the launcher what cannot wait, since the process may end without notice.
+    pub(crate) fn send_news(&mut self) {
+        let is_behind = self.backlog.oldest().is_some();
+        self.checker.tally.send_news(is_behind);
     }
 
     /// Analyses what is left when the process ends.
     pub fn end(&mut self) {
         self.catch_up(&self.queues.all_work());
         self.stop_watching();
-        self.checker.give_up_confirming();
     }
 }
 

@@ -160,7 +160,12 @@ fn host_accessed(access: HostAccess) {
         }
         let may_be_host_node = state.progress.has_host_nodes();
         state.poll();
-        if !may_be_host_node && state.analysis.is_watching(access.watchpoint) {
+        if !state.analysis.is_watching(access.watchpoint) {
+            return;
+        }
+        if may_be_host_node {
+            state.analysis.count(Gap::HostMemory);
+        } else {
             let by = Caller {
                 thread: access.thread,
                 context: Handle::default(),

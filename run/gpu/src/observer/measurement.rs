@@ -56,8 +56,9 @@ impl Launch {
     }
 }
 
-/// The maps through which a launch once changed every byte of the tensor. Another launch of that
-/// kernel, grid and shape writes all of its tensor too, even if it stores the values that are there.
+/// The maps through which a launch once changed every byte of a tensor that it did not read. Another
+/// launch of that kernel, grid and shape writes all of its tensor too, even if it stores the values
+/// that are there, until one is seen to change only a part.
 #[derive(Default)]
 pub struct Outputs(FxHashSet<(u64, Geometry, usize, Region)>);
 
@@ -77,6 +78,10 @@ impl Outputs {
         }
         let mut runs = [recorded.runs(), changed.runs()].concat();
         for (offset, tensor) in tensors {
+            // In a launch that works in place, the input's map would pass for an output.
+            if tensor.rows().any(|row| recorded.touches(Use::Read, &row)) {
+                continue;
+            }
             let shape = Region {
                 start: 0,
                 ..tensor.clone()
@@ -87,11 +92,17 @@ impl Outputs {
                     self.0.clear();
                 }
                 self.0.insert(output);
-            } else if self.0.contains(&output) {
-                runs.extend(tensor.rows().map(|row| Run::new(Use::Write, row)));
-            } else if !tensor.rows().any(|row| recorded.touches(Use::Read, &row)) {
-                runs.extend(tensor.rows().map(|row| Run::new(Use::InferredWrite, row)));
+                continue;
             }
+            if tensor.rows().any(|row| changed.touches(Use::Write, &row)) {
+                self.0.remove(&output);
+            }
+            let kind = if self.0.contains(&output) {
+                Use::Write
+            } else {
+                Use::InferredWrite
+            };
+            runs.extend(tensor.rows().map(|row| Run::new(kind, row)));
         }
         runs.into()
     }
@@ -102,9 +113,8 @@ mod tests {
     use super::{Use::*, *};
     use crate::trace::{Fence, Handle};
 
-    #[test]
-    fn a_store_through_a_map_is_inferred_until_it_has_been_seen_to_change_all_bytes() {
-        let launch = Launch {
+    fn product() -> Launch {
+        Launch {
             kernel: Arc::new(Kernel {
                 id: 1,
                 symbol: "product".into(),
@@ -116,8 +126,29 @@ mod tests {
             geometry: [1; 7],
             parameters: Vec::new(),
             signature: Signature::new(0, &[], |_| false),
-        };
-        let mut outputs = Outputs::default();
+        }
+    }
+
+    #[test]
+    fn a_launch_in_place_does_not_make_its_input_an_output() {
+        let (launch, mut outputs) = (product(), Outputs::default());
+        let (x, y) = (Region::new(0, 64, []), Region::new(100, 64, []));
+        let read = vec![Run(Read, 0, 64)];
+        let changed = vec![Run(Write, 0, 64)];
+        let in_place = outputs.footprint(&launch, &[(0, x.clone())], read.clone(), changed);
+        assert_eq!(in_place.runs(), [Run(Read, 0, 64), Run(Write, 0, 64)]);
+        let apart = outputs.footprint(
+            &launch,
+            &[(0, x), (64, y)],
+            read,
+            vec![Run(Write, 100, 164)],
+        );
+        assert_eq!(apart.runs(), [Run(Read, 0, 64), Run(Write, 100, 164)]);
+    }
+
+    #[test]
+    fn a_store_through_a_map_is_inferred_until_it_has_been_seen_to_change_all_bytes() {
+        let (launch, mut outputs) = (product(), Outputs::default());
         let mut writes = |to: u64, changed: Range<u64>| {
             let tensors = [(0, Region::new(0, 64, [])), (64, Region::new(to, 64, []))];
             let (read, changed) = (vec![Run(Read, 0, 32)], vec![Run::new(Write, changed)]);
@@ -130,5 +161,10 @@ mod tests {
         );
         assert_eq!(writes(100, 100..164), [Run(Write, 100, 164)]);
         assert_eq!(writes(500, 0..0), [Run(Write, 500, 564)]);
+        assert_eq!(
+            writes(500, 500..516),
+            [Run(Write, 500, 516), Run(InferredWrite, 500, 564)]
+        );
+        assert_eq!(writes(500, 0..0), [Run(InferredWrite, 500, 564)]);
     }
 }

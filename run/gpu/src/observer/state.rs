@@ -104,6 +104,7 @@ impl State {
             refuse(format!("saving the trace ({error})"));
         }
         self.analysis.apply(entry);
+        self.analysis.send_news();
     }
 
     pub fn allocate(&mut self, by: Caller, allocation: Allocation, site: Site) {

@@ -126,8 +126,8 @@ fn a_conflict_with_a_reused_footprint_is_reported_only_once_it_is_measured() {
             program.found(),
             Vec::from_iter(recurs.then_some("write read"))
         );
-        let counts = [Gap::Reused, Gap::Unconfirmed].map(|it| program.analysis.counted(it));
-        assert_eq!(counts, [1, u64::from(!recurs)]);
+        assert_eq!(program.analysis.counted(Gap::Reused), 1);
+        assert_eq!(program.analysis.unconfirmed(), usize::from(!recurs));
     }
 }
 
@@ -159,10 +159,7 @@ fn a_kernel_that_polls_follows_the_one_that_released_it_whichever_is_seen_to_end
         }
         program.finish(producer, &[(AtomicWrite, FLAG), (Write, X)]);
         assert_eq!(program.found(), [""; 0]);
-        assert_eq!(
-            program.analysis.counted(Gap::Unconfirmed),
-            u64::from(waits_early)
-        );
+        assert_eq!(program.analysis.unconfirmed(), usize::from(waits_early));
     }
 }
 
