@@ -64,7 +64,7 @@ impl VectorClock {
 
 /// The source of the clocks of one run.
 #[derive(Clone, Debug, Default)]
-pub struct ClockAllocator {
+pub(crate) struct ClockAllocator {
     component_lengths: Vec<u32>,
     /// Clocks that began a chain. One that nothing has continued leaves its component to any later
     /// clock, so that an out-of-order queue needs only as many as it has commands at once.

@@ -14,13 +14,14 @@ mod event;
 mod interval_tree;
 mod mask;
 mod shadow;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod trie;
 
-pub use clock::{ClockAllocator, Component, VectorClock};
+pub use clock::{Component, VectorClock};
 pub use conflict::{Accessor, Cause, Conflict, Names, Operation};
 pub use detector::Detector;
 pub use event::{AccessKind, Actor, Event, InvalidEvent, Precision, SignalId, Via, Writes};
 pub use mask::{Mask, MaskBuilder};
-pub use shadow::{Overlap, Shadow};
 pub use trace::{Trace, TraceError, TraceWriter};

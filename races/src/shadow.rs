@@ -1,4 +1,4 @@
-//! Who last touched each byte of one buffer.
+//! Who last accessed each byte of one buffer.
 
 use super::{
     AccessKind,
@@ -6,7 +6,6 @@ use super::{
     interval_tree::{IntervalTree, Record},
     mask::{Mask, MaskBuilder},
 };
-use inflight_model::Access;
 use rustc_hash::FxHashMap;
 use std::{
     cmp::Reverse,
@@ -14,22 +13,11 @@ use std::{
     ops::Range,
 };
 
-/// An earlier access that is not ordered before a new one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Overlap<L> {
-    /// The label of the earlier access.
-    pub earlier: L,
-    /// What it did.
-    pub access: Access,
-    /// Bytes that both touched.
-    pub bytes: Range<usize>,
-}
-
 /// The accesses to one buffer that a later one could still race with. `L` labels an access.
 ///
 /// Record accesses in any order that agrees with happens-before.
 #[derive(Clone, Debug)]
-pub struct Shadow<L> {
+pub(crate) struct Shadow<L> {
     /// The last write of each byte.
     writes: IntervalTree<L>,
     /// One for each of [`KEPT`].
@@ -60,50 +48,6 @@ impl<L> Default for Shadow<L> {
 }
 
 impl<L: Clone> Shadow<L> {
-    /// Records an access to `bytes`, and returns an earlier one that it races with.
-    #[inline]
-    pub fn access(
-        &mut self,
-        bytes: Range<usize>,
-        access: Access,
-        at: &VectorClock,
-        label: &L,
-    ) -> Option<Overlap<L>> {
-        if bytes.is_empty() {
-            return None;
-        }
-        let is_ordered = self.precedes(&bytes, access.into(), at);
-        let conflict = (!is_ordered).then(|| self.find(bytes.clone(), access, at, |_| true));
-        self.record(bytes, None, access.into(), at, label.clone());
-        conflict.flatten()
-    }
-
-    /// An earlier access with a `wanted` label that this one would race with. Nothing is recorded.
-    pub fn find(
-        &self,
-        bytes: Range<usize>,
-        access: Access,
-        at: &VectorClock,
-        wanted: impl Fn(&L) -> bool,
-    ) -> Option<Overlap<L>> {
-        let trees = [
-            (&self.writes, Access::Write),
-            (&self.kept[0], Access::Read),
-            (&self.kept[1], Access::Atomic),
-        ];
-        trees
-            .into_iter()
-            .filter(|(_, other)| !bytes.is_empty() && access.conflicts_with(*other))
-            .find_map(|(tree, other)| {
-                let record = tree.find(&bytes, at, |record| wanted(&record.label))?;
-                Some(Overlap {
-                    earlier: record.label.clone(),
-                    access: other,
-                    bytes: bytes.start.max(record.bytes.start)..bytes.end.min(record.bytes.end),
-                })
-            })
-    }
-
     /// Whether all that an access of this `kind` would conflict with is before `at`.
     #[inline]
     pub(crate) fn precedes(

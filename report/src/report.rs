@@ -127,17 +127,6 @@ impl Timeline {
         timeline
     }
 
-    /// The position of the lane with this name, which is added if it is new.
-    pub fn lane(&mut self, name: &str) -> usize {
-        self.lanes
-            .iter()
-            .position(|lane| lane == name)
-            .unwrap_or_else(|| {
-                self.lanes.push(name.to_owned());
-                self.lanes.len() - 1
-            })
-    }
-
     /// The positions, in order, of `limit` rows at most: the marked ones and those nearest to them.
     pub(crate) fn excerpt(&self, limit: usize) -> Vec<usize> {
         let marks: Vec<usize> = (0..self.rows.len())

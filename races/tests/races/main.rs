@@ -1,6 +1,4 @@
-//! Vector clocks, shadow memory and the detector, against brute force.
+//! The detector against brute force.
 
 mod detector;
-mod happens_before;
 mod masks;
-mod shadow;

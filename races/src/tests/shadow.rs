@@ -4,7 +4,8 @@
 //! some race. Here each access follows just what it must, and is first tried with one thing less.
 
 use inflight_model::Access;
-use inflight_races::{ClockAllocator, Shadow, VectorClock};
+use super::Probe;
+use crate::{VectorClock, clock::ClockAllocator, shadow::Shadow};
 use proptest::{
     collection::vec,
     prelude::*,

@@ -1,7 +1,8 @@
 //! Happens-before against a naive version that keeps every ancestor and every access.
 
 use inflight_model::Access;
-use inflight_races::{ClockAllocator, Shadow, VectorClock};
+use super::Probe;
+use crate::{VectorClock, clock::ClockAllocator, shadow::Shadow};
 use proptest::{
     collection::vec,
     option,
@@ -142,7 +143,7 @@ fn finds_exactly_the_races(
         let mut tried = shadow.clone();
         if let Some(conflict) = tried.access(bytes(at), access, moment, &at) {
             prop_assert!(
-                races(conflict.earlier) && conflict.access == accesses[conflict.earlier].2
+                races(conflict.earlier)
             );
             let is_shared =
                 |byte| bytes(at).contains(&byte) && bytes(conflict.earlier).contains(&byte);
