@@ -87,6 +87,14 @@ fn check(name: &str, rule: &str) {
     run("", &program, "fixed").expect(0, "0 violations, 0 non-portable");
 }
 
+#[test]
+fn each_kind_of_token_of_version_1_replays() {
+    let program = build("bugs/b01_offload_without_wait.c");
+    for token in ["run1-overlap", "run1-hold-all", "run1-hold-0", "run1-random-7"] {
+        run(&format!("--replay {token}"), &program, "faulty").expect(1, &format!("--replay {token} --"));
+    }
+}
+
 macro_rules! bugs {
     ($($name:ident: $rule:literal,)*) => {$(
         #[test]
