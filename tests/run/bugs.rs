@@ -90,8 +90,14 @@ fn check(name: &str, rule: &str) {
 #[test]
 fn each_kind_of_token_of_version_1_replays() {
     let program = build("bugs/b01_offload_without_wait.c");
-    for token in ["run1-overlap", "run1-hold-all", "run1-hold-0", "run1-random-7"] {
-        run(&format!("--replay {token}"), &program, "faulty").expect(1, &format!("--replay {token} --"));
+    for token in [
+        "run1-overlap",
+        "run1-hold-all",
+        "run1-hold-0",
+        "run1-random-7",
+    ] {
+        run(&format!("--replay {token}"), &program, "faulty")
+            .expect(1, &format!("--replay {token} --"));
     }
 }
 

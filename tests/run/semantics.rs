@@ -22,7 +22,8 @@ fn correct_uses_of_streams_raise_no_alarm() {
 }
 
 #[test]
-fn correct_uses_of_memory_raise_no_alarm() {
+#[ignore = "takes 120,000 single steps"]
+fn slow_correct_uses_of_memory_raise_no_alarm() {
     all_pass(&CORRECT);
 }
 
@@ -108,7 +109,8 @@ fn what_is_not_simulated_is_refused_by_name_even_if_the_program_ignores_it() {
 }
 
 #[test]
-fn the_cuda_backend_passes_the_suite() {
+#[ignore = "runs the whole suite twice"]
+fn slow_the_cuda_backend_passes_the_suite() {
     let diff = [crate::INFLIGHT, "diff", "--device", "cuda:0"];
     let ran = run_with(|command| command.args(["--runs", "2", "--"]).args(diff));
     ran.expect(

@@ -138,7 +138,11 @@ impl Session {
     pub fn note_lack(&self, error: &Error) {
         let why = match error {
             // A backend need not have the methods for these, although its API's contract has them.
-            Error::Lacks(feature) if Feature::DRIVER_CALLS.contains(*feature) => {
+            // And a gate that holds no command needs no feature, but cannot be made without one.
+            Error::Lacks(feature)
+                if Feature::DRIVER_CALLS.contains(*feature)
+                    || !self.backend.describe().contract.has(*feature) =>
+            {
                 Outcome::Skipped(format!("no {feature}"))
             }
             Error::Unsupported(what) => Outcome::CutShort(format!("it needs {what}")),

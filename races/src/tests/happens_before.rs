@@ -1,8 +1,8 @@
 //! Happens-before against a naive version that keeps every ancestor and every access.
 
-use inflight_model::Access;
 use super::Probe;
 use crate::{VectorClock, clock::ClockAllocator, shadow::Shadow};
+use inflight_model::Access;
 use proptest::{
     collection::vec,
     option,
@@ -142,9 +142,7 @@ fn finds_exactly_the_races(
         prop_assert!(even.is_none_or(|it| it.earlier % 2 == 0 && races(it.earlier)));
         let mut tried = shadow.clone();
         if let Some(conflict) = tried.access(bytes(at), access, moment, &at) {
-            prop_assert!(
-                races(conflict.earlier)
-            );
+            prop_assert!(races(conflict.earlier));
             let is_shared =
                 |byte| bytes(at).contains(&byte) && bytes(conflict.earlier).contains(&byte);
             prop_assert!(!conflict.bytes.is_empty() && conflict.bytes.clone().all(is_shared));

@@ -17,20 +17,47 @@ struct Overlap {
 /// The shadow as the detector uses it.
 trait Probe {
     /// An earlier access with a `wanted` label that this one would race with.
-    fn find(&self, bytes: Range<usize>, access: Access, at: &VectorClock, wanted: impl Fn(&usize) -> bool) -> Option<Overlap>;
+    fn find(
+        &self,
+        bytes: Range<usize>,
+        access: Access,
+        at: &VectorClock,
+        wanted: impl Fn(&usize) -> bool,
+    ) -> Option<Overlap>;
 
     /// Records an access, and returns an earlier one that it races with.
-    fn access(&mut self, bytes: Range<usize>, access: Access, at: &VectorClock, label: &usize) -> Option<Overlap>;
+    fn access(
+        &mut self,
+        bytes: Range<usize>,
+        access: Access,
+        at: &VectorClock,
+        label: &usize,
+    ) -> Option<Overlap>;
 }
 
 impl Probe for Shadow<usize> {
-    fn find(&self, bytes: Range<usize>, access: Access, at: &VectorClock, wanted: impl Fn(&usize) -> bool) -> Option<Overlap> {
+    fn find(
+        &self,
+        bytes: Range<usize>,
+        access: Access,
+        at: &VectorClock,
+        wanted: impl Fn(&usize) -> bool,
+    ) -> Option<Overlap> {
         let record = self.unordered(&bytes, access.into(), at, |record| wanted(&record.label))?;
         let bytes = bytes.start.max(record.bytes.start)..bytes.end.min(record.bytes.end);
-        Some(Overlap { earlier: record.label, bytes })
+        Some(Overlap {
+            earlier: record.label,
+            bytes,
+        })
     }
 
-    fn access(&mut self, bytes: Range<usize>, access: Access, at: &VectorClock, label: &usize) -> Option<Overlap> {
+    fn access(
+        &mut self,
+        bytes: Range<usize>,
+        access: Access,
+        at: &VectorClock,
+        label: &usize,
+    ) -> Option<Overlap> {
         let is_ordered = self.precedes(&bytes, access.into(), at);
         let conflict = (!is_ordered).then(|| self.find(bytes.clone(), access, at, |_| true));
         if !bytes.is_empty() {

@@ -3,9 +3,9 @@
 //! Random programs race everywhere at once, so a shadow that passed over too much would still find
 //! some race. Here each access follows just what it must, and is first tried with one thing less.
 
-use inflight_model::Access;
 use super::Probe;
 use crate::{VectorClock, clock::ClockAllocator, shadow::Shadow};
+use inflight_model::Access;
 use proptest::{
     collection::vec,
     prelude::*,

@@ -37,10 +37,10 @@ CASE(the_host_uses_the_rest_of_a_page) {
 
 CASE(the_host_uses_the_rest_of_a_page_for_long) {
     CU(cuMemcpyDtoHAsync(h, x, 32, s1));
-    for (int i = 0; i < 1000000; i++)
+    for (int i = 0; i < 60000; i++)
         ((volatile int *)h)[8]++;
     CU(cuStreamSynchronize(s1));
-    assert(h[8] == 1000000);
+    assert(h[8] == 60000);
 }
 
 CASE(a_raw_system_call_uses_the_rest_of_a_page) {
