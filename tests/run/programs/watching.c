@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include "cases.h"
 #include <aio.h>
+#include <sys/syscall.h>
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -99,7 +100,8 @@ CASE(aio_beside) {
     aio_write(&job);
     aio_suspend(&(const struct aiocb *){&job}, 1, NULL);
     printf("%zd\n", aio_return(&job));
-    assert(!getenv("INSIST") || aio_return(&job) == 10000);
+    /* Watching cuts that write short only sometimes, and a raw system call always. */
+    assert(!getenv("INSIST") || syscall(SYS_pwrite64, job.aio_fildes, bytes, 10000, 0) == 10000);
 }
 
 /* With a second thread, the allocator holds its lock while it links the block into a list. */
