@@ -154,16 +154,16 @@ extern "C" fn process_ends() {
 fn host_accessed(access: HostAccess) {
     as_ours(|| {
         let mut state = lock();
-        // The driver may touch the memory during a call, and a host node when its turn has come.
-        if IS_OVER.load(Relaxed) || state.submitting.contains(&access.thread) {
+        // The driver may touch the memory during a call.
+        if IS_OVER.load(Relaxed) || state.submitting.contains_key(&access.thread) {
             return;
         }
-        let may_be_host_node = state.progress.has_host_nodes();
+        let may_be_ordered = state.may_have_signalled();
         state.poll();
         if !state.analysis.is_watching(access.watchpoint) {
             return;
         }
-        if may_be_host_node {
+        if may_be_ordered {
             state.analysis.count(Gap::HostMemory);
         } else {
             let by = Caller {

@@ -3,7 +3,7 @@
 use super::measurement::Launch;
 use crate::{
     device::{self, Recorder, Slots, driver},
-    trace::{Caller, Handle, RawStream, Region, Ticket},
+    trace::{Accesses, Caller, Handle, RawStream, Region, Ticket, Work},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
@@ -62,6 +62,32 @@ impl Bracket {
         // SAFETY: both functions take such a reference, and a bracket is `Sync`.
         if unsafe { driver::launch_host_function(stream, function, data) }.is_err() {
             self.has_ended.store(true, SeqCst);
+        }
+    }
+}
+
+/// Whether a call's commands can tell the host that earlier ones have finished. They may do so before
+/// the call returns, which is when the analysis learns of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    Possible,
+    Impossible,
+}
+
+impl Signal {
+    pub fn of<'a>(mut works: impl Iterator<Item = &'a Work>) -> Self {
+        let may_signal = works.any(|work| match work {
+            Work::HostFunction(_) | Work::WriteValue(_) => true,
+            Work::Kernel {
+                accesses: Accesses::Measured { may_use_host, .. },
+                ..
+            } => *may_use_host,
+            _ => false,
+        });
+        if may_signal {
+            Self::Possible
+        } else {
+            Self::Impossible
         }
     }
 }

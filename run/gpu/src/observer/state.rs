@@ -6,6 +6,7 @@
 use super::{
     graph::Graphs,
     measurement::{Launch, Outputs},
+    progress::Signal,
     progress::{End, Progress, SHORT_PATIENCE, Unfinished},
 };
 use crate::{
@@ -21,7 +22,7 @@ use inflight_intercept::{
     watch,
 };
 use inflight_model::ThreadId;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::{
     collections::hash_map,
     env,
@@ -65,7 +66,7 @@ pub struct State {
     pub graphs: Graphs,
     pub progress: Progress,
     /// The threads that are inside a call that submits work.
-    pub submitting: FxHashSet<ThreadId>,
+    pub submitting: FxHashMap<ThreadId, Signal>,
     pub may_reuse: bool,
     /// Whether some memory has `CU_POINTER_ATTRIBUTE_SYNC_MEMOPS`.
     pub has_sync_memops: bool,
@@ -88,7 +89,7 @@ impl State {
             footprints: Footprints::default(),
             graphs: Graphs::default(),
             progress: Progress::default(),
-            submitting: FxHashSet::default(),
+            submitting: FxHashMap::default(),
             may_reuse: env::var_os(MEASURE_ALL_VARIABLE).is_none(),
             has_sync_memops: false,
             submissions: 0,
@@ -115,7 +116,7 @@ impl State {
     }
 
     /// Notes that a thread is about to submit work, and gives the number of that submission.
-    pub fn begin_submission(&mut self, thread: ThreadId) -> u64 {
+    pub fn begin_submission(&mut self, thread: ThreadId, signal: Signal) -> u64 {
         if self.submissions == 0 {
             let wanted = env::var(ORDINAL_VARIABLE)
                 .ok()
@@ -128,9 +129,14 @@ impl State {
                 ));
             }
         }
-        self.submitting.insert(thread);
+        self.submitting.insert(thread, signal);
         self.submissions += 1;
         self.submissions
+    }
+
+    /// Whether the host may have heard from a command that the analysis cannot know to have begun.
+    pub fn may_have_signalled(&self) -> bool {
+        self.progress.has_host_nodes() || self.submitting.values().any(|&it| it == Signal::Possible)
     }
 
     pub fn submissions(&self) -> u64 {

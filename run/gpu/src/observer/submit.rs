@@ -2,7 +2,7 @@
 
 use super::{
     graphs, launch,
-    progress::{Batch, Bracket, End},
+    progress::{Batch, Bracket, End, Signal},
     state::{Locked, lock, settle},
 };
 use crate::{
@@ -133,7 +133,9 @@ impl Submission {
                 it.works.push(Work::Marker);
             }
         }
-        state.begin_submission(by.thread);
+        let nodes = it.graph.iter().flat_map(|(_, nodes)| nodes);
+        let signal = Signal::of(it.works.iter().chain(nodes.map(|node| &node.work)));
+        state.begin_submission(by.thread, signal);
         drop(state);
         it.bracket = held_until.map(|until| Bracket::open(stream, until));
         it
