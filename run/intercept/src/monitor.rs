@@ -188,6 +188,12 @@ impl Monitor {
         self.detector.clock(actor)
     }
 
+    /// Whether all that `earlier` has done so far happens before all that `later` will do.
+    #[inline]
+    pub fn precedes(&self, earlier: Actor, later: Actor) -> bool {
+        self.detector.precedes(earlier, later)
+    }
+
     /// What words the findings that are not conflicts.
     pub fn findings(&mut self) -> &mut Findings {
         &mut self.findings

@@ -126,7 +126,10 @@ impl Checker {
     /// Whether some thread has been ordered after a command.
     pub fn is_awaited(&self, command: &Command) -> bool {
         let mut threads = self.threads.iter();
-        threads.any(|&thread| precedes(&self.monitor, command, Actor::Thread(thread)))
+        threads.any(|&thread| {
+            self.monitor
+                .precedes(command.actor(), Actor::Thread(thread))
+        })
     }
 
     pub fn allocate(
@@ -161,7 +164,7 @@ impl Checker {
     }
 
     pub fn lift_before(&mut self, actor: Actor) {
-        (self.watches).lift_commands(|command| precedes(&self.monitor, command, actor));
+        (self.watches).lift_commands(|command| self.monitor.precedes(command.actor(), actor));
     }
 
     /// From now on the host may learn from a command all that it follows, and the reverse.
@@ -324,9 +327,4 @@ impl Checker {
             self.judge(&conflict);
         }
     }
-}
-
-fn precedes(monitor: &Monitor, command: &Command, later: Actor) -> bool {
-    (monitor.clock(command.actor()).zip(monitor.clock(later)))
-        .is_some_and(|(earlier, later)| earlier.precedes(later))
 }

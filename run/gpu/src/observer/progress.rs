@@ -259,3 +259,30 @@ impl Progress {
         stuck
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::Fence;
+
+    fn kernel(may_use_host: bool) -> Work {
+        Work::Kernel {
+            symbol: "kernel".into(),
+            fence: Fence::None,
+            accesses: Accesses::Measured {
+                ticket: Ticket(1),
+                may_use_host,
+            },
+        }
+    }
+
+    #[test]
+    fn a_call_can_signal_if_any_of_its_commands_can() {
+        let host_function = Work::HostFunction(Ticket(1));
+        for work in [host_function, Work::WriteValue(0..4), kernel(true)] {
+            assert_eq!(Signal::of([Work::Marker, work].iter()), Signal::Possible);
+        }
+        let silent = [Work::Marker, kernel(false)];
+        assert_eq!(Signal::of(silent.iter()), Signal::Impossible);
+    }
+}

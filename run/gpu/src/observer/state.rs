@@ -6,8 +6,7 @@
 use super::{
     graph::Graphs,
     measurement::{Launch, Outputs},
-    progress::Signal,
-    progress::{End, Progress, SHORT_PATIENCE, Unfinished},
+    progress::{End, Progress, SHORT_PATIENCE, Signal, Unfinished},
 };
 use crate::{
     Analysis, Footprint, Gap,
@@ -115,8 +114,8 @@ impl State {
         self.step(by, Step::Allocate(allocation, At(site)));
     }
 
-    /// Notes that a thread is about to submit work, and gives the number of that submission.
-    pub fn begin_submission(&mut self, thread: ThreadId, signal: Signal) -> u64 {
+    /// Notes that a thread is about to submit work.
+    pub fn begin_submission(&mut self, thread: ThreadId, signal: Signal) {
         if self.submissions == 0 {
             let wanted = env::var(ORDINAL_VARIABLE)
                 .ok()
@@ -131,10 +130,10 @@ impl State {
         }
         self.submitting.insert(thread, signal);
         self.submissions += 1;
-        self.submissions
     }
 
-    /// Whether the host may have heard from a command that the analysis cannot know to have begun.
+    /// Whether a graph's host node, or a command that is still being submitted, may have told the
+    /// host that earlier work has finished. The analysis would not know of it.
     pub fn may_have_signalled(&self) -> bool {
         self.progress.has_host_nodes() || self.submitting.values().any(|&it| it == Signal::Possible)
     }
