@@ -62,9 +62,9 @@ impl Monitor {
         Actor::Thread(thread)
     }
 
-    /// How many threads have acted.
-    pub fn threads(&self) -> usize {
-        self.threads.len()
+    /// The threads that have acted.
+    pub fn threads(&self) -> impl ExactSizeIterator<Item = ThreadId> {
+        self.threads.iter().copied()
     }
 
     /// Declares a queue, which findings call `name`.

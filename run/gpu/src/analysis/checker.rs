@@ -38,7 +38,6 @@ pub struct Checker {
     pub watches: Watches,
 
     pub tally: Tally,
-    threads: FxHashSet<ThreadId>,
     /// The kernels whose footprints have been part of a conflict without being measured.
     in_doubt: FxHashSet<Arc<str>>,
     unconfirmed: FxHashSet<[Site; 2]>,
@@ -56,7 +55,6 @@ impl Checker {
             watches: Watches::new(protects_pages),
 
             tally: Tally::default(),
-            threads: FxHashSet::default(),
             in_doubt: FxHashSet::default(),
             unconfirmed: FxHashSet::default(),
             confirmed: FxHashSet::default(),
@@ -119,14 +117,13 @@ impl Checker {
     /// The actor for a thread, which may synchronise with other threads unseen.
     #[inline]
     pub fn thread(&mut self, thread: ThreadId) -> Actor {
-        self.threads.insert(thread);
         self.monitor.thread(thread)
     }
 
     /// Whether some thread has been ordered after a command.
     pub fn is_awaited(&self, command: &Command) -> bool {
-        let mut threads = self.threads.iter();
-        threads.any(|&thread| {
+        let mut threads = self.monitor.threads();
+        threads.any(|thread| {
             self.monitor
                 .precedes(command.actor(), Actor::Thread(thread))
         })
@@ -176,7 +173,7 @@ impl Checker {
     /// Orders a command after all threads, any of which may have released it.
     fn follow_host(&mut self, by: Actor) {
         let signal = SignalId(0);
-        for thread in Vec::from_iter(self.threads.iter().copied()) {
+        for thread in Vec::from_iter(self.monitor.threads()) {
             let by = Actor::Thread(thread);
             self.apply(Event::Signal { by, signal });
         }

@@ -151,7 +151,7 @@ impl Executor {
     #[inline]
     pub fn caller(&mut self) -> Actor {
         let caller = self.checker.caller();
-        if self.checker.monitor().threads() > 1 {
+        if self.checker.monitor().threads().len() > 1 {
             self.policy.note(Choice::Order);
         }
         caller
